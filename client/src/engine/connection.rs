@@ -13,8 +13,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use moorline_pool::{CloseReason, ConnectionId, Entry, Grant, Home, IdleTerms};
-use moorline_reactor::{Connected, Input, ReadBuffer, Token, Transport};
+use moorline_pool::{CloseReason, ConnectionId, Entry, Grant, IdleTerms};
+use moorline_reactor::{Input, ReadBuffer, Token, Transport};
 
 use super::dialing::DialMarks;
 use super::exchange::{Exchange, Io, Step};
@@ -56,29 +56,6 @@ enum State {
 }
 
 impl Worker {
-    pub(super) fn adopt(
-        &mut self,
-        cx: &mut Context,
-        id: ConnectionId,
-        socket: Connected,
-    ) -> Result<Option<Token>, Error> {
-        let Some((route, deadline)) = self.engine.dials.order(id) else { return Ok(None) };
-        let connection = Connection {
-            id,
-            peer: socket.peer(),
-            state: State::Opening(Box::new(Opening::new(&self.engine, id, &route, deadline))),
-            route,
-            quiet_since: Instant::now(),
-            idle_life: self.engine.config.idle_timeout,
-            uses_left: None,
-            is_new: true,
-            reserved: None,
-            meter: ConnectionMeter::default(),
-        };
-        let token = cx.sockets.insert(socket, connection);
-        token.map(Some).map_err(|error| Error::from_io(ErrorKind::Connect, "cannot poll", error))
-    }
-
     /// Does whatever the socket allows now.
     #[inline]
     pub(super) fn drive(&mut self, cx: &mut Context, token: Token) {
@@ -99,15 +76,7 @@ impl Worker {
                 Ok(()) => self.serve_reservation(cx, token),
                 Err(reason) => _ = self.close(cx, token, reason),
             },
-            State::Opening(opening) => {
-                match opening.advance(self, &connection.route, transport, &mut cx.buffer) {
-                    Ok(Step::Done) => return self.open(cx, token),
-                    Ok(Step::Yield) => cx.schedule.requeue(token),
-                    Ok(Step::Wait) => {}
-                    Err(error) => return self.close_with(cx, token, CloseReason::Failed, error),
-                }
-                cx.schedule.timer_by(token, opening.deadline);
-            }
+            State::Opening(_) => self.drive_opening(cx, token),
         }
     }
 
@@ -116,10 +85,7 @@ impl Worker {
         self.expire_reserved(cx, token, now);
         let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
         match &mut connection.state {
-            State::Opening(opening) if opening.deadline.is_some_and(|end| end <= now) => {
-                self.close_with(cx, token, CloseReason::Failed, self.engine.connect_timeout());
-            }
-            State::Opening(opening) => cx.schedule.timer_by(token, opening.deadline),
+            State::Opening(_) => self.expire_opening(cx, token, now),
             State::Idle(_) => cx.schedule.timer_by(token, self.engine.check_idle(connection.id)),
             State::Busy(exchange) => {
                 let overdue = exchange.ticket().filter(|ticket| ticket.is_overdue(now));
@@ -259,14 +225,8 @@ impl Worker {
         reason: CloseReason,
         error: Error,
     ) {
-        if let Some((_, &mut Connection { id, state: State::Opening(_), .. })) =
-            cx.sockets.get_mut(token)
-        {
-            // It accepts and then fails, as a balancer with nothing behind it does.
-            if let Some(peer) = cx.close(token).and_then(|connection| connection.peer) {
-                self.engine.dialer.avoid(peer);
-            }
-            self.engine.fail_dial(id, error);
+        if let Some((_, Connection { state: State::Opening(_), .. })) = cx.sockets.get_mut(token) {
+            self.fail_opening(cx, token, error);
         } else if let Some(request) = self.close(cx, token, reason) {
             request.fail(error);
         }
@@ -279,26 +239,6 @@ impl Worker {
                 ErrorKind::ConnectionClosed,
                 "the connection was closed before the request could be written",
             ),
-        }
-    }
-
-    /// The dial has finished, so the connection joins the pool.
-    fn open(&mut self, cx: &mut Context, token: Token) {
-        let Some((transport, connection)) = cx.sockets.get_mut(token) else { return };
-        let (id, route, now) = (connection.id, &connection.route, Instant::now());
-        log::debug!(
-            "connection {id} to {route} opened on moorline-io-{}{}{}",
-            self.index,
-            connection.peer.map(|peer| format!(", peer {peer}")).unwrap_or_default(),
-            if transport.is_resumed() { ", TLS session resumed" } else { "" },
-        );
-        connection.meter = self.engine.meters.connection(route);
-        connection.quiet_since = now;
-        connection.state = State::Idle(self.engine.dials.finish(id).map(Box::new));
-        let home = Home { owner: self.index, handle: token };
-        cx.schedule.timer_by(token, self.engine.add_connection(id, home, now));
-        if transport.is_readable() {
-            cx.schedule.requeue(token);
         }
     }
 
@@ -394,6 +334,45 @@ impl Worker {
 }
 
 impl Connection {
+    pub(super) fn new(
+        id: ConnectionId,
+        route: Arc<Route>,
+        peer: Option<SocketAddr>,
+        opening: Opening,
+        idle_life: Duration,
+    ) -> Self {
+        Self {
+            id,
+            route,
+            peer,
+            state: State::Opening(Box::new(opening)),
+            quiet_since: Instant::now(),
+            idle_life,
+            uses_left: None,
+            is_new: true,
+            reserved: None,
+            meter: ConnectionMeter::default(),
+        }
+    }
+
+    pub(super) fn opening(&mut self) -> Option<(&mut Opening, &Route)> {
+        match &mut self.state {
+            State::Opening(opening) => Some((opening, &self.route)),
+            State::Idle(_) | State::Busy(_) => None,
+        }
+    }
+
+    pub(super) fn finish_opening(
+        &mut self,
+        marks: DialMarks,
+        meter: ConnectionMeter,
+        now: Instant,
+    ) {
+        self.meter = meter;
+        self.quiet_since = now;
+        self.state = State::Idle(Some(Box::new(marks)));
+    }
+
     #[inline]
     fn end_lease(&mut self) -> IdleTerms {
         self.meter.set_active(false);

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use moorline_pool::ConnectionId;
-use moorline_reactor::{Connected, DialError, DialHandler};
+use moorline_pool::{ConnectionId, Home};
+use moorline_reactor::{Connected, DialError, DialHandler, Token};
 use parking_lot::Mutex;
 
 use super::mail::Mail;
@@ -16,6 +16,8 @@ use crate::types::error::{Error, ErrorKind};
 use crate::types::info::Phase;
 
 /// The dials in flight. A request that times out while it waits for one reads how far it had come.
+///
+/// Whoever takes a dial out of the log decides how it ends: open, failed or given up.
 #[derive(Default)]
 pub(super) struct DialLog(Mutex<HashMap<ConnectionId, Dial>>);
 
@@ -23,6 +25,8 @@ struct Dial {
     route: Arc<Route>,
     deadline: Option<Instant>,
     marks: DialMarks,
+    /// Its sockets that an IO reactor has adopted.
+    openings: Vec<Home<Token>>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,13 +46,18 @@ impl DialLog {
     pub(super) fn add(&self, id: ConnectionId, route: Arc<Route>, timeout: Duration) {
         let now = Instant::now();
         let marks = DialMarks { phases: vec![(Phase::Dns, now)], peer: None };
-        let dial = Dial { route, deadline: now.checked_add(timeout), marks };
+        let dial = Dial { route, deadline: now.checked_add(timeout), marks, openings: Vec::new() };
         self.0.lock().insert(id, dial);
     }
 
     /// The route and the deadline.
     pub(super) fn order(&self, id: ConnectionId) -> Option<(Arc<Route>, Option<Instant>)> {
         self.0.lock().get(&id).map(|dial| (dial.route.clone(), dial.deadline))
+    }
+
+    /// Returns false if the dial has ended, so that nobody else will close the socket.
+    pub(super) fn add_opening(&self, id: ConnectionId, home: Home<Token>) -> bool {
+        self.0.lock().get_mut(&id).map(|dial| dial.openings.push(home)).is_some()
     }
 
     pub(super) fn mark(&self, id: ConnectionId, phase: Phase, now: Instant) {
@@ -85,9 +94,22 @@ impl DialLog {
 
 impl Engine {
     pub(super) fn start_dial(&self, id: ConnectionId) {
-        if let Some((route, deadline)) = self.dials.order(id) {
-            self.dialer.dial(id, route.first_hop(), deadline);
+        // The order leaves under the log's lock, so that an abort cannot overtake it.
+        if let Some(dial) = self.dials.0.lock().get(&id) {
+            self.dialer.dial(id, dial.route.first_hop(), dial.deadline);
         }
+    }
+
+    /// Drops a dial that the pool has given up, at whatever stage it is. The pool hears no more of
+    /// it, unless it has just finished.
+    #[expect(dead_code)]
+    pub(super) fn abort_dial(&self, id: ConnectionId) {
+        let Some(Dial { route, openings, .. }) = self.dials.take(id) else { return };
+        self.dialer.cancel(id);
+        for home in openings {
+            self.post(home.owner, Mail::Discard(home.handle));
+        }
+        log::debug!("connection {id} to {route} was given up before it was open");
     }
 
     pub(super) fn fail_dial(&self, id: ConnectionId, error: Error) {

@@ -18,6 +18,8 @@ use crate::types::error::{Error, ErrorKind};
 pub(super) enum Mail {
     /// A connected socket, which is to live on this reactor.
     Adopt(ConnectionId, Box<Connected>),
+    /// The dial of this socket, which is still opening, has ended without it.
+    Discard(Token),
     /// A lease on one of this reactor's connections.
     Grant(Grant<Token>, Waiter),
     /// A warm-up has finished.

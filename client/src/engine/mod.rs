@@ -3,6 +3,7 @@
 //! A request is one owned value. It moves from the caller to the pool, to a mailbox and to a
 //! connection, and only whoever holds it can complete it.
 
+mod adoption;
 mod completion;
 mod connection;
 mod decompress;

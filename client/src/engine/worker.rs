@@ -103,6 +103,7 @@ impl Handler for Worker {
                 Ok(None) => {}
                 Err(error) => _ = contain("failing a dial", || self.engine.fail_dial(id, error)),
             },
+            Mail::Discard(token) => _ = cx.close(token),
             Mail::Warm(waiter) => {
                 if let Waiter::WarmUp(errand) = waiter {
                     errand.finish(Ok(()));

@@ -1,5 +1,7 @@
 //! The loop of the connecting reactor.
 
+use std::collections::HashMap;
+use std::hash::Hash;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,7 +25,7 @@ pub struct Dialer<Id> {
     sender: Sender<Message<Id>>,
 }
 
-impl<Id: Copy + Send + 'static> Dialer<Id> {
+impl<Id: Copy + Eq + Hash + Send + 'static> Dialer<Id> {
     /// A connecting reactor, and the way to reach it.
     pub fn new() -> io::Result<(Self, DialSender<Id>)> {
         let (poller, sender) = Poller::new()?;
@@ -44,6 +46,7 @@ impl<Id: Copy + Send + 'static> Dialer<Id> {
             poller,
             handler,
             dials: Slab::new(),
+            keys: HashMap::new(),
             timers: Timers::default(),
             handler_timer: None,
             lookups: Lookups::new(config.resolver, reply),
@@ -66,6 +69,11 @@ impl<Id> DialSender<Id> {
         self.0.send(Message::Dial(Dial { id, target, deadline, race: None }));
     }
 
+    /// Drops a dial and closes its sockets, with no call of the handler and no blame.
+    pub fn cancel(&self, id: Id) {
+        self.0.send(Message::Cancel(id));
+    }
+
     /// Has [`DialHandler::handle_timer`] called once, at the earliest time asked for.
     pub fn timer_by(&self, time: Instant) {
         self.0.send(Message::Timer(time));
@@ -85,6 +93,7 @@ impl<Id> DialSender<Id> {
 #[derive(Debug)]
 enum Message<Id> {
     Dial(Dial<Id>),
+    Cancel(Id),
     Answer(String, Answer),
     Avoid(SocketAddr),
     Timer(Instant),
@@ -104,6 +113,7 @@ struct Running<H: DialHandler> {
     poller: Poller<Message<H::Id>>,
     handler: H,
     dials: Slab<Dial<H::Id>>,
+    keys: HashMap<H::Id, usize>,
     timers: Timers,
     handler_timer: Option<Instant>,
     lookups: Lookups,
@@ -134,6 +144,7 @@ impl<H: DialHandler> Running<H> {
             for _ in 0..WORK_PER_TURN {
                 match self.poller.next_message() {
                     Some(Message::Dial(dial)) => self.begin(dial),
+                    Some(Message::Cancel(id)) => self.cancel(id),
                     Some(Message::Answer(host, answer)) => self.handle_answer(&host, answer),
                     Some(Message::Avoid(peer)) => self.book.mark_dead(peer, Instant::now()),
                     Some(Message::Timer(time)) => {
@@ -148,6 +159,7 @@ impl<H: DialHandler> Running<H> {
 
     fn begin(&mut self, dial: Dial<H::Id>) {
         let (key, now) = (self.dials.insert(dial), Instant::now());
+        self.keys.insert(self.dials[key].id, key);
         match &self.dials[key].target {
             Target::Tcp { host, .. } if !self.book.knows(host, now) => {
                 self.lookups.join(host, key);
@@ -221,13 +233,28 @@ impl<H: DialHandler> Running<H> {
         }
     }
 
-    fn finish(&mut self, key: usize, result: Result<Connected, DialError>) {
+    fn cancel(&mut self, id: H::Id) {
+        let Some(&key) = self.keys.get(&id) else { return };
+        match self.remove(key) {
+            Dial { race: Some(race), .. } => race.cancel(self.poller.registry()),
+            Dial { target: Target::Tcp { host, .. }, .. } => self.lookups.leave(&host, key),
+            Dial { target: Target::Unix(_), .. } => {}
+        }
+    }
+
+    fn remove(&mut self, key: usize) -> Dial<H::Id> {
         let dial = self.dials.remove(key);
+        self.keys.remove(&dial.id);
         self.timers.cancel(key);
         if self.dials.is_empty() {
             // Gives back the memory of a burst.
-            (self.dials, self.timers) = Default::default();
+            (self.dials, self.keys, self.timers) = Default::default();
         }
+        dial
+    }
+
+    fn finish(&mut self, key: usize, result: Result<Connected, DialError>) {
+        let dial = self.remove(key);
         match result {
             Ok(socket) => {
                 self.handler.handle_connected(dial.id, socket, self.next_reactor);

@@ -7,6 +7,7 @@ mod race;
 mod socket;
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ pub use self::socket::SocketOptions;
 /// Hears how dials go. It is called on the connecting reactor, and must not block.
 pub trait DialHandler: Send + 'static {
     /// Tells one dial from another.
-    type Id: Copy + Send + 'static;
+    type Id: Copy + Eq + Hash + Send + 'static;
 
     /// The dial has its addresses, and starts to connect.
     fn handle_resolved(&mut self, id: Self::Id, now: Instant);

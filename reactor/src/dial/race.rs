@@ -60,7 +60,7 @@ impl Race {
                 Ok(true) => return Some(Ok(self.win(index, track))),
                 Ok(false) => index += 1,
                 Err(error) => {
-                    let peer = self.attempts.remove(index).withdraw(track).peer;
+                    let peer = self.attempts.remove(index).withdraw(track.registry).peer;
                     self.note_failure(peer, error, track);
                 }
             }
@@ -84,6 +84,13 @@ impl Race {
         let peer = self.attempts.first().and_then(|attempt| attempt.peer);
         self.give_up_first(self.attempts.len(), track);
         DialError::TimedOut { peer }
+    }
+
+    /// Ends a race that nobody wants any more.
+    pub(super) fn cancel(self, registry: &Registry) {
+        for attempt in self.attempts {
+            attempt.withdraw(registry);
+        }
     }
 
     fn start(&mut self, address: SockAddr, track: &mut Track<'_>) {
@@ -111,9 +118,9 @@ impl Race {
     fn win(&mut self, index: usize, track: &mut Track<'_>) -> Connected {
         // Those that began earlier have lost despite their lead. The later ones are not to blame.
         self.give_up_first(index, track);
-        let Attempt { socket, peer } = self.attempts.remove(0).withdraw(track);
+        let Attempt { socket, peer } = self.attempts.remove(0).withdraw(track.registry);
         for later in self.attempts.drain(..) {
-            later.withdraw(track);
+            later.withdraw(track.registry);
         }
         if let Some(peer) = peer {
             track.book.mark_alive(peer);
@@ -123,7 +130,7 @@ impl Race {
 
     fn give_up_first(&mut self, count: usize, track: &mut Track<'_>) {
         for attempt in self.attempts.drain(..count) {
-            if let Some(peer) = attempt.withdraw(track).peer {
+            if let Some(peer) = attempt.withdraw(track.registry).peer {
                 track.book.mark_dead(peer, track.now);
             }
         }
@@ -146,8 +153,8 @@ impl Race {
 }
 
 impl Attempt {
-    fn withdraw(self, track: &Track<'_>) -> Self {
-        if let Err(error) = track.registry.deregister(&mut SourceFd(&self.socket.as_raw_fd())) {
+    fn withdraw(self, registry: &Registry) -> Self {
+        if let Err(error) = registry.deregister(&mut SourceFd(&self.socket.as_raw_fd())) {
             log::warn!("cannot deregister a socket: {error}");
         }
         self
