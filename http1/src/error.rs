@@ -27,7 +27,7 @@ pub enum Error {
     InvalidLength,
     /// Two `Content-Length` values differ.
     ConflictingLengths,
-    /// `Transfer-Encoding` names something other than one `chunked`.
+    /// `Transfer-Encoding` names something other than `chunked`.
     TransferCoding,
     /// A chunk's size line is not a hexadecimal number that fits 64 bits, with extensions.
     ChunkSize,
@@ -59,7 +59,9 @@ impl fmt::Display for Error {
             }
             Self::InvalidLength => f.write_str("Content-Length is not a valid number"),
             Self::ConflictingLengths => f.write_str("the Content-Length values differ"),
-            Self::TransferCoding => f.write_str("Transfer-Encoding is not a single `chunked`"),
+            Self::TransferCoding => {
+                f.write_str("Transfer-Encoding names a coding other than `chunked`")
+            }
             Self::ChunkSize => f.write_str("a chunk's size line is malformed"),
             Self::ChunkLineTooLong => {
                 write!(f, "a chunk's size line is over the limit of {MAX_CHUNK_LINE_BYTES} bytes")

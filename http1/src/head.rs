@@ -32,7 +32,7 @@ impl<'a> Head<'a> {
         let framing = if leaves_http || request == RequestKind::Head || matches!(status, 204 | 304)
         {
             Framing::None
-        } else if said.chunked? {
+        } else if said.chunked? > 0 {
             Framing::Chunked
         } else {
             said.length?.map_or(Framing::UntilClose, Framing::Length)
@@ -43,6 +43,7 @@ impl<'a> Head<'a> {
             Framing::None => {
                 status == 204 && (said.has_coding || !matches!(said.length, Ok(None | Some(0))))
             }
+            _ if said.chunked.is_ok_and(|times| times > 1) => true,
             _ => said.has_coding && (said.length != Ok(None) || version == Version::Http10),
         };
         let reuse = if leaves_http {
@@ -157,7 +158,8 @@ impl fmt::Display for NoReuse {
 /// What the fields say. A fault is kept, not raised, as it matters only if the field does.
 struct Declarations {
     length: Result<Option<u64>, Error>,
-    chunked: Result<bool, Error>,
+    /// How often `chunked` is named.
+    chunked: Result<usize, Error>,
     has_coding: bool,
     close: bool,
     keep_alive: bool,
@@ -168,7 +170,7 @@ impl Declarations {
     fn read(fields: &Fields<'_>) -> Self {
         let mut said = Self {
             length: Ok(None),
-            chunked: Ok(false),
+            chunked: Ok(0),
             has_coding: false,
             close: false,
             keep_alive: false,
@@ -215,13 +217,18 @@ fn add_lengths(earlier: Option<u64>, value: &[u8]) -> Result<Option<u64>, Error>
 }
 
 /// We never send `TE`, so any real coding but `chunked` would hand the user undecoded bytes.
-fn add_codings(earlier: bool, value: &[u8]) -> Result<bool, Error> {
+///
+/// A proxy that copies the field and adds its own names `chunked` twice. No sender may apply it
+/// twice (RFC 9112 6.1), so it is undone once.
+fn add_codings(earlier: usize, value: &[u8]) -> Result<usize, Error> {
     list_items(value).try_fold(earlier, |chunked, coding| {
-        // After `chunked`, any coding means by the RFC that the body ends with the connection.
-        match chunked {
-            false if coding.eq_ignore_ascii_case(b"chunked") => Ok(true),
-            false if coding.eq_ignore_ascii_case(b"identity") => Ok(false),
-            _ => Err(Error::TransferCoding),
+        if coding.eq_ignore_ascii_case(b"chunked") {
+            Ok(chunked + 1)
+        } else if chunked == 0 && coding.eq_ignore_ascii_case(b"identity") {
+            Ok(0)
+        } else {
+            // After `chunked`, any coding means by the RFC that the body ends with the connection.
+            Err(Error::TransferCoding)
         }
     })
 }

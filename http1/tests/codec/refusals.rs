@@ -63,14 +63,14 @@ fn lengths_that_differ_are_refused() {
 }
 
 #[test]
-fn any_transfer_coding_but_one_final_chunked_is_refused() {
+fn any_transfer_coding_but_a_final_chunked_is_refused() {
     for codings in [
         "gzip",
         "gzip, chunked",
         "chunked, gzip",
         "chunked, identity",
-        "chunked, chunked",
-        "chunked\r\nTransfer-Encoding: chunked",
+        "chunked, gzip, chunked",
+        "chunked\r\nTransfer-Encoding: gzip",
         "xchunked",
         "\"chunked\"",
     ] {

@@ -48,6 +48,8 @@ fn a_response_that_another_reader_might_end_elsewhere_is_read_but_ends_the_conne
     for (wire, body) in [
         (ok("Content-Length: 3\r\nTransfer-Encoding: chunked", chunks), "hi"),
         (ok("Transfer-Encoding: chunked\r\nContent-Length: junk", chunks), "hi"),
+        (ok("Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked", chunks), "hi"),
+        (ok("Transfer-Encoding: chunked, Chunked", chunks), "hi"),
         (ok("Transfer-Encoding: identity\r\nContent-Length: 2", "hi"), "hi"),
         (chunked(chunks).replace("1.1 200 OK", "1.0 200 OK\r\nConnection: keep-alive"), "hi"),
         ("HTTP/1.1 204 X\r\nContent-Length: 2\r\n\r\n".into(), ""),
