@@ -15,6 +15,10 @@ pub(crate) enum Metric {
     Cpu,
     #[serde(rename = "requests_per_second")]
     Throughput,
+    #[serde(rename = "answers_in_time_per_second")]
+    Goodput,
+    #[serde(rename = "failed_percent")]
+    Failed,
     #[serde(rename = "p50_us")]
     P50,
     #[serde(rename = "p99_us")]
@@ -60,6 +64,8 @@ impl Metric {
             Self::Requests => "requests",
             Self::Cpu => "CPU µs/request",
             Self::Throughput => "requests/s",
+            Self::Goodput => "answers in time/s",
+            Self::Failed => "% failed",
             Self::P50 => "p50 µs",
             Self::P99 => "p99 µs",
             Self::P999 => "p99.9 µs",

@@ -62,7 +62,7 @@ fn benchmark(options: &Options) -> Result<()> {
     for event in &programme {
         let name = event.workload.name;
         if let Some(reason) = conductor.obstacle(event) {
-            conductor.skip(event);
+            conductor.skip(event)?;
             conductor.print(format_args!("{name}: skipped, {reason}\n"));
             continue;
         }
@@ -80,6 +80,9 @@ fn benchmark(options: &Options) -> Result<()> {
     drop(conductor);
 
     report.judge();
+    if options.baseline.is_some() {
+        println!("{}", report::table::comparisons(&report));
+    }
     println!("{}", report::table::targets(&report));
     report.save(&options.output)?;
     println!("JSON and charts are in {}", options.output.display());

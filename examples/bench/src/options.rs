@@ -43,13 +43,13 @@ pub(crate) struct Options {
     /// Run only these contestants
     #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
     contestants: Vec<Contestant>,
-    /// Replace each workload's numbers of requests in flight, connections, waiters or routes
+    /// Replace each workload's numbers of requests in flight, connections, hosts and so on
     #[arg(long, value_delimiter = ',', value_name = "COUNTS")]
     sizes: Vec<NonZeroUsize>,
     /// How often each timing is repeated (half as often in a sweep over sizes)
     #[arg(short, long, default_value = "5", default_value_if("smoke", "true", "1"))]
     pub(crate) rounds: NonZeroUsize,
-    /// How long a contestant is measured in a round (thrice that at a fixed rate; a third to warm up)
+    /// How long a contestant is measured in a round (2 or 3 times that at a fixed rate; a third to warm up)
     #[arg(long, value_name = "MS", default_value = "300", default_value_if("smoke", "true", "45"))]
     round_ms: NonZeroU64,
     /// Measure this many requests instead of a length of time, with the shortest warm-up
@@ -76,6 +76,9 @@ pub(crate) struct Options {
     /// Run each client process, and no server, under this command
     #[arg(long, value_name = "COMMAND")]
     pub(crate) under: Option<String>,
+    /// Also run the moorline contestants of this other build of the benchmark, and compare
+    #[arg(long, value_name = "PATH")]
+    pub(crate) baseline: Option<PathBuf>,
     /// Where the JSON and the charts go
     #[arg(short, long, default_value = "target/bench", value_name = "DIRECTORY")]
     pub(crate) output: PathBuf,
@@ -113,12 +116,19 @@ impl Options {
 
         let mut sizes: Vec<_> = self.sizes.iter().map(|size| size.get()).collect();
         if sizes.is_empty() {
-            let most = if self.smoke { LARGEST_SMOKE_SIZE } else { usize::MAX };
-            sizes.extend(workload.sizes.iter().map(|&size| size.min(most)));
+            sizes = if self.smoke { smoke_sizes(workload) } else { workload.sizes.to_vec() };
         }
         sizes.sort_unstable();
         sizes.dedup();
         (!contestants.is_empty()).then_some(Event { workload, contestants, sizes })
+    }
+}
+
+fn smoke_sizes(workload: &Workload) -> Vec<usize> {
+    match *workload.sizes {
+        // Scaled down, the load would be no pressure.
+        [least, .., most] if workload.load.is_pressure() => vec![least, most],
+        _ => workload.sizes.iter().map(|&size| size.min(LARGEST_SMOKE_SIZE)).collect(),
     }
 }
 
@@ -135,6 +145,7 @@ const EXAMPLES: &str = "\
 Examples:
   moorline-bench --nginx
   moorline-bench -w closed-64,https -c moorline,hyper-util --rounds 15
+  moorline-bench -w closed-64,allocations,syscalls,idle -c moorline -r 41 --baseline ./old-bench
   moorline-bench -w closed-64 -c moorline -r 1 --round-ms 5000 --under 'perf record -g'
   moorline-bench -w closed-64 -c moorline -r 1 --requests 20000 --under 'valgrind --tool=callgrind'
   moorline-bench -w closed-64 -c moorline -r 1 --requests 20000 --under 'strace -f -c'";

@@ -24,16 +24,19 @@ pub(crate) enum Resource {
     SometimesLate,
     /// Held until as many requests wait as the query says, so each needs its own connection.
     Gathered,
+    /// Answered by one of 50 workers after 50 ms, and queued while all are busy.
+    Limited,
 }
 
 impl Resource {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Small,
         Self::Large,
         Self::Closing,
         Self::Delayed,
         Self::SometimesLate,
         Self::Gathered,
+        Self::Limited,
     ];
 
     pub(crate) fn path(self) -> &'static str {
@@ -44,6 +47,7 @@ impl Resource {
             Self::Delayed => "/delayed",
             Self::SometimesLate => "/sometimes-late",
             Self::Gathered => "/gathered",
+            Self::Limited => "/limited",
         }
     }
 

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
@@ -15,11 +16,11 @@ use tempfile::NamedTempFile;
 use crate::contestant::Contestant;
 use crate::figures::{Figures, Metric, Spread};
 use crate::options::Options;
-use crate::report::{Entry, Results};
+use crate::report::{Build, Entry, Results};
 use crate::server::Servers;
 use crate::syscalls;
 use crate::trial::{Length, Printout, Trial};
-use crate::workload::{CLOSED_64, Event, Load, Workload};
+use crate::workload::{CLOSED_64, Event, Load, Pressure, Workload};
 
 pub(crate) struct Conductor<'a> {
     options: &'a Options,
@@ -40,6 +41,14 @@ impl<'a> Conductor<'a> {
     ) -> Result<Self> {
         let wrapper = shlex::split(options.under.as_deref().unwrap_or_default());
         let wrapper = wrapper.context("--under has an unclosed quote")?;
+        if let Some(baseline) = &options.baseline {
+            let is_benchmark = knows(baseline, &CLOSED_64)?;
+            ensure!(
+                is_benchmark,
+                "--baseline {} is not a build of moorline-bench",
+                baseline.display()
+            );
+        }
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} trials, {elapsed}  {msg}")?;
         let conductor = Self {
             options,
@@ -49,42 +58,50 @@ impl<'a> Conductor<'a> {
             rate: Cell::new(options.rate.map(NonZeroU32::get)),
             progress: ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear),
         };
-        conductor.progress.set_length(programme.iter().map(|event| conductor.trials(event)).sum());
+        let trials = programme.iter().map(|event| conductor.trials(event));
+        conductor.progress.set_length(trials.sum::<Result<_>>()?);
         Ok(conductor)
     }
 
     /// Why this machine cannot play the event, if it cannot.
     pub(crate) fn obstacle(&self, event: &Event) -> Option<String> {
-        let files = event.sizes.iter().max()? + SPARE_FILES;
+        let size = *event.sizes.iter().max()?;
+        let sockets = match event.workload.load {
+            Load::Pressure(Pressure::Overload) => Pressure::PEER_LIMIT + LONGEST_BACKLOG,
+            Load::Pressure(Pressure::DeadHosts) => Pressure::PEER_LIMIT + 2 * size,
+            _ => size,
+        };
+        let files = sockets + SPARE_FILES;
         match event.workload.load {
+            Load::Pressure(Pressure::DeadHosts) if !cfg!(target_os = "linux") => {
+                Some("it needs Linux".into())
+            }
             Load::Pool(_) => None,
             Load::Syscalls if !syscalls::strace_is_installed() => Some("it needs strace".into()),
             _ => (files > self.open_files).then(|| format!("it needs `ulimit -n {files}`")),
         }
     }
 
-    pub(crate) fn skip(&self, event: &Event) {
-        self.progress.inc(self.trials(event));
+    pub(crate) fn skip(&self, event: &Event) -> Result<()> {
+        self.progress.inc(self.trials(event)?);
+        Ok(())
     }
 
     pub(crate) fn play(&self, event: &Event) -> Result<Results> {
         let workload = event.workload;
         let rate =
             matches!(workload.load, Load::FixedRate { .. }).then(|| self.rate()).transpose()?;
-        let mut entries = Vec::new();
-        for &size in &event.sizes {
-            entries.extend(event.contestants.iter().map(|&each| Entry::new(each, size)));
-        }
-
+        let mut entries = self.entries(event)?;
         let rounds = self.rounds(event);
         for round in 0..rounds {
             for index in order(entries.len(), round) {
-                let Entry { contestant, size, .. } = entries[index];
-                let who = format!("{contestant} with {size} {}", workload.load.size_label());
+                let Entry { contestant, size, build, .. } = entries[index];
+                let whose = if build == Build::Baseline { "the baseline's " } else { "" };
+                let who = format!("{whose}{contestant} with {size} {}", workload.load.size_label());
                 let name = workload.name;
                 self.progress.set_message(format!("{name}, round {}/{rounds}: {who}", round + 1));
                 let trial = Trial { rate, ..self.trial(workload, contestant, size) };
-                entries[index].rounds.push(self.launch(&trial).context(who)?);
+                entries[index].rounds.push(self.launch(&trial, build).context(who)?);
                 self.progress.inc(1);
             }
         }
@@ -106,8 +123,26 @@ impl<'a> Conductor<'a> {
         }
     }
 
-    fn trials(&self, event: &Event) -> u64 {
-        (self.rounds(event) * event.sizes.len() * event.contestants.len()) as u64
+    /// Who takes turns in a round. The baseline sits out a workload that is newer than it is.
+    fn entries(&self, event: &Event) -> Result<Vec<Entry>> {
+        let has_baseline = match &self.options.baseline {
+            Some(baseline) => knows(baseline, event.workload)?,
+            None => false,
+        };
+        let mut entries = Vec::new();
+        for &size in &event.sizes {
+            for &contestant in &event.contestants {
+                entries.push(Entry::new(contestant, size));
+                if has_baseline && contestant.is_moorline() {
+                    entries.push(Entry::of_baseline(contestant, size));
+                }
+            }
+        }
+        Ok(entries)
+    }
+
+    fn trials(&self, event: &Event) -> Result<u64> {
+        Ok((self.rounds(event) * self.entries(event)?.len()) as u64)
     }
 
     /// Half of what hyper-util reaches with 64 in flight, measured when first needed.
@@ -118,7 +153,7 @@ impl<'a> Conductor<'a> {
         self.progress.set_message("finding hyper-util's maximum rate");
         let trial = self.trial(&CLOSED_64, Contestant::HyperUtil, CLOSED_64.sizes[0]);
         let maxima = (0..self.options.rounds.get().min(3))
-            .map(|_| Ok(run(&trial, &[])?[&Metric::Throughput]))
+            .map(|_| Ok(run(&env::current_exe()?, &trial, &[])?[&Metric::Throughput]))
             .collect::<Result<Vec<_>>>()?;
         let maximum = Spread::of(maxima).expect("there is at least one round").median;
         let rate = (maximum / 2.0).ceil() as u32;
@@ -137,6 +172,7 @@ impl<'a> Conductor<'a> {
             (None, Load::Syscalls) => Length::Requests(scaled(16_000)),
             // Tails take more samples than means do.
             (None, Load::FixedRate { .. }) => Length::Time(round * 3),
+            (None, Load::Pressure(_)) => Length::Time(round * 2),
             (None, _) => Length::Time(round),
         };
         Trial {
@@ -152,18 +188,29 @@ impl<'a> Conductor<'a> {
         }
     }
 
-    fn launch(&self, trial: &Trial) -> Result<Figures> {
+    fn launch(&self, trial: &Trial, build: Build) -> Result<Figures> {
+        let program = match (build, &self.options.baseline) {
+            (Build::Baseline, Some(baseline)) => baseline.clone(),
+            _ => env::current_exe()?,
+        };
         if trial.load != Load::Syscalls {
-            return run(trial, &self.wrapper);
+            return run(&program, trial, &self.wrapper);
         }
         let log = NamedTempFile::new()?;
-        let requests = run(trial, &syscalls::strace(log.path()))?[&Metric::Requests];
+        let requests = run(&program, trial, &syscalls::strace(log.path()))?[&Metric::Requests];
         syscalls::per_request(&fs::read_to_string(&log)?, requests)
     }
 }
 
-fn run(trial: &Trial, wrapper: &[OsString]) -> Result<Figures> {
-    let own = [env::current_exe()?.into(), "trial".into(), serde_json::to_string(trial)?.into()];
+/// Whether another build of the benchmark has the workload.
+fn knows(program: &Path, workload: &Workload) -> Result<bool> {
+    let output = Command::new(program).args(["--list", "-w", workload.name]).output();
+    let output = output.with_context(|| format!("cannot run {}", program.display()))?;
+    Ok(output.status.success())
+}
+
+fn run(program: &Path, trial: &Trial, wrapper: &[OsString]) -> Result<Figures> {
+    let own = [program.into(), "trial".into(), serde_json::to_string(trial)?.into()];
     let words = [wrapper, &own].concat();
     let mut command = Command::new(&words[0]);
     // A planned timeout passes through `anyhow`, and must not cost a backtrace.
@@ -188,6 +235,8 @@ fn order(count: usize, round: usize) -> Vec<usize> {
 
 /// Descriptors that a process needs beside its connections.
 const SPARE_FILES: usize = 64;
+/// Linux's default. A server that falls behind accepts this many before it sees that they closed.
+const LONGEST_BACKLOG: usize = 4096;
 
 #[cfg(test)]
 mod tests {

@@ -11,8 +11,10 @@ use crate::payload::Resource;
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
     pub(crate) title: &'static str,
+    /// What the title leaves out, in lines that are printed below it.
+    pub(crate) terms: &'static [&'static str],
     pub(crate) load: Load,
-    /// Requests in flight, unless [`Load`] says otherwise. It is also the size of every pool.
+    /// Requests in flight and the size of every pool, unless [`Load`] says otherwise.
     pub(crate) sizes: &'static [usize],
     pub(crate) resource: Resource,
     pub(crate) tls: bool,
@@ -45,6 +47,8 @@ pub(crate) enum Load {
     Syscalls,
     /// An outside thread sends on a schedule, whether or not answers come.
     FixedRate { timeout: Option<Duration> },
+    /// A fixed rate with a timeout, under which some requests must fail.
+    Pressure(Pressure),
     /// As many connections as the size are opened and left idle.
     Idle,
     /// One huge body moves while small requests share its reactor.
@@ -63,6 +67,8 @@ impl Load {
     pub(crate) fn size_label(self) -> &'static str {
         match self {
             Self::Closed | Self::Allocations | Self::Syscalls => "in flight",
+            Self::Pressure(Pressure::Overload) => "offered/s",
+            Self::Pressure(Pressure::DeadHosts) => "dead hosts",
             Self::Pool(PoolShape::Waiters) => "waiters",
             Self::Pool(PoolShape::Routes | PoolShape::MostlyQuietRoutes) => "routes",
             _ => "connections",
@@ -72,12 +78,38 @@ impl Load {
     pub(crate) fn timeout(self) -> Option<Duration> {
         match self {
             Self::FixedRate { timeout } => timeout,
+            Self::Pressure(pressure) => Some(pressure.timeout()),
             _ => None,
         }
     }
 
+    pub(crate) fn is_pressure(self) -> bool {
+        matches!(self, Self::Pressure(_))
+    }
+
     fn is_plain_requests(self) -> bool {
-        !matches!(self, Self::Idle | Self::Transfer(_) | Self::Pool(_))
+        !matches!(self, Self::Pressure(_) | Self::Idle | Self::Transfer(_) | Self::Pool(_))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Pressure {
+    /// As many requests a second as the size go to a server of fixed capacity.
+    Overload,
+    /// One healthy host is measured, while as many dead ones as the size get requests too.
+    DeadHosts,
+}
+
+impl Pressure {
+    /// The bound on a peer's requests in flight, and so on its descriptors and threads. It is more
+    /// than the server of fixed capacity can answer in time, and than wait for the dead hosts.
+    pub(crate) const PEER_LIMIT: usize = 1000;
+
+    pub(crate) fn timeout(self) -> Duration {
+        match self {
+            Self::Overload => Duration::from_millis(500),
+            Self::DeadHosts => Duration::from_millis(200),
+        }
     }
 }
 
@@ -158,6 +190,37 @@ pub(crate) static WORKLOADS: &[Workload] = &[
         ..FIXED_RATE
     },
     Workload {
+        name: "overload",
+        title: "Goodput from a server that can answer 1,000 requests a second",
+        terms: &[
+            "The server has 50 workers that take 50 ms. It queues the rest, and skips those whose client has left.",
+            "Requests have a 500 ms timeout, and are measured once the queue stands. A late answer is a failure.",
+            PRESSURE_SETTINGS,
+            PRESSURE_LIMITS,
+        ],
+        load: Load::Pressure(Pressure::Overload),
+        sizes: &[500, 900, 1200, 3000, 10_000],
+        resource: Resource::Limited,
+        contestants: PRESSURE_RIVALS,
+        metrics: &[Goodput, Failed, Throughput, Cpu, Memory],
+        ..CLOSED_64
+    },
+    Workload {
+        name: "dead-hosts",
+        title: "A healthy host beside dead ones",
+        terms: &[
+            "The healthy host gets 1,000 requests a second. The dead ones, which drop every SYN, share 2,000 more.",
+            "All have a 200 ms timeout. Figures are the healthy host's, and a failure counts as 200 ms in them.",
+            PRESSURE_SETTINGS,
+            PRESSURE_LIMITS,
+        ],
+        load: Load::Pressure(Pressure::DeadHosts),
+        sizes: &[0, 4, 16, 64],
+        contestants: PRESSURE_RIVALS,
+        metrics: &[P99, Failed, P50, Memory],
+        ..CLOSED_64
+    },
+    Workload {
         name: "io-threads",
         title: "1, 2 and 4 IO threads, closed loop",
         sizes: &[256],
@@ -228,6 +291,7 @@ pub(crate) static WORKLOADS: &[Workload] = &[
 pub(crate) const CLOSED_64: Workload = Workload {
     name: "closed-64",
     title: "128-byte bodies, closed loop",
+    terms: &[],
     load: Load::Closed,
     sizes: &[64],
     resource: Resource::Small,
@@ -275,4 +339,7 @@ const POOL_LOCK: Workload = Workload {
 };
 
 const RIVALS: &[Contestant] = &[Moorline, SyncModel, Ureq, HyperUtil, Reqwest];
+const PRESSURE_RIVALS: &[Contestant] = &[Moorline, SyncModel, HyperUtil, Reqwest];
+const PRESSURE_SETTINGS: &str = "moorline has its default limits, and the sync model the same 50 connections to a host, on 1,000 threads.";
+const PRESSURE_LIMITS: &str = "hyper-util and reqwest may have 1,000 requests in flight, each on a connection. The rest wait in order.";
 const POOL_SIZES: &[usize] = &[10, 100, 1000, 10_000, 100_000];

@@ -22,7 +22,7 @@ pub(super) fn start(job: &'static Job) -> Result<Submit> {
     let (target, host) = (job.target(), job.authority());
     let mut bare = BareLoop {
         job,
-        destination: Destination::resolve(job)?,
+        destination: Destination::resolve(job, &job.uri)?,
         poll: Poll::new()?,
         request: format!(
             "GET {target} HTTP/1.1\r\nhost: {host}\r\nuser-agent: {USER_AGENT}\r\n\

@@ -2,7 +2,8 @@
 //!
 //! All parse the URL once, send the same three headers with no-delay on, keep a connection for
 //! each request in flight, use rustls with aws-lc-rs, and check every status and body. moorline
-//! keeps its default timeouts; the peers have none unless the workload sets one.
+//! keeps its default timeouts; the peers have none unless the workload sets one. The workloads
+//! under pressure state their own limits.
 
 mod bare_loop;
 mod moorline;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use http::Uri;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 use serde::{Deserialize, Serialize};
@@ -100,9 +102,9 @@ struct Destination {
 }
 
 impl Destination {
-    fn resolve(job: &'static Job) -> Result<Self> {
-        let host = job.uri.host().context("the URL has no host")?.trim_matches(['[', ']']);
-        let port = job.uri.port_u16().unwrap_or(if job.is_https() { 443 } else { 80 });
+    fn resolve(job: &Job, uri: &'static Uri) -> Result<Self> {
+        let host = uri.host().context("the URL has no host")?.trim_matches(['[', ']']);
+        let port = uri.port_u16().unwrap_or(if job.is_https() { 443 } else { 80 });
         // Of several addresses, one that takes connections: `localhost` often has two.
         let addresses: Vec<_> = (host, port).to_socket_addrs()?.collect();
         let address = match addresses[..] {

@@ -17,16 +17,19 @@ use crate::trial::{Job, Outcome, Turn};
 
 /// Default settings, but for the threads, the pool's size and what the workload calls for.
 pub(crate) fn client(job: &Job) -> Result<Client> {
-    let builder = Client::builder()
+    let mut builder = Client::builder()
         .io_threads(1)
-        .max_total(job.trial.size)
-        .max_per_route(job.trial.size)
-        // The peers' queues have no bound either.
-        .max_pending(usize::MAX)
         .proxy(Proxy::none())
         .user_agent(USER_AGENT)
         .default_header(header::ACCEPT, ACCEPT);
-    let mut builder = match job.trial.contestant {
+    if !job.trial.load.is_pressure() {
+        builder = builder
+            .max_total(job.trial.size)
+            .max_per_route(job.trial.size)
+            // The peers' queues have no bound either.
+            .max_pending(usize::MAX);
+    }
+    builder = match job.trial.contestant {
         Contestant::MoorlineBusy => builder.busy_poll(Duration::from_millis(1)),
         Contestant::MoorlineIo2 => builder.io_threads(2),
         Contestant::MoorlineIo4 => builder.io_threads(4),
@@ -55,36 +58,42 @@ pub(super) fn by_consumer(job: &'static Job, client: Client) -> Result<Submit> {
 
 pub(super) fn by_wait(job: &'static Job, client: Client) -> Result<Submit> {
     let caller = Caller::new(job, client)?;
-    threads::start(job, || move || caller.check(caller.get().send().wait()))
+    threads::start(job, || move |turn: &Turn| caller.check(caller.get(turn).send().wait()))
 }
 
 struct Caller {
     job: &'static Job,
     client: Client,
-    url: Url,
+    urls: Vec<Url>,
 }
 
 impl Caller {
     fn new(job: &'static Job, client: Client) -> Result<&'static Self> {
-        Ok(Box::leak(Box::new(Self { job, client, url: job.trial.endpoint.url.parse()? })))
+        let urls = job.uris().map(|uri| uri.to_string().parse()).collect::<Result<_, _>>()?;
+        Ok(Box::leak(Box::new(Self { job, client, urls })))
     }
 
-    fn get(&self) -> RequestBuilder {
-        self.client.get(&self.url)
+    fn get(&self, turn: &Turn) -> RequestBuilder {
+        self.client.get(&self.urls[turn.host()])
     }
 
     fn send_then(&'static self, turn: Turn) {
-        let sent = self.get().send_then(move |result| {
+        let sent = self.get(&turn).send_then(move |result| {
             if let Some(next) = turn.finish(self.check(result)) {
                 self.send_then(next);
             }
         });
-        sent.map_or_else(|refusal| self.job.fail(refusal.into()), drop);
+        sent.map_or_else(|refusal| self.refuse(turn, refusal), drop);
     }
 
     fn send_to_checker(&'static self, turn: Turn) {
-        let sent = self.get().send_to(Checker { caller: self, turn, received: 0 });
-        sent.map_or_else(|refusal| self.job.fail(refusal.into()), drop);
+        let sent = self.get(&turn).send_to(Checker { caller: self, turn, received: 0 });
+        sent.map_or_else(|refusal| self.refuse(turn, refusal), drop);
+    }
+
+    /// A refusal is excused only under pressure, where no turn leads to another.
+    fn refuse(&self, turn: Turn, refusal: Error) {
+        let _ = turn.finish(self.excuse(refusal));
     }
 
     fn check(&self, result: Result<Response<Bytes>, Error>) -> Result<Outcome> {
@@ -95,9 +104,12 @@ impl Caller {
     }
 
     fn excuse(&self, error: Error) -> Result<Outcome> {
-        let is_planned =
-            error.kind() == ErrorKind::Timeout && self.job.trial.load.timeout().is_some();
-        if is_planned { Ok(Outcome::TimedOut) } else { Err(error.into()) }
+        let load = self.job.trial.load;
+        match error.kind() {
+            ErrorKind::Timeout if load.timeout().is_some() => Ok(Outcome::TimedOut),
+            _ if load.is_pressure() => Ok(Outcome::Failed),
+            _ => Err(error.into()),
+        }
     }
 }
 

@@ -2,15 +2,15 @@
 //!
 //! Sockets block, and a thread that finds no connection sleeps on a `Condvar`. It yields the same
 //! `Response<Bytes>`, so the threading is what differs. It has no timers, replays or redirects,
-//! and does not watch idle connections, all of which is in its favour.
+//! and does not watch idle connections, all of which is in its favour. A thread gives up its own
+//! wait at its deadline, and dials when the pool asks it to.
 
-use std::convert::Infallible;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use moorline_http1::encode::{self, BodyFraming};
@@ -25,21 +25,27 @@ use slab::Slab;
 
 use super::{Destination, Submit, threads};
 use crate::payload::{ACCEPT, USER_AGENT};
-use crate::trial::{Job, Outcome};
+use crate::trial::{Job, Outcome, Turn, authority};
+use crate::workload::Load;
 
 pub(super) fn start(job: &'static Job) -> Result<Submit> {
-    let size = job.trial.size;
-    let limits = Limits { max_total: size, max_per_route: size, max_pending: size };
+    let size = job.trial.peer_limit();
+    let max_per_route = if job.trial.load.is_pressure() { DEFAULT_MAX_PER_ROUTE } else { size };
+    let limits = Limits { max_total: size, max_per_route, max_pending: size };
+    let hosts = job.uris().map(|uri| Ok((authority(uri), Destination::resolve(job, uri)?)));
     let pool = Pool::new(limits, ReuseOrder::NewestFirst);
     let client = Arc::new(Client {
         job,
-        destination: Destination::resolve(job)?,
+        hosts: hosts.collect::<Result<_>>()?,
         state: Mutex::new(State { pool, streams: Slab::new() }),
     });
     threads::start(job, || {
         let (mut lessee, mut codec) = (Lessee::new(client.clone()), Codec::new());
-        move || {
-            let (grant, mut stream) = lessee.lease()?;
+        move |turn: &Turn| {
+            let Some((grant, mut stream)) = lessee.lease(turn)? else {
+                ensure!(job.trial.load.timeout().is_some(), "the pool failed a request");
+                return Ok(Outcome::Failed);
+            };
             let exchanged = codec.exchange(job, &mut stream);
             let is_reusable = matches!(exchanged, Ok((_, true)));
             lessee.release(grant, is_reusable.then_some(stream))?;
@@ -54,18 +60,26 @@ pub(super) fn start(job: &'static Job) -> Result<Submit> {
 
 struct Client {
     job: &'static Job,
-    destination: Destination,
+    /// Each with its route in the pool.
+    hosts: Vec<(&'static str, Destination)>,
     state: Mutex<State>,
 }
 
 impl Client {
-    fn dial(&self) -> Result<Box<dyn Stream>> {
-        let socket = TcpStream::connect(self.destination.address)?;
+    fn dial(&self, route: &str) -> Result<Box<dyn Stream>> {
+        let host = self.hosts.iter().find(|(name, _)| *name == route);
+        let (_, destination) = host.context("the pool asked for an unknown route")?;
+        let socket = match self.job.trial.load {
+            Load::Pressure(pressure) => {
+                TcpStream::connect_timeout(&destination.address, pressure.timeout())?
+            }
+            _ => TcpStream::connect(destination.address)?,
+        };
         socket.set_nodelay(true)?;
         if let Some(timeout) = self.job.trial.load.timeout() {
             socket.set_read_timeout(Some(timeout))?;
         }
-        Ok(match self.destination.start_tls()? {
+        Ok(match destination.start_tls()? {
             Some(tls) => Box::new(StreamOwned::new(tls, socket)),
             None => Box::new(socket),
         })
@@ -77,6 +91,8 @@ struct State {
     /// A stream is out of its slot while a thread uses it.
     streams: Slab<Option<Box<dyn Stream>>>,
 }
+
+type Lease = (Grant<usize>, Box<dyn Stream>);
 
 /// One thread's dealings with the pool.
 struct Lessee {
@@ -90,11 +106,12 @@ impl Lessee {
         Self { client, seat: Arc::default(), actions: Vec::new() }
     }
 
-    fn lease(&mut self) -> Result<(Grant<usize>, Box<dyn Stream>)> {
+    /// `None` if the pool fails the request, or its deadline passes.
+    fn lease(&mut self, turn: &Turn) -> Result<Option<Lease>> {
         let Self { client, seat, actions } = self;
-        let (entry, lease_timeout) = (Entry::New, Duration::MAX);
-        let demand = Demand { tag: None, near: None, entry, lease_timeout, deadline: None };
-        let (route, now) = (client.job.authority(), Instant::now());
+        let (entry, lease_timeout, deadline) = (Entry::New, Duration::MAX, turn.deadline());
+        let demand = Demand { tag: None, near: None, entry, lease_timeout, deadline };
+        let (route, now) = (client.hosts[turn.host()].0, Instant::now());
 
         let mut state = client.state.lock();
         let leased = state.pool.lease(&route, demand, seat.clone(), now, actions);
@@ -102,12 +119,24 @@ impl Lessee {
             MutexGuard::unlocked(&mut state, || carry_out(client, actions))?;
         }
         let grant = match leased {
-            Leased::Granted(grant, _) => grant,
-            Leased::Queued(_) => MutexGuard::unlocked(&mut state, || seat.wait()),
-            Leased::Refused(refusal, _) => bail!("the pool refused: {refusal:?}"),
+            Leased::Granted(grant, _) => Some(grant),
+            Leased::Queued(waiter) => MutexGuard::unlocked(&mut state, || {
+                if deadline.is_some_and(|deadline| !seat.is_served_by(deadline)) {
+                    let cancelled =
+                        client.state.lock().pool.cancel(waiter, Instant::now(), actions);
+                    // Otherwise another thread has the pool's answer, and is about to serve it.
+                    if cancelled.is_some() {
+                        seat.serve(None);
+                    }
+                    carry_out(client, actions)?;
+                }
+                anyhow::Ok(seat.wait())
+            })?,
+            Leased::Refused(..) => None,
         };
+        let Some(grant) = grant else { return Ok(None) };
         let stream = state.streams[grant.home.handle].take();
-        Ok((grant, stream.context("the pool granted one connection twice")?))
+        Ok(Some((grant, stream.context("the pool granted one connection twice")?)))
     }
 
     /// Without a stream, the connection has been closed.
@@ -129,46 +158,67 @@ impl Lessee {
 
 /// Does what the pool asked for, on the calling thread and without the lock.
 fn carry_out(client: &Client, actions: &mut Vec<Action<Blocking>>) -> Result<()> {
-    while let Some(action) = actions.pop() {
+    // A dial blocks, so whoever can be served at once is served first.
+    let is_quick = |action: &Action<Blocking>| !matches!(action, Action::Dial(..));
+    while !actions.is_empty() {
+        let action = actions.remove(actions.iter().position(is_quick).unwrap_or(0));
         match action {
-            Action::Grant(grant, seat) => seat.serve(grant),
-            Action::Dial(id, _) => open(client, id, actions)?,
+            Action::Grant(grant, seat) => seat.serve(Some(grant)),
+            Action::Dial(id, route) => open(client, id, route, actions)?,
             Action::Close(home, _) => {
                 let stream = client.state.lock().streams.remove(home.handle);
                 drop(stream);
             }
-            Action::Fail(failure, _) => bail!("the pool failed a request: {failure:?}"),
-            Action::Timer(_) | Action::Warm(_) | Action::DropRoute(_) => {}
+            Action::Fail(_, seat) => seat.serve(None),
+            Action::Timer(_) | Action::Warm(_) | Action::DropRoute(_) | Action::DropError(()) => {}
         }
     }
     Ok(())
 }
 
-fn open(client: &Client, id: ConnectionId, actions: &mut Vec<Action<Blocking>>) -> Result<()> {
-    let (stream, now) = (client.dial()?, Instant::now());
+fn open(
+    client: &Client,
+    id: ConnectionId,
+    route: &str,
+    actions: &mut Vec<Action<Blocking>>,
+) -> Result<()> {
+    let (dialed, now) = (client.dial(route), Instant::now());
     let mut state = client.state.lock();
-    let home = Home { owner: 0, handle: state.streams.insert(Some(stream)) };
-    state.pool.handle_dialed(id, home, Duration::MAX, IDLE_LIFE, now, actions);
+    match dialed {
+        Ok(stream) => {
+            let home = Home { owner: 0, handle: state.streams.insert(Some(stream)) };
+            state.pool.handle_dialed(id, home, Duration::MAX, IDLE_LIFE, now, actions);
+        }
+        Err(error) if is_timeout(&error) => state.pool.handle_dial_failed(id, (), now, actions),
+        Err(error) => return Err(error),
+    }
     Ok(())
 }
 
 /// Where a thread waits for a connection. Each has its own, so a grant wakes only its taker.
 #[derive(Debug, Default)]
 struct Seat {
-    grant: Mutex<Option<Grant<usize>>>,
+    /// The pool's answer once there is one, which may be that it has no connection to give.
+    answer: Mutex<Option<Option<Grant<usize>>>>,
     served: Condvar,
 }
 
 impl Seat {
-    fn serve(&self, grant: Grant<usize>) {
-        *self.grant.lock() = Some(grant);
+    fn serve(&self, grant: Option<Grant<usize>>) {
+        *self.answer.lock() = Some(grant);
         self.served.notify_one();
     }
 
-    fn wait(&self) -> Grant<usize> {
-        let mut grant = self.grant.lock();
-        self.served.wait_while(&mut grant, |grant| grant.is_none());
-        grant.take().expect("waited until there was one")
+    fn is_served_by(&self, deadline: Instant) -> bool {
+        let mut answer = self.answer.lock();
+        self.served.wait_while_until(&mut answer, |answer| answer.is_none(), deadline);
+        answer.is_some()
+    }
+
+    fn wait(&self) -> Option<Grant<usize>> {
+        let mut answer = self.answer.lock();
+        self.served.wait_while(&mut answer, |answer| answer.is_none());
+        answer.take().expect("waited until there was one")
     }
 }
 
@@ -241,7 +291,8 @@ fn header_map(fields: Fields<'_>) -> Result<HeaderMap> {
 
 /// A blocking socket reports its read timeout as `WouldBlock`.
 fn is_timeout(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::WouldBlock)
+    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    matches!(kind, Some(ErrorKind::WouldBlock | ErrorKind::TimedOut))
 }
 
 trait Stream: Read + Write + Send {}
@@ -256,8 +307,10 @@ impl Types for Blocking {
     type Tag = ();
     type Waiter = Arc<Seat>;
     type Handle = usize;
-    /// A failed dial ends the trial.
-    type Error = Infallible;
+    /// A dial that fails other than by its timeout ends the trial.
+    type Error = ();
 }
 
+/// As in moorline's client.
+const DEFAULT_MAX_PER_ROUTE: usize = 50;
 const IDLE_LIFE: Duration = Duration::from_secs(20);

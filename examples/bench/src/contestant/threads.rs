@@ -13,14 +13,14 @@ use crate::workload::Load;
 /// takes one turn from the channel and never returns to it.
 pub(super) fn start<F>(job: &'static Job, new_worker: impl Fn() -> F) -> Result<Submit>
 where
-    F: FnMut() -> Result<Outcome> + Send + 'static,
+    F: FnMut(&Turn) -> Result<Outcome> + Send + 'static,
 {
     let (sender, turns) = crossbeam_channel::unbounded::<Turn>();
     // The lanes of a closed loop start together, or the first would starve the thread that is still
     // handing out turns to the rest.
     let start_line =
         (job.trial.load == Load::Closed).then(|| Arc::new(Barrier::new(job.trial.size)));
-    for _ in 0..job.trial.size {
+    for _ in 0..job.trial.peer_limit() {
         let (turns, start_line, mut fetch) = (turns.clone(), start_line.clone(), new_worker());
         let work = move || {
             for mut turn in turns {
@@ -29,9 +29,10 @@ where
                 }
                 // The timeout covers the wait for a thread, as it covers the others' wait for a
                 // connection.
-                let mut outcome = if turn.is_overdue() { Ok(Outcome::TimedOut) } else { fetch() };
+                let mut outcome =
+                    if turn.is_overdue() { Ok(Outcome::TimedOut) } else { fetch(&turn) };
                 while let Some(next) = turn.finish(outcome) {
-                    (turn, outcome) = (next, fetch());
+                    (turn, outcome) = (next, fetch(&next));
                 }
             }
         };

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::{Submit, tls_config};
 use crate::payload::{ACCEPT, USER_AGENT};
-use crate::trial::{Job, Outcome, Turn};
+use crate::trial::{Job, Outcome, Turn, authority};
 use crate::workload::Load;
 
 pub(super) fn hyper_util(job: &'static Job) -> Result<Submit> {
@@ -35,14 +35,15 @@ pub(super) fn reqwest(job: &'static Job) -> Result<Submit> {
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .tcp_nodelay(true)
-        .pool_max_idle_per_host(job.trial.size)
+        .pool_max_idle_per_host(job.trial.peer_limit())
         .user_agent(USER_AGENT)
         .build()?;
-    let url = reqwest::Url::parse(&job.trial.endpoint.url)?;
-    let (client, url) = &*Box::leak(Box::new((client, url)));
-    on_runtime(job, move || async move {
+    let urls = job.uris().map(|uri| reqwest::Url::parse(&uri.to_string()));
+    let urls: Vec<_> = urls.collect::<Result<_, _>>()?;
+    let (client, urls) = &*Box::leak(Box::new((client, urls)));
+    on_runtime(job, move |host| async move {
         let response =
-            client.execute(reqwest::Request::new(http::Method::GET, url.clone())).await?;
+            client.execute(reqwest::Request::new(http::Method::GET, urls[host].clone())).await?;
         job.expected.whole(response.status().into(), &response.bytes().await?)
     })
 }
@@ -52,19 +53,23 @@ fn hyper_util_over(
     connector: impl Connect + Clone + Send + Sync + 'static,
 ) -> Result<Submit> {
     let client = Client::builder(TokioExecutor::new())
-        .pool_max_idle_per_host(job.trial.size)
+        .pool_max_idle_per_host(job.trial.peer_limit())
         // A ready-made `Host` saves it formatting one for every request.
         .set_host(false)
         .build::<_, Empty<Bytes>>(connector);
-    let headers = HeaderMap::from_iter([
-        (header::HOST, HeaderValue::from_static(job.authority())),
-        (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
-        (header::ACCEPT, HeaderValue::from_static(ACCEPT)),
-    ]);
-    let (client, headers) = &*Box::leak(Box::new((client, headers)));
-    on_runtime(job, move || async move {
+    let headers = |uri| {
+        HeaderMap::from_iter([
+            (header::HOST, HeaderValue::from_static(authority(uri))),
+            (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
+            (header::ACCEPT, HeaderValue::from_static(ACCEPT)),
+        ])
+    };
+    let hosts: Vec<_> = job.uris().map(|uri| (uri, headers(uri))).collect();
+    let (client, hosts) = &*Box::leak(Box::new((client, hosts)));
+    on_runtime(job, move |host| async move {
+        let (uri, headers) = &hosts[host];
         let mut request = Request::new(Empty::new());
-        *request.uri_mut() = job.uri.clone();
+        *request.uri_mut() = (*uri).clone();
         *request.headers_mut() = headers.clone();
         let (head, body) = client.request(request).await?.into_parts();
         job.expected.whole(head.status.as_u16(), &body.collect().await?.to_bytes())
@@ -74,7 +79,7 @@ fn hyper_util_over(
 /// Runs each submitted turn, and those that follow from it, as one task.
 fn on_runtime<F>(
     job: &'static Job,
-    fetch: impl Fn() -> F + Copy + Send + Sync + 'static,
+    fetch: impl Fn(usize) -> F + Copy + Send + Sync + 'static,
 ) -> Result<Submit>
 where
     F: Future<Output = Result<Outcome>> + Send,
@@ -85,21 +90,23 @@ where
 
     // These pools have no upper limit. Fed at a fixed rate, they would turn any hiccup into a
     // storm of new connections, so they get the limit that the other contestants have.
-    let is_fed = matches!(job.trial.load, Load::FixedRate { .. });
-    let limit = is_fed.then(|| &*Box::leak(Box::new(Semaphore::new(job.trial.size))));
-    let attempt = move || async move {
+    let is_fed = matches!(job.trial.load, Load::FixedRate { .. } | Load::Pressure(_));
+    let limit = is_fed.then(|| &*Box::leak(Box::new(Semaphore::new(job.trial.peer_limit()))));
+    let attempt = move |host| async move {
         let _permit = match limit {
             Some(limit) => Some(limit.acquire().await?),
             None => None,
         };
-        fetch().await
+        fetch(host).await
     };
     Ok(Box::new(move |mut turn: Turn| {
         handle.spawn(async move {
             loop {
                 let outcome = match job.trial.load.timeout() {
-                    Some(time) => timeout(time, attempt()).await.unwrap_or(Ok(Outcome::TimedOut)),
-                    None => attempt().await,
+                    Some(time) => {
+                        timeout(time, attempt(turn.host())).await.unwrap_or(Ok(Outcome::TimedOut))
+                    }
+                    None => attempt(turn.host()).await,
                 };
                 let Some(next) = turn.finish(outcome) else { break };
                 turn = next;

@@ -13,7 +13,7 @@ use ureq::typestate::AgentScope;
 
 use super::{Submit, threads};
 use crate::payload::{ACCEPT, USER_AGENT};
-use crate::trial::{Job, Outcome};
+use crate::trial::{Job, Outcome, Turn};
 
 pub(super) fn start(job: &'static Job) -> Result<Submit> {
     let config = config(&job.roots)
@@ -22,7 +22,7 @@ pub(super) fn start(job: &'static Job) -> Result<Submit> {
         // A global timeout would make ureq start a resolver thread for every request.
         .timeout_recv_response(job.trial.load.timeout());
     let agent = config.build().new_agent();
-    let fetch = move || {
+    let fetch = move |_: &Turn| {
         let response = match agent.get(job.uri.clone()).call() {
             Err(ureq::Error::Timeout(_)) => return Ok(Outcome::TimedOut),
             response => response?,

@@ -1,17 +1,21 @@
 //! SVG charts: bars for a workload of one size, lines for one that sweeps over several.
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::Results;
+use super::{Entry, Results};
 use crate::contestant::Contestant;
 use crate::figures::{Metric, Spread, rounded};
+use crate::server::CAPACITY;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type DrawPanel = fn(&Area<'_>, &Results, Metric) -> Result<()>;
 
 pub(super) fn draw(results: &Results, directory: &Path) -> Result<()> {
     if results.entries.len() < 2 {
@@ -19,16 +23,22 @@ pub(super) fn draw(results: &Results, directory: &Path) -> Result<()> {
     }
     let workload = results.workload;
     let is_sweep = results.only_size().is_none();
-    let panels = if is_sweep { workload.metrics.len().min(3) } else { 1 };
+    let (panels, draw_panel): (usize, DrawPanel) = match (is_sweep, workload.load.is_pressure()) {
+        (false, _) => (1, bars),
+        (true, false) => (workload.metrics.len().min(3), lines),
+        (true, true) => (2, steps),
+    };
     let height = if is_sweep { 380 } else { 115 + 30 * results.entries.len() as u32 };
     let file = directory.join(workload.name).with_extension("svg");
     let canvas = SVGBackend::new(&file, (760.max(340 * panels as u32), height)).into_drawing_area();
     canvas.fill(&WHITE)?;
     let area = canvas.margin(8, 0, 0, 0).titled(workload.title, (FONT, 20))?;
-    let area = area.titled(&format!("{}; lower is better", results.conditions()), (FONT, 15))?;
+    let better =
+        if workload.metrics[0] == Metric::Goodput { "more answers are" } else { "lower is" };
+    let area = area.titled(&format!("{}; {better} better", results.conditions()), (FONT, 15))?;
 
     for (panel, &metric) in area.split_evenly((1, panels)).iter().zip(workload.metrics) {
-        if is_sweep { lines(panel, results, metric)? } else { bars(panel, results, metric)? }
+        draw_panel(panel, results, metric)?;
     }
     Ok(canvas.present()?)
 }
@@ -76,39 +86,93 @@ fn bars(area: &Area<'_>, results: &Results, metric: Metric) -> Result<()> {
 
 /// A line through each contestant's medians, on logarithmic axes.
 fn lines(area: &Area<'_>, results: &Results, metric: Metric) -> Result<()> {
-    let points = |who: Option<Contestant>| -> Vec<(f64, f64)> {
-        let entries = results.entries.iter().filter(|e| who.is_none_or(|who| e.contestant == who));
-        let points = entries.filter_map(|e| Some((e.size as f64, e.spread(metric)?.median)));
-        points.filter(|&(_, value)| value > 0.0).collect()
+    let Some(sizes) = Spread::of(results.entries.iter().map(|entry| entry.size as f64)) else {
+        return Ok(());
     };
-    let (sizes, values): (Vec<_>, Vec<_>) = points(None).into_iter().unzip();
-    let Some((sizes, values)) = Spread::of(sizes).zip(Spread::of(values)) else { return Ok(()) };
+    let Some(values) = logarithmic_range(results, metric) else { return Ok(()) };
+    let x = Axis { range: (sizes.low..sizes.high).log_scale(), labels: 6, label: &|&x| rounded(x) };
+    plot(area, results, metric, x, values.log_scale(), |entry, value| {
+        (value > 0.0).then_some((entry.size as f64, value))
+    })
+}
 
+/// Lines for a workload under pressure, whose sizes and figures can be zero. The sizes are evenly
+/// spaced, and each contestant is shifted a little, since several often have the same figure.
+fn steps(area: &Area<'_>, results: &Results, metric: Metric) -> Result<()> {
+    let mut sizes: Vec<_> = results.entries.iter().map(|entry| entry.size).collect();
+    sizes.dedup();
+    let contestants = results.workload.contestants;
+    let point = |entry: &Entry, value| {
+        let step = sizes.iter().position(|&size| size == entry.size)? as f64;
+        let place = contestants.iter().position(|&each| each == entry.contestant)? as f64;
+        Some((step + 0.06 * (place - (contestants.len() - 1) as f64 / 2.0), value))
+    };
+    let label = |x: &f64| match sizes.get(*x as usize) {
+        Some(size) if x.fract() == 0.0 => size.to_string(),
+        _ => String::new(),
+    };
+    let x = Axis { range: -0.25..sizes.len() as f64 - 0.75, labels: sizes.len(), label: &label };
+    match metric {
+        // The legend needs room above the capacity.
+        Metric::Goodput => plot(area, results, metric, x, 0.0..1.5 * CAPACITY as f64, point),
+        Metric::Failed => plot(area, results, metric, x, 0.0..105.0, point),
+        _ => match logarithmic_range(results, metric) {
+            Some(values) => plot(area, results, metric, x, values.log_scale(), point),
+            None => Ok(()),
+        },
+    }
+}
+
+/// From a power of ten, so that the axis has labels however flat the lines are.
+fn logarithmic_range(results: &Results, metric: Metric) -> Option<Range<f64>> {
+    let medians = results.entries.iter().filter_map(|entry| Some(entry.spread(metric)?.median));
+    let values = Spread::of(medians.filter(|&value| value > 0.0))?;
+    Some(10f64.powf(values.low.log10().floor())..values.high * 2.0)
+}
+
+struct Axis<'a, R> {
+    range: R,
+    /// The most labels that it may have.
+    labels: usize,
+    label: &'a dyn Fn(&f64) -> String,
+}
+
+/// Draws the axes, and a line through the `point` of each of a contestant's medians.
+fn plot<X, Y>(
+    area: &Area<'_>,
+    results: &Results,
+    metric: Metric,
+    x: Axis<'_, X>,
+    y: Y,
+    point: impl Fn(&Entry, f64) -> Option<(f64, f64)>,
+) -> Result<()>
+where
+    X: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+    Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+{
     let mut chart = ChartBuilder::on(area)
         .margin(10)
         .margin_right(26)
         .x_label_area_size(40)
         .y_label_area_size(70)
-        .build_cartesian_2d(
-            (sizes.low..sizes.high).log_scale(),
-            // From a power of ten, so that the axis has labels however flat the lines are.
-            (10f64.powf(values.low.log10().floor())..values.high * 2.0).log_scale(),
-        )?;
+        .build_cartesian_2d(x.range, y)?;
     chart
         .configure_mesh()
         .max_light_lines(0)
         .bold_line_style(GRID)
         .label_style((FONT, 15))
-        .x_label_formatter(&|&value| rounded(value))
+        .x_label_formatter(x.label)
         .y_label_formatter(&|&value| rounded(value))
-        .x_labels(6)
+        .x_labels(x.labels)
         .y_labels(8)
         .x_desc(results.workload.load.size_label())
         .y_desc(metric.label())
         .draw()?;
 
     for &contestant in results.workload.contestants {
-        let (line, style) = (points(Some(contestant)), colour(contestant).filled().stroke_width(2));
+        let entries = results.entries.iter().filter(|entry| entry.contestant == contestant);
+        let line: Vec<_> = entries.filter_map(|e| point(e, e.spread(metric)?.median)).collect();
+        let style = colour(contestant).filled().stroke_width(2);
         if !line.is_empty() {
             chart
                 .draw_series(LineSeries::new(line, style).point_size(3))?

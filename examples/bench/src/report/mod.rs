@@ -1,5 +1,6 @@
 //! The results of a run, and the forms in which they are shown.
 
+mod baseline;
 mod chart;
 pub(crate) mod table;
 mod targets;
@@ -11,6 +12,7 @@ use std::{fmt, fs};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+use self::baseline::Comparison;
 use self::targets::Verdict;
 use crate::contestant::Contestant;
 use crate::figures::{Figures, Metric, Spread};
@@ -23,6 +25,7 @@ use crate::workload::{Load, Workload};
 pub(crate) struct Report {
     pub(crate) setup: Setup,
     targets: Vec<Verdict>,
+    comparisons: Vec<Comparison>,
     pub(crate) workloads: Vec<Results>,
     pub(crate) failures: Vec<String>,
 }
@@ -39,12 +42,19 @@ impl Report {
             },
             timings_count: !cfg!(debug_assertions) && !options.smoke && options.under.is_none(),
         };
-        Self { setup, targets: Vec::new(), workloads: Vec::new(), failures: Vec::new() }
+        Self {
+            setup,
+            targets: Vec::new(),
+            comparisons: Vec::new(),
+            workloads: Vec::new(),
+            failures: Vec::new(),
+        }
     }
 
-    /// Holds the results against the targets.
+    /// Holds the results against the targets, and against the baseline.
     pub(crate) fn judge(&mut self) {
         self.targets = targets::judge(&self.workloads);
+        self.comparisons = self.workloads.iter().flat_map(baseline::compare).collect();
     }
 
     pub(crate) fn save(&self, directory: &Path) -> Result<()> {
@@ -89,8 +99,9 @@ pub(crate) struct Results {
     server: Option<&'static str>,
     requests_per_second: Option<u32>,
     /// Whom the ratios are against.
-    baseline: Option<Contestant>,
+    reference: Option<Contestant>,
     entries: Vec<Entry>,
+    baseline_entries: Vec<Entry>,
 }
 
 impl Results {
@@ -100,27 +111,35 @@ impl Results {
         rate: Option<u32>,
         entries: Vec<Entry>,
     ) -> Self {
-        let has_rival = |baseline: &Contestant| {
-            entries.iter().any(|entry| entry.contestant == *baseline)
-                && entries.iter().any(|entry| entry.contestant != *baseline)
+        let (entries, baseline_entries): (Vec<_>, _) =
+            entries.into_iter().partition(|entry| entry.build == Build::This);
+        // A goodput can be zero, which nothing can be divided by.
+        let references: &[_] = match workload.metrics[0] {
+            Metric::Goodput => &[],
+            _ => &[Contestant::HyperUtil, Contestant::Moorline],
+        };
+        let has_rival = |reference: &Contestant| {
+            entries.iter().any(|entry| entry.contestant == *reference)
+                && entries.iter().any(|entry| entry.contestant != *reference)
         };
         let mut results = Self {
             workload,
             name: workload.name,
             server: (!matches!(workload.load, Load::Pool(_))).then(|| server.name()),
             requests_per_second: rate,
-            baseline: [Contestant::HyperUtil, Contestant::Moorline].into_iter().find(has_rival),
+            reference: references.iter().copied().find(has_rival),
             entries,
+            baseline_entries,
         };
         for index in 0..results.entries.len() {
             let entry = &results.entries[index];
-            let baseline = results.baseline.and_then(|who| results.entry(who, entry.size));
+            let reference = results.reference.and_then(|who| results.entry(who, entry.size));
             let each = |spread: &dyn Fn(Metric) -> Option<Spread>| {
                 let metrics = workload.metrics.iter();
                 metrics.filter_map(|&metric| Some((metric, spread(metric)?))).collect()
             };
             let figures = each(&|metric| entry.spread(metric));
-            let ratios = each(&|metric| entry.ratio(baseline?, metric));
+            let ratios = each(&|metric| entry.ratio(reference?, metric));
             (results.entries[index].figures, results.entries[index].ratios) = (figures, ratios);
         }
         results
@@ -151,11 +170,20 @@ impl Results {
     }
 }
 
+/// Which build of the benchmark runs a contestant.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Build {
+    This,
+    Baseline,
+}
+
 /// One contestant at one size.
 #[derive(Serialize)]
 pub(crate) struct Entry {
     pub(crate) contestant: Contestant,
     pub(crate) size: usize,
+    #[serde(skip)]
+    pub(crate) build: Build,
     figures: BTreeMap<Metric, Spread>,
     ratios: BTreeMap<Metric, Spread>,
     pub(crate) rounds: Vec<Figures>,
@@ -164,7 +192,11 @@ pub(crate) struct Entry {
 impl Entry {
     pub(crate) fn new(contestant: Contestant, size: usize) -> Self {
         let (figures, ratios) = Default::default();
-        Self { contestant, size, figures, ratios, rounds: Vec::new() }
+        Self { contestant, size, build: Build::This, figures, ratios, rounds: Vec::new() }
+    }
+
+    pub(crate) fn of_baseline(contestant: Contestant, size: usize) -> Self {
+        Self { build: Build::Baseline, ..Self::new(contestant, size) }
     }
 
     fn spread(&self, metric: Metric) -> Option<Spread> {

@@ -28,7 +28,7 @@ pub(crate) fn results(results: &Results) -> String {
     let mut header = vec!["contestant".to_owned()];
     header.extend(sweeps.then(|| workload.load.size_label().to_owned()));
     header.extend(workload.metrics.iter().map(|metric| metric.label().to_owned()));
-    header.extend(results.baseline.map(|baseline| format!("{} ÷ {baseline}", headline.label())));
+    header.extend(results.reference.map(|reference| format!("{} ÷ {reference}", headline.label())));
 
     let mut table = table(header);
     let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
@@ -37,14 +37,36 @@ pub(crate) fn results(results: &Results) -> String {
         let mut row = vec![entry.contestant.to_string()];
         row.extend(sweeps.then(|| entry.size.to_string()));
         row.extend(workload.metrics.iter().map(median).map(or_dash));
-        row.extend(results.baseline.map(|baseline| {
-            let compared = entry.ratios.get(&headline).filter(|_| entry.contestant != baseline);
+        row.extend(results.reference.map(|reference| {
+            let compared = entry.ratios.get(&headline).filter(|_| entry.contestant != reference);
             or_dash(compared.map(ratio))
         }));
         table.add_row(row);
     }
     table.column_iter_mut().skip(1).for_each(|each| each.set_cell_alignment(CellAlignment::Right));
-    format!("{}: {} ({})\n\n{table}\n", workload.name, workload.title, results.conditions())
+    let terms: String = workload.terms.iter().flat_map(|line| [line, "\n"]).collect();
+    format!("{}: {} ({})\n{terms}\n{table}\n", workload.name, workload.title, results.conditions())
+}
+
+pub(crate) fn comparisons(report: &Report) -> String {
+    if report.comparisons.is_empty() {
+        return "The baseline took part in nothing of this selection.\n".to_owned();
+    }
+    let header = ["workload", "contestant", "size", "figure", "baseline", "this build", "ratio"];
+    let mut table = table(header);
+    for each in &report.comparisons {
+        table.add_row([
+            each.workload,
+            &each.contestant.to_string(),
+            &each.size.to_string(),
+            each.metric.label(),
+            &rounded(each.baseline.median),
+            &rounded(each.this_build.median),
+            // Builds differ by little, so the ratio gets a digit more.
+            &each.ratio.map_or_else(|| "-".to_owned(), |ratio| with_range(&ratio, 3)),
+        ]);
+    }
+    format!("This build against the baseline\n\n{table}\n")
 }
 
 pub(crate) fn targets(report: &Report) -> String {
@@ -66,8 +88,15 @@ pub(crate) fn targets(report: &Report) -> String {
     text
 }
 
-pub(super) fn ratio(Spread { median, low, high }: &Spread) -> String {
-    if low == high { format!("{median:.2}") } else { format!("{median:.2} ({low:.2}-{high:.2})") }
+pub(super) fn ratio(spread: &Spread) -> String {
+    with_range(spread, 2)
+}
+
+fn with_range(Spread { median, low, high }: &Spread, decimals: usize) -> String {
+    if low == high {
+        return format!("{median:.decimals$}");
+    }
+    format!("{median:.decimals$} ({low:.decimals$}-{high:.decimals$})")
 }
 
 fn table(header: impl Into<comfy_table::Row>) -> Table {

@@ -8,6 +8,7 @@ use super::{Entry, Results, table};
 use crate::contestant::Contestant::{self, *};
 use crate::figures::Metric::{self, *};
 use crate::figures::{Spread, rounded};
+use crate::server::CAPACITY;
 
 #[derive(Serialize)]
 pub(super) struct Verdict {
@@ -50,6 +51,10 @@ enum Goal {
     Under(f64),
     /// From the smallest size to the largest, the figure grows no faster than the size's logarithm.
     Logarithmic,
+    /// At least this percentage of the server's capacity, at every size above that capacity.
+    OfCapacity(f64),
+    /// Zero in every round at every size.
+    Never,
 }
 
 impl Target {
@@ -58,6 +63,7 @@ impl Target {
         let results = all.iter().find(|results| results.name == self.workload)?;
         let workload = results.workload;
         let against = |peer| ours.ratio(entry(all, self.workload, peer)?, self.metric);
+        let at = |size| results.entry(self.contestant, size)?.spread(self.metric);
         let value = ours.spread(self.metric)?.median;
 
         let (goal, measured, met) = match self.goal {
@@ -83,6 +89,23 @@ impl Target {
                 let ratio = largest.ratio(ours, self.metric)?;
                 let goal = format!("≤ {most:.0} × (logarithmic)");
                 (goal, table::ratio(&ratio), ratio.median <= most)
+            }
+            Goal::OfCapacity(least) => {
+                let overloads = workload.sizes.iter().filter(|&&size| size > CAPACITY);
+                let medians: Option<Vec<_>> =
+                    overloads.map(|&size| Some(at(size)?.median)).collect();
+                let worst = 100.0 * Spread::of(medians?)?.low / CAPACITY as f64;
+                (format!("≥ {least}% of capacity"), format!("{worst:.1}% at worst"), worst >= least)
+            }
+            Goal::Never => {
+                let highs: Option<Vec<_>> =
+                    workload.sizes.iter().map(|&size| Some(at(size)?.high)).collect();
+                let worst = Spread::of(highs?)?.high;
+                (
+                    "0 in every round".to_owned(),
+                    format!("{} at worst", rounded(worst)),
+                    worst == 0.0,
+                )
             }
         };
         Some(Verdict { work: self.work, goal, measured, met })
@@ -115,6 +138,8 @@ const TARGETS: &[Target] = {
         target("CPU per collected 1 MiB body", "large", Cpu, Times(1.0, HyperUtil)),
         target("CPU per HTTPS request, 64 in flight", "https", Cpu, Times(0.85, HyperUtil)),
         target("p99 at a fixed rate", "fixed-rate", P99, BelowEveryPeer),
+        target("Goodput, 1.2 to 10 times overload", "overload", Goodput, OfCapacity(90.0)),
+        target("% failed of a healthy host, beside dead ones", "dead-hosts", Failed, Never),
         target("Allocations per warm request", "allocations", Allocations, AtMost(8.0)),
         Target {
             contestant: MoorlineConsumer,
@@ -148,7 +173,9 @@ mod tests {
             for &size in workload.sizes {
                 for &contestant in workload.contestants {
                     let value = if contestant.is_moorline() { 10.0 * size as f64 } else { 1.0 };
-                    let round = Figures::from_iter(workload.metrics.iter().map(|&m| (m, value)));
+                    let figure =
+                        |&metric| (metric, if metric == Goodput { 1.0 / value } else { value });
+                    let round = Figures::from_iter(workload.metrics.iter().map(figure));
                     entries.push(Entry { rounds: vec![round], ..Entry::new(contestant, size) });
                 }
             }
@@ -156,5 +183,21 @@ mod tests {
         });
         let verdicts = judge(&all.collect::<Vec<_>>());
         assert_eq!(verdicts.iter().filter(|verdict| !verdict.met).count(), COUNT);
+    }
+
+    #[test]
+    fn the_targets_under_pressure_are_missed_by_one_bad_size_or_one_failure() {
+        let is_met = |name, metric, rounds: &dyn Fn(usize) -> [f64; 3]| {
+            let workload = WORKLOADS.iter().find(|workload| workload.name == name).unwrap();
+            let entries = workload.sizes.iter().map(|&size| Entry {
+                rounds: rounds(size).map(|value| Figures::from([(metric, value)])).into(),
+                ..Entry::new(Moorline, size)
+            });
+            judge(&[Results::new(workload, Server::Nginx, None, entries.collect())])[0].met
+        };
+        assert!(is_met("overload", Goodput, &|size| [size.min(900) as f64; 3]));
+        assert!(!is_met("overload", Goodput, &|size| [if size == 3000 { 899.0 } else { 1e3 }; 3]));
+        assert!(is_met("dead-hosts", Failed, &|_| [0.0; 3]));
+        assert!(!is_met("dead-hosts", Failed, &|size| [0.0, f64::from(size == 16), 0.0]));
     }
 }

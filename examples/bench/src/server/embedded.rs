@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use slab::Slab;
 use socket2::SockRef;
 
+use super::capacity::Workers;
 use super::{CERTIFICATE, KEY};
 use crate::payload::Resource;
 use crate::wire::Wire;
@@ -49,6 +50,7 @@ pub(super) struct Server {
     /// Connections that are owed the small answer, and when.
     owed: BinaryHeap<Reverse<(Instant, Id)>>,
     gathered: Vec<Id>,
+    workers: Workers<Id>,
     accepted: u64,
     censuses: u64,
     sometimes_late_requests: u64,
@@ -86,6 +88,7 @@ impl Server {
             closing: response(&Resource::Closing.body(), "close"),
             owed: BinaryHeap::new(),
             gathered: Vec::new(),
+            workers: Workers::new(),
             accepted: 0,
             censuses: 0,
             sometimes_late_requests: 0,
@@ -177,6 +180,7 @@ impl Server {
                 }
                 self.owed.push(Reverse((Instant::now() + LATENESS, id)));
             }
+            Resource::Limited => self.workers.enqueue(id, Instant::now()),
             Resource::Gathered => {
                 self.gathered.push(id);
                 if self.gathered.len() >= query.parse()? {
@@ -191,6 +195,11 @@ impl Server {
     /// Sends the answers that are due, and returns the time until the next one.
     fn pay_debts(&mut self) -> Option<Duration> {
         let now = Instant::now();
+        // A worker comes free when its answer is due, so the queue needs no timer of its own.
+        let is_open = |id: &Id| self.connections.get(id.key).is_some_and(|c| c.serial == id.serial);
+        while let Some(debt) = self.workers.start_next(now, is_open) {
+            self.owed.push(Reverse(debt));
+        }
         loop {
             let Reverse((due, id)) = *self.owed.peek()?;
             if due > now {

@@ -1,6 +1,8 @@
 //! The servers, each in a process of its own on loopback.
 
+mod black_hole;
 mod bulk;
+mod capacity;
 mod embedded;
 mod nginx;
 
@@ -15,6 +17,8 @@ use serde::{Deserialize, Serialize};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
+pub(crate) use self::black_hole::BlackHole;
+pub(crate) use self::capacity::CAPACITY;
 pub(crate) use self::embedded::Census;
 use crate::options::Options;
 use crate::payload::Resource;
@@ -127,9 +131,13 @@ fn start_embedded(directory: &Path) -> Result<(Running, SocketAddr)> {
 
 /// A loopback listener with the longest backlog allowed, since thousands connect at once.
 fn listen() -> io::Result<TcpListener> {
+    listen_with_backlog(i32::MAX)
+}
+
+fn listen_with_backlog(backlog: i32) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
     socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into())?;
-    socket.listen(i32::MAX)?;
+    socket.listen(backlog)?;
     Ok(socket.into())
 }
 

@@ -54,7 +54,7 @@ pub(super) fn idle(job: &'static Job) -> Result<Figures> {
     Ok(Figures::from([(Metric::IdleHeap, held as f64 / connections as f64)]))
 }
 
-/// The outside thread. Each of its methods returns when all that it sent has finished.
+/// The outside thread. All its methods but `feed` return when all that it sent has finished.
 pub(super) struct Feeder {
     job: &'static Job,
     submit: Submit,
@@ -69,19 +69,29 @@ impl Feeder {
     }
 
     pub(super) fn burst(&mut self, count: usize) -> Result<()> {
-        (0..count).for_each(|_| self.send(Instant::now()));
-        self.job.meter.await_finished(self.sent)
+        (0..count).for_each(|_| self.send(Job::MEASURED_HOST, Instant::now()));
+        self.await_all()
+    }
+
+    pub(super) fn pace(
+        &mut self,
+        rate: u32,
+        is_over: impl Fn(u64, Duration) -> bool,
+    ) -> Result<()> {
+        self.feed(rate, |_| Job::MEASURED_HOST, is_over);
+        self.await_all()
     }
 
     /// Sends `rate` turns a second, until `is_over` holds for the count sent and the time planned.
     ///
     /// A turn is timed from when it should have been sent, so a client that holds this thread up
     /// is charged for every request that it delayed.
-    pub(super) fn pace(
+    pub(super) fn feed(
         &mut self,
         rate: u32,
+        mut host: impl FnMut(u64) -> u32,
         is_over: impl Fn(u64, Duration) -> bool,
-    ) -> Result<()> {
+    ) {
         let start = Instant::now();
         for count in 0.. {
             let ticks = (Duration::from_secs(count) / rate).div_duration_f64(TICK);
@@ -91,14 +101,17 @@ impl Feeder {
             }
             // Spinning would be more punctual, but may take the contestant's only core.
             thread::sleep((start + offset).saturating_duration_since(Instant::now()));
-            self.send(start + offset);
+            self.send(host(count), start + offset);
         }
+    }
+
+    pub(super) fn await_all(&self) -> Result<()> {
         self.job.meter.await_finished(self.sent)
     }
 
-    fn send(&mut self, intended: Instant) {
+    fn send(&mut self, host: u32, intended: Instant) {
         self.sent += 1;
-        (self.submit)(Turn::single(self.job, intended));
+        (self.submit)(Turn::single(self.job, host, intended));
     }
 }
 

@@ -15,42 +15,51 @@ use parking_lot::{Condvar, Mutex};
 use super::latencies::Latencies;
 use super::{Job, Length, Trial};
 use crate::figures::{Figures, Metric};
+use crate::workload::Load;
 use crate::{heap, machine};
 
 /// The duty to make one request. A contestant is anything that takes turns and finishes them.
+#[derive(Clone, Copy)]
 pub(crate) struct Turn {
     job: &'static Job,
     /// Where the request's latency counts from.
     since: Instant,
+    host: u32,
     kind: Kind,
 }
 
 impl Turn {
     /// A turn that leads to no other.
-    pub(super) fn single(job: &'static Job, since: Instant) -> Self {
-        Self { job, since, kind: Kind::Single }
+    pub(super) fn single(job: &'static Job, host: u32, since: Instant) -> Self {
+        Self { job, since, host, kind: Kind::Single }
     }
 
     /// A turn that leads to another, and so on until the measurement is over.
     pub(super) fn first_of_lane(job: &'static Job) -> Self {
-        Self { job, since: Instant::now(), kind: Kind::FirstOfLane }
+        Self { job, since: Instant::now(), host: Job::MEASURED_HOST, kind: Kind::FirstOfLane }
+    }
+
+    /// Which of [`Job::uris`] to fetch.
+    pub(crate) fn host(&self) -> usize {
+        self.host as usize
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.job.trial.load.timeout().map(|timeout| self.since + timeout)
     }
 
     pub(crate) fn is_overdue(&self) -> bool {
-        self.job.trial.load.timeout().is_some_and(|timeout| self.since.elapsed() >= timeout)
+        self.deadline().is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// Records the outcome. In a closed loop, returns the turn that is to be taken at once.
     #[must_use]
     pub(crate) fn finish(self, outcome: Result<Outcome>) -> Option<Self> {
-        let Self { job, since, kind } = self;
+        let Self { job, since, host, kind } = self;
         let outcome = outcome.map_err(|error| job.fail(error)).ok()?;
         let (meter, now) = (&job.meter, Instant::now());
-        if meter.is_measuring.load(Relaxed) {
-            match outcome {
-                Outcome::Answered => meter.latencies.record(now - since),
-                Outcome::TimedOut => _ = meter.timeouts.fetch_add(1, Relaxed),
-            }
+        if meter.is_measuring.load(Relaxed) && host == Job::MEASURED_HOST {
+            meter.record(job.trial.load, outcome, now - since);
         }
         meter.finished.fetch_add(1, SeqCst);
 
@@ -60,7 +69,7 @@ impl Turn {
             Kind::Single => false,
             Kind::InLane => true,
         };
-        goes_on.then_some(Self { job, since: now, kind: Kind::InLane })
+        goes_on.then_some(Self { job, since: now, host, kind: Kind::InLane })
     }
 }
 
@@ -69,8 +78,11 @@ pub(crate) enum Outcome {
     Answered,
     /// The workload's own timeout passed. Any other timeout is an error.
     TimedOut,
+    /// The client gave up in another way, which it may only under [`Load::Pressure`].
+    Failed,
 }
 
+#[derive(Clone, Copy)]
 enum Kind {
     Single,
     FirstOfLane,
@@ -82,6 +94,9 @@ pub(super) struct Meter {
     is_measuring: AtomicBool,
     latencies: Latencies,
     timeouts: AtomicU64,
+    /// Under pressure, the requests that were answered in time, and all the others.
+    successes: AtomicU64,
+    failures: AtomicU64,
     /// The phase ends when `finished` has reached this and the time has reached `due_nanos`.
     due_count: AtomicU64,
     due_nanos: AtomicU64,
@@ -97,6 +112,8 @@ impl Meter {
             is_measuring: AtomicBool::new(false),
             latencies: Latencies::new(),
             timeouts: AtomicU64::new(0),
+            successes: AtomicU64::new(0),
+            failures: AtomicU64::new(0),
             due_count: AtomicU64::new(NEVER),
             due_nanos: AtomicU64::new(0),
             epoch: Instant::now(),
@@ -135,6 +152,22 @@ impl Meter {
             *phase = Phase::Failed(format!("{error:#}"));
         }
         self.changed.notify_one();
+    }
+
+    fn record(&self, load: Load, outcome: Outcome, latency: Duration) {
+        match (load, outcome) {
+            (Load::Pressure(pressure), Outcome::Answered) if latency <= pressure.timeout() => {
+                self.successes.fetch_add(1, Relaxed);
+                self.latencies.record(latency);
+            }
+            // A failure counts as the whole timeout, or failing would improve the percentiles.
+            (Load::Pressure(pressure), _) => {
+                self.failures.fetch_add(1, Relaxed);
+                self.latencies.record(pressure.timeout());
+            }
+            (_, Outcome::Answered) => self.latencies.record(latency),
+            (_, Outcome::TimedOut | Outcome::Failed) => _ = self.timeouts.fetch_add(1, Relaxed),
+        }
     }
 
     /// The warm-up starts when every lane has had its first answer.
@@ -190,6 +223,7 @@ impl Meter {
         let end = self.read();
         self.is_measuring.store(false, Relaxed);
         let requests = (end.finished - start.finished) as f64;
+        let seconds = (end.time - start.time).as_secs_f64();
         let mut figures = Figures::from([
             (Metric::Requests, requests),
             (Metric::Timeouts, self.timeouts.swap(0, Relaxed) as f64),
@@ -198,8 +232,14 @@ impl Meter {
                 Metric::PageFaults,
                 (end.usage.page_faults - start.usage.page_faults) as f64 / requests,
             ),
-            (Metric::Throughput, requests / (end.time - start.time).as_secs_f64()),
+            (Metric::Throughput, requests / seconds),
         ]);
+        let successes = self.successes.swap(0, Relaxed) as f64;
+        let failures = self.failures.swap(0, Relaxed) as f64;
+        if successes + failures > 0.0 {
+            figures.insert(Metric::Goodput, successes / seconds);
+            figures.insert(Metric::Failed, 100.0 * failures / (successes + failures));
+        }
         if let Some(micros) = self.latencies.take([0.5, 0.99, 0.999]) {
             figures.extend([Metric::P50, Metric::P99, Metric::P999].into_iter().zip(micros));
         }
@@ -264,3 +304,28 @@ struct Reading {
 const LEAST_LAPS: u64 = 2;
 const NEVER: u64 = u64::MAX;
 const PATIENCE: Duration = Duration::from_secs(60);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::Pressure;
+
+    #[test]
+    fn under_pressure_a_late_answer_and_a_quick_refusal_both_fail_and_show_in_the_tail() {
+        let (meter, pressure) = (Meter::new(), Pressure::DeadHosts);
+        let figures = |outcome, latency| {
+            let load = Load::Pressure(pressure);
+            let record = || {
+                (0..9).for_each(|_| meter.record(load, Outcome::Answered, Duration::ZERO));
+                meter.record(load, outcome, latency);
+                Ok(())
+            };
+            meter.measure(record).unwrap()
+        };
+        let late = figures(Outcome::Answered, pressure.timeout() * 2);
+        for figures in [late, figures(Outcome::Failed, Duration::ZERO)] {
+            assert_eq!(figures[&Metric::Failed], 10.0);
+            assert_eq!((figures[&Metric::P99] / 1e3).round(), 200.0);
+        }
+    }
+}

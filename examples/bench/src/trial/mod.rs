@@ -4,8 +4,10 @@ mod latencies;
 mod load;
 mod meter;
 mod pool;
+mod pressure;
 mod transfer;
 
+use std::iter;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -21,7 +23,7 @@ use crate::figures::Figures;
 use crate::heap;
 use crate::payload::Resource;
 use crate::server::{Endpoint, Server};
-use crate::workload::Load;
+use crate::workload::{Load, Pressure};
 
 /// What a trial's process prints, as one line of JSON.
 pub(crate) type Printout = Result<Figures, String>;
@@ -33,6 +35,7 @@ pub(crate) fn main(json: &str) -> Result<()> {
     Ok(())
 }
 
+/// `--baseline` hands this to older builds as JSON, so fields may be added but not changed.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Trial {
     pub(crate) contestant: Contestant,
@@ -48,6 +51,11 @@ pub(crate) struct Trial {
 }
 
 impl Trial {
+    /// How many requests a peer may have in flight.
+    pub(crate) fn peer_limit(&self) -> usize {
+        if self.load.is_pressure() { Pressure::PEER_LIMIT } else { self.size }
+    }
+
     fn run(self) -> Result<Figures> {
         match self.load {
             Load::Closed | Load::Syscalls => load::closed(Job::new(self)?),
@@ -56,6 +64,8 @@ impl Trial {
                 load::closed(Job::new(self)?)
             }
             Load::FixedRate { .. } => load::fixed_rate(Job::new(self)?),
+            Load::Pressure(Pressure::Overload) => pressure::overload(Job::new(self)?),
+            Load::Pressure(Pressure::DeadHosts) => pressure::dead_hosts(self),
             Load::Idle => load::idle(Job::new(self)?),
             Load::Transfer(transfer) => transfer::run(Job::new(self)?, transfer),
             Load::Pool(shape) => pool::run(&self, shape),
@@ -85,6 +95,8 @@ impl Length {
 pub(crate) struct Job {
     pub(crate) trial: Trial,
     pub(crate) uri: Uri,
+    /// Further hosts, whose requests are not measured.
+    neighbours: Vec<Uri>,
     /// Empty unless the URL is HTTPS.
     pub(crate) roots: Vec<CertificateDer<'static>>,
     pub(crate) expected: Expected,
@@ -92,7 +104,13 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    const MEASURED_HOST: u32 = 0;
+
     fn new(trial: Trial) -> Result<&'static Self> {
+        Self::with_neighbours(trial, Vec::new())
+    }
+
+    fn with_neighbours(trial: Trial, neighbours: Vec<Uri>) -> Result<&'static Self> {
         let uri: Uri = trial.endpoint.url.parse()?;
         let roots = match (uri.scheme_str(), &trial.endpoint.roots) {
             (Some("https"), Some(file)) => CertificateDer::pem_file_iter(file)
@@ -109,17 +127,22 @@ impl Job {
             }
             _ => Some(trial.resource.body()),
         };
-        let job = Self { trial, uri, roots, expected: Expected { body }, meter: Meter::new() };
+        let expected = Expected { body };
+        let job = Self { trial, uri, neighbours, roots, expected, meter: Meter::new() };
         Ok(Box::leak(Box::new(job)))
+    }
+
+    /// What to fetch from each host, in the order of [`Turn::host`].
+    pub(crate) fn uris(&self) -> impl Iterator<Item = &Uri> {
+        iter::once(&self.uri).chain(&self.neighbours)
     }
 
     pub(crate) fn is_https(&self) -> bool {
         self.uri.scheme_str() == Some("https")
     }
 
-    /// The value of the `Host` header.
     pub(crate) fn authority(&self) -> &str {
-        self.uri.authority().map_or("", |authority| authority.as_str())
+        authority(&self.uri)
     }
 
     pub(crate) fn target(&self) -> &str {
@@ -130,6 +153,11 @@ impl Job {
     pub(crate) fn fail(&self, error: anyhow::Error) {
         self.meter.fail(error);
     }
+}
+
+/// The value of the `Host` header.
+pub(crate) fn authority(uri: &Uri) -> &str {
+    uri.authority().map_or("", |authority| authority.as_str())
 }
 
 /// The check that every response of every contestant goes through.
