@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Response};
+use http::{HeaderMap, Response, StatusCode};
 
 use crate::types::error::{Delivery, Error, ErrorKind};
 use crate::types::info::{Info, Phase};
@@ -19,7 +19,7 @@ pub trait ResponseExt<B>: Sized {
     /// is empty if the response is not moorline's.
     fn info(&self) -> &Info;
 
-    /// Turns a 4xx or 5xx response into an error of kind [`ErrorKind::Status`].
+    /// Turns a response whose status is 400 or more into an error of kind [`ErrorKind::Status`].
     fn error_for_status(self) -> Result<Self, Error>;
 
     /// As [`error_for_status`](Self::error_for_status), but the response stays, for its body.
@@ -56,11 +56,15 @@ impl<B> ResponseExt<B> for Response<B> {
 
     fn error_for_status_ref(&self) -> Result<&Self, Error> {
         let status = self.status();
-        if !status.is_client_error() && !status.is_server_error() {
+        // A status from 600 up is not valid, and is to be taken for a 5xx (RFC 9110 15).
+        if status < StatusCode::BAD_REQUEST {
             return Ok(self);
         }
-        Err(error(self, ErrorKind::Status, format!("the server answered {status}"))
-            .with_status(status))
+        let message = match status.canonical_reason() {
+            Some(_) => format!("the server answered {status}"),
+            None => format!("the server answered with status {}", status.as_u16()),
+        };
+        Err(error(self, ErrorKind::Status, message).with_status(status))
     }
 
     fn text(&self) -> Result<String, Error>

@@ -270,7 +270,7 @@ pub enum ErrorKind {
     Upload,
     /// A redirect was not followed: there were too many, or the target is invalid or not HTTPS.
     Redirect,
-    /// `error_for_status` met a 4xx or 5xx response.
+    /// `error_for_status` met a status of 400 or more.
     Status,
     /// The request was cancelled.
     Cancelled,

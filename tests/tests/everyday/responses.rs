@@ -11,7 +11,7 @@ fn text(content_type: &'static str, body: &'static [u8]) -> Result<String, Error
 }
 
 #[test]
-fn only_4xx_and_5xx_are_errors_and_only_when_asked() {
+fn a_status_from_400_up_is_an_error_and_only_when_asked() {
     let server =
         Server::replying(|request| response(request.target[1..4].parse().unwrap(), &[], ""));
     let client = client();
@@ -19,7 +19,7 @@ fn only_4xx_and_5xx_are_errors_and_only_when_asked() {
     for status in [200, 304, 399] {
         assert_eq!(fetch(status).error_for_status().unwrap().status(), status);
     }
-    for status in [400, 404, 500, 599] {
+    for status in [400, 404, 500, 599, 600, 999] {
         let error = fetch(status).error_for_status().unwrap_err();
         assert_eq!((error.kind(), error.delivery()), (ErrorKind::Status, Delivery::ResponseBegun));
         assert_eq!((error.status().unwrap().as_u16(), error.host()), (status, Some("127.0.0.1")));
