@@ -16,6 +16,7 @@ use super::client::Client;
 use crate::engine::{Engine, Setup};
 use crate::types::config::{Config, Options, Replay};
 use crate::types::error::{Error, ErrorKind};
+use crate::types::fields;
 use crate::types::head::ResponseHead;
 use crate::types::message;
 use crate::types::proxy::Proxy;
@@ -243,7 +244,8 @@ impl ClientBuilder {
     }
 
     /// Sends this header with each request that has none of its name. After a redirect to another
-    /// origin, `Authorization`, `Cookie` and values marked sensitive are left out.
+    /// origin, `Authorization`, `Cookie` and values marked sensitive are left out. A name that is
+    /// given twice is treated as in [`RequestBuilder::header`](crate::RequestBuilder::header).
     ///
     /// `User-Agent`, `Accept: */*` and `Connection: keep-alive` are sent unless they are set.
     pub fn default_header(
@@ -256,7 +258,7 @@ impl ClientBuilder {
                 "default_header",
                 format!("cannot be `{name}`, which depends on the body"),
             )),
-            _ => self.setup.headers.try_append(name, value).map_err(message::too_many_headers),
+            _ => fields::add(&mut self.setup.headers, name, value),
         });
         self.refuse(added.err())
     }
@@ -267,8 +269,7 @@ impl ClientBuilder {
     }
 
     /// The `User-Agent`. The default is `moorline/` and the version.
-    pub fn user_agent(mut self, value: impl TryInto<HeaderValue>) -> Self {
-        self.setup.headers.remove(USER_AGENT);
+    pub fn user_agent(self, value: impl TryInto<HeaderValue>) -> Self {
         self.default_header(USER_AGENT, value)
     }
 }
@@ -287,9 +288,13 @@ impl ClientBuilder {
         self
     }
 
-    /// The proxy settings. The default is [`Proxy::from_env`], and [`Proxy::none`] turns it off.
+    /// Sets the proxy for each scheme that `proxy` has one for, and leaves what an earlier call set
+    /// for another. [`Proxy::none`] clears both.
+    ///
+    /// A client on which this is never called has [`Proxy::from_env`]. To keep the variables beside
+    /// a proxy of your own, pass that first.
     pub fn proxy(mut self, proxy: Proxy) -> Self {
-        self.proxy = Some(proxy);
+        self.proxy.get_or_insert_with(Proxy::none).update(proxy);
         self
     }
 

@@ -56,7 +56,7 @@ impl LeaseBuilder {
 
     /// See [`RequestBuilder::proxy`].
     pub fn proxy(mut self, proxy: Proxy) -> Self {
-        self.options.routing_mut().proxy = Some(proxy);
+        self.options.update_proxy(&self.client.engine().config, proxy);
         self
     }
 

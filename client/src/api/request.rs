@@ -19,6 +19,7 @@ use super::upload::Upload;
 use crate::engine::{Handle, Recipient, Reservation, refusal};
 use crate::types::config::{Options, Replay, StateToken};
 use crate::types::error::Error;
+use crate::types::fields;
 use crate::types::message::{self, Message};
 use crate::types::proxy::Proxy;
 use crate::types::tls::TlsConfig;
@@ -82,11 +83,15 @@ impl RequestBuilder {
 impl RequestBuilder {
     /// Adds a header. It takes the place of a default header of the same name.
     ///
+    /// A field that may occur once, such as `Authorization` or `Content-Type`, replaces an earlier
+    /// value, and a cookie replaces the cookie of its name. Any other field gains a value:
+    /// [`headers`](Self::headers) replaces those. What follows or replaces a secret is secret.
+    ///
     /// `Content-Length` must agree with the body, and gives a streamed one its length.
     pub fn header(self, name: impl TryInto<HeaderName>, value: impl TryInto<HeaderValue>) -> Self {
         self.edit(|message| {
             let (name, value) = message::header(name, value)?;
-            message.headers.try_append(name, value).map(drop).map_err(message::too_many_headers)
+            fields::add(&mut message.headers, name, value)
         })
     }
 
@@ -113,11 +118,7 @@ impl RequestBuilder {
                 message.headers = headers;
                 return Ok(());
             }
-            headers.keys().for_each(|name| _ = message.headers.remove(name));
-            headers.iter().try_for_each(|(name, value)| {
-                let added = message.headers.try_append(name, value.clone());
-                added.map(drop).map_err(message::too_many_headers)
-            })
+            fields::replace(&mut message.headers, &headers)
         })
     }
 
@@ -281,9 +282,10 @@ impl RequestBuilder {
         self
     }
 
-    /// Uses these proxy settings in place of the client's.
+    /// Replaces the client's proxy for each scheme that `proxy` has one for. Another scheme, to
+    /// which a redirect may lead, keeps the client's. [`Proxy::none`] clears both.
     pub fn proxy(mut self, proxy: Proxy) -> Self {
-        self.options.routing_mut().proxy = Some(proxy);
+        self.options.update_proxy(&self.client.engine().config, proxy);
         self
     }
 

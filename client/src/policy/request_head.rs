@@ -11,6 +11,7 @@ use moorline_http1::list_items;
 
 use super::route::Route;
 use crate::types::error::{Error, ErrorKind};
+use crate::types::fields::is_secret;
 use crate::types::head::is_credential;
 use crate::types::message::{Message, too_many_headers};
 use crate::types::proxy::{Proxy, ProxyServer};
@@ -103,7 +104,10 @@ pub(crate) fn write(
         {
             false
         }
-        _ => !(*left_origin && (value.is_sensitive() || is_credential(name))),
+        _ if *left_origin => {
+            !(value.is_sensitive() || is_credential(name) || is_secret(&defaults.map, name))
+        }
+        _ => true,
     };
     let mut asked = Asked::default();
     let may_withhold = *left_origin || *lost_body || message.has_proxy_settings;

@@ -51,6 +51,11 @@ impl Options {
     pub(crate) fn routing_mut(&mut self) -> &mut Routing {
         self.routing.get_or_insert_default()
     }
+
+    /// Applies a request's proxy setting, after its client's and its own earlier ones.
+    pub(crate) fn update_proxy(&mut self, client: &Config, later: Proxy) {
+        self.routing_mut().proxy.get_or_insert_with(|| client.proxy.clone()).update(later);
+    }
 }
 
 impl Default for Options {

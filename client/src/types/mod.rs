@@ -1,10 +1,13 @@
 //! Types that every layer shares. Nothing here knows of the engine.
 
+mod authority;
 pub(crate) mod config;
 pub(crate) mod error;
+pub(crate) mod fields;
 pub(crate) mod head;
 pub(crate) mod info;
 pub(crate) mod message;
+mod no_proxy;
 pub(crate) mod oneshot;
 pub(crate) mod pipe;
 pub(crate) mod proxy;

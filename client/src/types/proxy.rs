@@ -1,22 +1,28 @@
 //! Proxy settings, and how they are read from the environment.
 
+use std::ffi::OsStr;
 use std::fmt;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::HeaderValue;
 use http::header::PROXY_AUTHORIZATION;
-use ipnet::IpNet;
+use percent_encoding::{AsciiSet, percent_encode, utf8_percent_encode};
 
 use super::error::{Error, ErrorKind};
 use super::message::{basic_credentials, header};
-use super::url::Url;
+use super::no_proxy::NoProxy;
+use super::url::{Url, is_scheme};
 
 /// Which requests go through which HTTP proxy.
 ///
 /// `http` URLs are sent to the proxy in absolute form, and `https` URLs through a `CONNECT` tunnel.
 /// A proxy's URL is `http://[user:password@]host[:port]`, where `http://` may be left out and
 /// the port is 80 unless given. Any other scheme is an error, and never leads to a direct connection.
+/// The user and password run to the last `@`, and need no escapes, apart from `%25` for a `%` that
+/// two hexadecimal digits follow.
+///
+/// Settings add up: a later one replaces only the schemes that it has a proxy for, and each keeps
+/// its own credentials and exceptions. A request's come after its client's.
 ///
 /// ```
 /// let proxy = moorline::Proxy::all("proxy.internal:3128")?.except(".internal, 10.0.0.0/8");
@@ -25,22 +31,22 @@ use super::url::Url;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Proxy {
-    /// A variable that cannot be used fails only the requests that it is for.
-    pub(crate) http: Option<Result<Arc<ProxyServer>, Error>>,
-    pub(crate) https: Option<Result<Arc<ProxyServer>, Error>>,
-    pub(crate) exceptions: Vec<Exception>,
+    pub(crate) http: Option<Arc<Rule>>,
+    pub(crate) https: Option<Arc<Rule>>,
+    /// It is [`Proxy::none`], as opposed to an environment that names no proxy.
+    clears_earlier: bool,
 }
 
 impl Proxy {
-    /// No proxy, whatever the environment says.
+    /// No proxy, whatever the environment or an earlier setting says.
     pub fn none() -> Self {
-        Self { http: None, https: None, exceptions: Vec::new() }
+        Self { http: None, https: None, clears_earlier: true }
     }
 
     /// The proxy at `url` for all requests.
     pub fn all(url: &str) -> Result<Self, Error> {
-        let server = Some(Ok(ProxyServer::parse(url, None, "the proxy")?));
-        Ok(Self { http: server.clone(), https: server, ..Self::none() })
+        let rule = Some(Rule::new(Ok(ProxyServer::parse(url, None, "the proxy")?)));
+        Ok(Self { http: rule.clone(), https: rule, clears_earlier: false })
     }
 
     /// The proxy at `url` for `http` URLs only.
@@ -53,13 +59,14 @@ impl Proxy {
         Ok(Self { http: None, ..Self::all(url)? })
     }
 
-    /// What `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy` say, read as curl reads them,
-    /// but never for loopback hosts. This is a client's default.
+    /// What `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy` say, but never for loopback
+    /// hosts. This is a client's default.
     ///
-    /// Lower case wins over upper case. `HTTP_PROXY` is ignored, since under CGI a request can set
-    /// it. A proxy without a port is on 1080.
+    /// Lower case wins over upper case. `HTTP_PROXY` is ignored under CGI, that is if
+    /// `REQUEST_METHOD` is set, since a request can set it there. A proxy without a port is on
+    /// 1080, as in curl.
     pub fn from_env() -> Self {
-        Self::from_variables(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+        Self::from_variables(|name| std::env::var_os(name).map(|value| escape_non_utf8(&value)))
     }
 
     /// Logs in to the proxy with Basic authentication, in place of any credentials in its URL.
@@ -71,53 +78,79 @@ impl Proxy {
     pub fn authorization(mut self, value: impl TryInto<HeaderValue>) -> Result<Self, Error> {
         let (_, mut credentials) = header(PROXY_AUTHORIZATION, value)?;
         credentials.set_sensitive(true);
-        for server in [&mut self.http, &mut self.https].into_iter().flatten().flatten() {
+        for server in self.rules().flat_map(|rule| &mut rule.server) {
             Arc::make_mut(server).credentials = Some(credentials.clone());
         }
         Ok(self)
     }
 
-    /// Adds hosts that are reached directly, in the form of `no_proxy`: names, which cover their
-    /// subdomains, IP addresses and CIDR ranges, set apart by commas, or `*` for all.
+    /// Adds hosts that are reached directly, in the form of `no_proxy`. Entries are set apart by
+    /// commas, semicolons or white space, and letter case does not count.
+    ///
+    /// | Entry | Covers |
+    /// |---|---|
+    /// | `corp.example`, `.corp.example` | the name and its subdomains |
+    /// | `*.corp.example`, `build-*`, `192.168.*` | what fits, with any text for each `*` |
+    /// | `10.1.2.3`, `fd00::1`, `10.0.0.0/8` | a URL that has such an address for its host |
+    /// | `corp.example:8080`, `[fd00::1]:8080` | any of the above, on that port only |
+    /// | `*` | every host |
     pub fn except(mut self, list: &str) -> Self {
-        if list.trim() == "*" {
-            self.exceptions.push(Exception::Everything);
-        }
-        let entries = list
-            .split(',')
-            .flat_map(str::split_whitespace)
-            .map(|entry| entry.trim_matches(['.', '[', ']']));
-        self.exceptions.extend(entries.filter(|entry| !entry.is_empty()).map(|entry| {
-            let network = entry.parse().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from));
-            network
-                .map_or_else(|_| Exception::Domain(entry.to_ascii_lowercase()), Exception::Network)
-        }));
+        self.rules().for_each(|rule| rule.exceptions.add(list));
         self
+    }
+
+    /// Applies a setting that was made after this one.
+    pub(crate) fn update(&mut self, later: Self) {
+        if later.clears_earlier {
+            *self = later;
+        } else {
+            self.http = later.http.or(self.http.take());
+            self.https = later.https.or(self.https.take());
+        }
     }
 
     pub(crate) fn from_variables(read: impl Fn(&str) -> Option<String>) -> Self {
         let first = |names: &[&'static str]| {
-            names
-                .iter()
-                .find_map(|&name| Some((name, read(name).filter(|v| !v.trim().is_empty())?)))
+            names.iter().find_map(|&name| {
+                // Docker's `--env-file` leaves the quotes around a value.
+                let value = read(name)?.trim().trim_matches(['"', '\'']).to_owned();
+                (!value.is_empty()).then_some((name, value))
+            })
         };
-        let server = |names| {
+        let rule = |names: &[_]| {
             let (name, url) = first(names).or_else(|| first(&["all_proxy", "ALL_PROXY"]))?;
-            Some(ProxyServer::parse(&url, Some(CURL_DEFAULT_PORT), &format!("the proxy in {name}")))
+            let subject = format!("the proxy in {name}");
+            Some(Rule::new(ProxyServer::parse(&url, Some(CURL_DEFAULT_PORT), &subject)))
         };
-        let (http, https) = (server(&["http_proxy"]), server(&["https_proxy", "HTTPS_PROXY"]));
+        // A CGI server hands a request's `Proxy` header on as `HTTP_PROXY` (RFC 3875 4.1.18).
+        let http = match read("REQUEST_METHOD") {
+            Some(_) => rule(&["http_proxy"]),
+            None => rule(&["http_proxy", "HTTP_PROXY"]),
+        };
+        let https = rule(&["https_proxy", "HTTPS_PROXY"]);
         let exceptions = first(&["no_proxy", "NO_PROXY"]).map(|(_, list)| list);
-        Self { http, https, exceptions: Vec::new() }
+        Self { http, https, clears_earlier: false }
             .except(LOOPBACK)
             .except(&exceptions.unwrap_or_default())
     }
+
+    fn rules(&mut self) -> impl Iterator<Item = &mut Rule> {
+        [&mut self.http, &mut self.https].into_iter().flatten().map(Arc::make_mut)
+    }
 }
 
+/// The proxy for one scheme.
 #[derive(Clone, Debug)]
-pub(crate) enum Exception {
-    Everything,
-    Domain(String),
-    Network(IpNet),
+pub(crate) struct Rule {
+    /// A variable that cannot be used fails only the requests that it is for.
+    pub(crate) server: Result<Arc<ProxyServer>, Error>,
+    pub(crate) exceptions: NoProxy,
+}
+
+impl Rule {
+    fn new(server: Result<Arc<ProxyServer>, Error>) -> Arc<Self> {
+        Arc::new(Self { server, exceptions: NoProxy::default() })
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -133,16 +166,16 @@ impl ProxyServer {
             Error::new(ErrorKind::Proxy, format!("{subject} cannot be used: {why}"))
                 .with_setting("proxy")
         };
-        let (scheme, rest) = text.trim().split_once("://").unwrap_or(("http", text.trim()));
-        if !scheme.eq_ignore_ascii_case("http") {
-            // Text that is not a scheme may be the start of a password.
-            let is_word = scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
-            let shown = if is_word { scheme } else { "…" };
-            return Err(unusable(&format!(
-                "its scheme is `{shown:.16}`, and only http is supported"
-            )));
+        let rest = without_scheme(text.trim()).map_err(|why| unusable(&why))?;
+        // A proxy's URL has no use for a path, so all before the last `@` is the user and password.
+        let (user_info, address) = rest.rsplit_once('@').unwrap_or(("", rest));
+        if !user_info.contains(':') && user_info.contains(['/', '?', '#']) {
+            return Err(unusable(
+                "it is not clear which part is the host: write it as http://user:password@host:port",
+            ));
         }
-        let mut url = Url::parse_with_port(&format!("http://{rest}"), default_port)
+        let user_info = utf8_percent_encode(user_info, ENDS_USER_INFO);
+        let mut url = Url::parse_with_port(&format!("http://{user_info}@{address}"), default_port)
             .map_err(|error| unusable(error.message()))?;
         Ok(Arc::new(Self { credentials: url.take_credentials(), url }))
     }
@@ -154,5 +187,33 @@ impl fmt::Debug for ProxyServer {
     }
 }
 
+/// What follows the scheme, if there is one and it is `http`.
+fn without_scheme(text: &str) -> Result<&str, String> {
+    let Some((before, rest)) = text.split_once(":/") else { return Ok(text) };
+    // Other text may be a user's name or part of a password, and so is never shown.
+    match KNOWN_SCHEMES.into_iter().find(|known| before.eq_ignore_ascii_case(known)) {
+        Some("http") => Ok(rest.trim_start_matches('/')),
+        Some(other) => Err(format!("its scheme is `{other}`, and only http is supported")),
+        None if is_scheme(before) && rest.starts_with('/') => {
+            Err("its scheme is unknown: start it with http://".to_owned())
+        }
+        None => Ok(text),
+    }
+}
+
+/// A password in a legacy charset must reach the proxy byte for byte.
+fn escape_non_utf8(value: &OsStr) -> String {
+    let chunks = value.as_encoded_bytes().utf8_chunks();
+    chunks
+        .map(|chunk| {
+            format!("{}{}", chunk.valid(), percent_encode(chunk.invalid(), &AsciiSet::EMPTY))
+        })
+        .collect()
+}
+
+const KNOWN_SCHEMES: [&str; 7] =
+    ["http", "https", "socks", "socks4", "socks4a", "socks5", "socks5h"];
+/// What one URL parser or another takes for the end of `user:password`.
+const ENDS_USER_INFO: &AsciiSet = &AsciiSet::EMPTY.add(b'/').add(b'?').add(b'#').add(b'\\');
 const CURL_DEFAULT_PORT: u16 = 1080;
 const LOOPBACK: &str = "localhost, 127.0.0.0/8, ::1";

@@ -1,7 +1,6 @@
 //! URLs, from the text that people type to the bytes that go on the wire.
 
 use std::fmt;
-use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 use http::{HeaderValue, Uri};
@@ -9,15 +8,15 @@ use iri_string::types::{UriAbsoluteStr, UriRelativeStr};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use smallvec::SmallVec;
 
+use super::authority::{self, check_password_is_whole, parse_address, parse_user_info};
 use super::error::{Error, ErrorKind};
-use super::message::basic_credentials;
 
 /// An `http` or `https` URL, checked and ready to send. Parse it once to use it many times.
 ///
 /// Parsing trims white space, lower-cases the scheme and host, drops the fragment and a default
 /// port, and percent-encodes what cannot be sent. Everything else stays as it is, `..` and the
 /// letter case of escapes included, so a signed URL stays valid. `user:password@` is sent as Basic
-/// authentication, and is never shown.
+/// authentication, and is never shown. A `/`, `?`, `#` or `\` in either must be percent-encoded.
 ///
 /// `Debug` shows the origin only, since paths and queries often hold secrets.
 ///
@@ -69,10 +68,9 @@ impl Url {
     /// Resolves a reference, such as a `Location` value, against this URL (RFC 3986 5.2).
     /// The result has none of this URL's credentials.
     pub fn join(&self, reference: &str) -> Result<Self, Error> {
-        let reference = without_fragment(reference.trim());
-        let scheme = if self.secure { "https" } else { "http" };
+        let reference = reference.trim();
         if reference.starts_with("//") {
-            return self.join(&format!("{scheme}:{reference}"));
+            return self.join(&format!("{}:{reference}", self.scheme()));
         }
         if let Some((other, rest)) = reference.split_once(':').filter(|(s, _)| is_scheme(s)) {
             let rest = rest.strip_prefix("//").unwrap_or_default();
@@ -80,7 +78,7 @@ impl Url {
             let credentials = url.credentials.take();
             return Ok(Self { credentials, ..url.resolve(url.path_and_query())? });
         }
-        self.resolve(reference)
+        self.resolve(without_fragment(reference))
     }
 
     /// As `parse`, but with another port where the text has none.
@@ -88,7 +86,7 @@ impl Url {
         let (scheme, rest) = (text.trim().split_once("://"))
             .filter(|(scheme, _)| is_scheme(scheme))
             .ok_or_else(missing_scheme)?;
-        Self::from_scheme_and_rest(scheme, without_fragment(rest), default_port)
+        Self::from_scheme_and_rest(scheme, rest, default_port)
     }
 
     /// Adds an encoded query, after any that is there.
@@ -106,6 +104,10 @@ impl Url {
     /// The `Authorization` value that `user:password@` stood for.
     pub(crate) fn take_credentials(&mut self) -> Option<HeaderValue> {
         self.credentials.take().map(|credentials| *credentials)
+    }
+
+    pub(crate) fn scheme(&self) -> &'static str {
+        if self.secure { "https" } else { "http" }
     }
 
     pub(crate) fn has_origin_of(&self, other: &Self) -> bool {
@@ -145,8 +147,7 @@ impl Url {
             "" => [base_path, if query.is_empty() { base_query } else { query }].concat(),
             _ => resolve_path(base_path, path)? + query,
         };
-        let scheme = if self.secure { "https" } else { "http" };
-        Self::from_parts(scheme, ascii(self.authority()), &target, None)
+        Self::from_parts(self.scheme(), ascii(self.authority()), &target, None)
     }
 
     fn origin(&self) -> &[u8] {
@@ -158,9 +159,9 @@ impl Url {
     }
 
     fn from_scheme_and_rest(scheme: &str, rest: &str, port: Option<u16>) -> Result<Self, Error> {
-        let end = rest.bytes().position(|byte| matches!(byte, b'/' | b'?'));
-        let (authority, target) = rest.split_at(end.unwrap_or(rest.len()));
-        Self::from_parts(scheme, authority, target, port)
+        let (authority, rest) = authority::split(rest);
+        check_password_is_whole(authority, rest)?;
+        Self::from_parts(scheme, authority, without_fragment(rest), port)
     }
 
     fn from_parts(
@@ -277,6 +278,7 @@ impl IntoUrl for &Uri {
         let scheme = self.scheme_str().ok_or_else(missing_scheme)?;
         let authority = self.authority().map_or("", |authority| authority.as_str());
         let target = self.path_and_query().map_or("", |target| target.as_str());
+        check_password_is_whole(authority, target)?;
         Url::from_parts(scheme, authority, target, None)
     }
 }
@@ -288,48 +290,6 @@ pub(crate) fn host_and_port(host: &str, port: u16) -> String {
 
 pub(crate) fn ascii(bytes: &[u8]) -> &str {
     str::from_utf8(bytes).expect("a URL is ASCII once parsed")
-}
-
-// No message quotes the authority: with a stray `/` in a password, the password is what is there.
-fn parse_address(address: &str) -> Result<(&str, Option<u16>), Error> {
-    let (host, port) = match address.rsplit_once(':') {
-        Some((host, port)) if !address.ends_with(']') => (host, port),
-        _ => (address, ""),
-    };
-    if let Some(literal) = host.strip_prefix('[') {
-        if literal.strip_suffix(']').is_none_or(|ip| ip.parse::<Ipv6Addr>().is_err()) {
-            return Err(invalid("the URL's host is not a valid IPv6 address"));
-        }
-    } else if host.is_empty() {
-        return Err(invalid("the URL has no host"));
-    } else if !host.is_ascii() {
-        return Err(invalid("the URL's host is not ASCII: give it in its punycode (xn--) form"));
-    } else if host.len() > LONGEST_HOST {
-        return Err(invalid("the URL's host is longer than a DNS name can be"));
-    } else if !host.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'.' | b'-' | b'_')) {
-        return Err(invalid(match host.contains(':') {
-            true => "the URL's host holds a colon: put an IPv6 address in brackets",
-            false => "the URL's host holds a character that no host name can",
-        }));
-    }
-    match port.parse() {
-        _ if port.is_empty() => Ok((host, None)),
-        Ok(number @ 1..) if !port.starts_with('+') => Ok((host, Some(number))),
-        _ => Err(invalid("the URL's port is not a number from 1 to 65535")),
-    }
-}
-
-fn parse_user_info(text: &str) -> Result<Option<Box<HeaderValue>>, Error> {
-    // Browsers read `http://a\@b` as host `a`, and other parsers as host `b`.
-    if text.bytes().any(|byte| byte == b'\\' || byte.is_ascii_control()) {
-        return Err(invalid("the URL's user or password holds a backslash or a control character"));
-    }
-    if text.is_empty() {
-        return Ok(None);
-    }
-    let (user, password) = text.split_once(':').unwrap_or((text, ""));
-    let [user, password] = [user, password].map(|part| Vec::from_iter(percent_decode_str(part)));
-    basic_credentials(&user, &password).map(|value| Some(Box::new(value)))
 }
 
 /// Percent-encodes what cannot be sent: `UNSENDABLE`, non-ASCII, and a `%` that starts no escape.
@@ -366,7 +326,7 @@ fn resolve_path(base_path: &str, path: &str) -> Result<String, Error> {
     }
 }
 
-fn is_scheme(text: &str) -> bool {
+pub(super) fn is_scheme(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
         && text.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'+' | b'-' | b'.'))
 }
@@ -392,12 +352,10 @@ fn missing_scheme() -> Error {
     invalid("the URL has no scheme: it must start with http:// or https://")
 }
 
-fn invalid(message: &'static str) -> Error {
+pub(super) fn invalid(message: &'static str) -> Error {
     Error::new(ErrorKind::InvalidUrl, message)
 }
 
-/// `|`, brackets and braces are not valid either, but other clients send them as they are, so that
-/// is how callers sign them.
+/// `|`, `^`, `\`, brackets and braces are not valid either, but servers take them, and a caller may
+/// have signed them as they are. Clients differ: reqwest encodes `^` and braces in a path.
 const UNSENDABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
-/// 253, and a final dot.
-const LONGEST_HOST: usize = 254;

@@ -44,8 +44,32 @@ fn http_proxy_is_for_plain_requests() {
 }
 
 #[test]
-fn upper_case_counts_for_https_and_not_for_http() {
-    assert_routes(&[("HTTP_PROXY", "PROXY"), ("HTTPS_PROXY", "PROXY")], [DIRECT, PROXIED]);
+fn upper_case_counts_too() {
+    assert_routes(&[("HTTP_PROXY", "PROXY"), ("HTTPS_PROXY", "PROXY")], [PROXIED, PROXIED]);
+}
+
+#[test]
+fn under_cgi_a_requests_proxy_header_is_not_obeyed() {
+    let variables = [("REQUEST_METHOD", "GET"), ("HTTP_PROXY", "PROXY"), ("HTTPS_PROXY", "PROXY")];
+    assert_routes(&variables, [DIRECT, PROXIED]);
+}
+
+#[test]
+fn a_password_in_a_variable_needs_no_escapes() {
+    assert_routes(&[("all_proxy", r"http://corp\me:p@ssword/x@PROXY")], [PROXIED, PROXIED]);
+}
+
+#[test]
+fn no_proxy_takes_wildcards() {
+    assert_routes(&[("all_proxy", "PROXY"), ("no_proxy", "other.test,*.test")], [DIRECT, DIRECT]);
+}
+
+#[test]
+fn a_requests_proxy_for_one_scheme_leaves_the_other_to_the_variables() {
+    with_variables(&[("all_proxy", "PROXY")], |client, [_, secure]| {
+        let unused = Proxy::http("unused.test").unwrap();
+        assert_eq!(client.get(secure).proxy(unused).fetch().body(), PROXIED);
+    });
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The variables and `no_proxy`, against what curl's manual says of them.
+//! The variables and `no_proxy`, in the forms that other clients honour.
 
 use super::Fields;
 use crate::policy::proxy::choose;
@@ -46,8 +46,20 @@ fn each_scheme_has_its_variable_and_falls_back_to_all_proxy() {
 }
 
 #[test]
-fn lower_case_wins_and_upper_case_http_proxy_is_ignored() {
-    assert_routes(&[("HTTP_PROXY", "cgi:1")], ["direct", "direct"]);
+fn upper_case_http_proxy_counts_except_under_cgi() {
+    assert_routes(&[("HTTP_PROXY", "p:1")], ["p:1", "direct"]);
+    assert_routes(&[("HTTP_PROXY", "p:1"), ("all_proxy", "all:1")], ["p:1", "all:1"]);
+    for method in ["GET", ""] {
+        let [cgi, header] = [("REQUEST_METHOD", method), ("HTTP_PROXY", "header:1")];
+        assert_routes(&[cgi, header], ["direct", "direct"]);
+        assert_routes(&[cgi, header, ("ALL_PROXY", "p:1")], ["p:1", "p:1"]);
+        assert_routes(&[cgi, header, ("http_proxy", "p:1")], ["p:1", "direct"]);
+    }
+}
+
+#[test]
+fn lower_case_wins() {
+    assert_routes(&[("HTTP_PROXY", "upper:1"), ("http_proxy", "p:1")], ["p:1", "direct"]);
     assert_routes(&[("HTTPS_PROXY", "upper:1"), ("https_proxy", "p:1")], ["direct", "p:1"]);
     assert_routes(&[("ALL_PROXY", "upper:1"), ("all_proxy", "p:1")], ["p:1", "p:1"]);
     assert_routes(&[("all_proxy", "p:1"), ("NO_PROXY", "*"), ("no_proxy", "b")], ["p:1", "p:1"]);
@@ -68,6 +80,9 @@ fn the_scheme_and_the_port_may_be_left_out() {
         ("http://p/", "p:1080"),
         ("http://p:80", "p:80"),
         (" HTTP://P:3128/\r\n", "p:3128"),
+        ("\"http://p:3128\"", "p:3128"),
+        ("http:/me:pw@p:3128", "p:3128"),
+        ("p:3128/path?query#fragment", "p:3128"),
         ("me:p%40ss@[::1]:3128", "[::1]:3128"),
     ] {
         assert_routes(&[("all_proxy", value)], [expected; 2]);
@@ -79,9 +94,13 @@ fn a_proxy_that_cannot_be_used_is_an_error_and_never_direct() {
     for (value, reason) in [
         ("socks5://me:hunter2@p:1080", "`socks5`"),
         ("https://me:hunter2@p", "`https`"),
-        ("me:hunter2://@p", "scheme"),
+        ("https:/me:hunter2@p", "`https`"),
+        ("hunter2://me@p", "scheme"),
+        ("http://hunter2/more@p", "which part is the host"),
+        ("http://me:hunter2\tmore@p", "control character"),
+        ("http://me:a@hunter2/more@", "no host"),
+        ("p:3128:me:hunter2", "colon"),
         ("http://me:hunter2@p:99999", "port"),
-        ("http://me:hunter2#1@p:3128", "port"),
         ("http://", "no host"),
     ] {
         let proxy = environment(&[("https_proxy", value), ("all_proxy", "p:1"), ("no_proxy", "b")]);
@@ -106,17 +125,67 @@ fn a_name_covers_itself_and_its_subdomains_on_any_port() {
 }
 
 #[test]
-fn entries_are_set_apart_by_commas_and_white_space() {
+fn entries_are_set_apart_by_commas_semicolons_and_white_space() {
     assert_no_proxy(" a,b , c\td,,.,", &["a", "b", "c", "d"], &["e", "e."]);
+    assert_no_proxy("'a;b'", &["a", "b"], &["e"]);
     // A block in YAML, or a file with CRLF, leaves line ends in the value.
     assert_no_proxy("a,\nb\r\n", &["a", "b"], &["e"]);
 }
 
 #[test]
-fn the_only_wildcard_is_a_lone_star() {
-    assert_no_proxy("*", &["a.test", "192.0.2.1"], &[]);
-    assert_no_proxy("b.test,*", &["b.test"], &["a.test"]);
-    assert_no_proxy("*.test,192.0.*", &[], &["a.test", "192.0.2.1"]);
+fn a_lone_star_is_every_host_also_in_a_list() {
+    for list in ["*", " * ", "b.test,*", "*, b.test"] {
+        assert_no_proxy(list, &["a.test", "192.0.2.1", "[2001:db8::1]"], &[]);
+    }
+    assert_no_proxy("*.,.*,.*.,:80,[],*:99999", &[], &["a.test", "a.test.", "192.0.2.1"]);
+}
+
+#[test]
+fn a_star_stands_for_any_text() {
+    for list in ["*.corp.test", "*.CORP.test."] {
+        let direct = ["a.corp.test", "a.b.Corp.test:81", "a.corp.test."];
+        assert_no_proxy(list, &direct, &["corp.test", "notcorp.test", "a.corp.test.other.test"]);
+    }
+    assert_no_proxy("*corp.test", &["corp.test", "a.corp.test", "mycorp.test"], &["corp.test.a"]);
+    assert_no_proxy("build-*", &["build-7", "build-7.test"], &["build", "a.build-7"]);
+    assert_no_proxy("*.svc.*.test", &["a.svc.eu.test"], &["a.svc.test", "a.eu.test"]);
+    assert_no_proxy("ab*ba", &["abba"], &["aba"]);
+}
+
+#[test]
+fn the_start_of_an_address_covers_addresses_and_no_name() {
+    for list in ["192.0.*", "192.0.*.*", "192.0."] {
+        assert_no_proxy(list, &["192.0.2.1"], &["192.1.2.1", "192.0.a.test"]);
+    }
+    for list in ["2001:db8:*", "[2001:db8:*", "2001:*"] {
+        assert_no_proxy(list, &["[2001:DB8::1]"], &["[2002:db8::1]"]);
+    }
+}
+
+#[test]
+fn an_entry_with_a_port_covers_that_port_only() {
+    for (entry, host) in [
+        ("corp.test", "a.corp.test"),
+        (".corp.test.", "corp.test"),
+        ("*.corp.test", "a.corp.test"),
+        ("192.0.2.1", "192.0.2.1"),
+        ("[2001:db8::1]", "[2001:db8::1]"),
+        ("*", "a.test"),
+    ] {
+        let (right, wrong) = (format!("{host}:81"), format!("{host}:8181"));
+        assert_no_proxy(&format!("{entry}:81"), &[&right], &[&wrong, host]);
+        assert_no_proxy(&format!("{entry}:"), &[&right, host], &[]);
+        assert_no_proxy(&format!("{entry}:99999,{entry}:x"), &[], &[&right, host]);
+    }
+    assert_routes(&[("all_proxy", "p:1"), ("no_proxy", "a.test:443")], ["p:1", "direct"]);
+    assert_no_proxy("2001:db8::1:81", &["[2001:db8::1:81]"], &["[2001:db8::1]:81"]);
+}
+
+#[test]
+fn an_environment_that_names_no_proxy_clears_none() {
+    let mut proxy = Proxy::all("p:1").unwrap();
+    proxy.update(environment(&[("no_proxy", "*")]));
+    assert_eq!(route(&proxy, "http://a.test").unwrap(), "p:1");
 }
 
 #[test]
@@ -129,6 +198,10 @@ fn addresses_match_by_value_or_by_range() {
         &["[2001:db8::3]"],
     );
     assert_no_proxy("2001:db8::/48", &["[2001:db8::9]"], &["[2001:db8:1::9]", "192.0.2.1"]);
+    assert_no_proxy("[2001:db8::]/48", &["[2001:db8::9]"], &["[2001:db8:1::9]"]);
+    assert_no_proxy("::ffff:192.0.2.1", &["192.0.2.1", "[::ffff:192.0.2.1]"], &["192.0.2.2"]);
+    assert_no_proxy("::ffff:192.0.2.0/120", &["192.0.2.9"], &["192.0.3.9"]);
+    assert_no_proxy("0.0.0.0/0", &["192.0.2.1"], &["a.test", "[2001:db8::1]"]);
     assert_no_proxy("2.1,192.0.2.0/33", &[], &["192.0.2.1"]);
 }
 

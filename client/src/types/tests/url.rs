@@ -131,6 +131,49 @@ fn credentials_are_never_shown() {
 }
 
 #[test]
+fn a_password_that_ends_the_authority_early_is_refused_with_the_cure() {
+    for user_info in [
+        "me:p@hunter2/x",
+        "me:p@hunter2?x",
+        "me:p@hunter2#x",
+        "me:p@hunter2/",
+        "me:p@hunter2/a@b",
+        "me:p@hunter2.x#y",
+        "me:hunter2/x",
+        "me:/hunter2",
+        "me:?hunter2",
+        "me:1234#hunter2",
+    ] {
+        for address in ["shop.test", "shop:81/a?b", "[::1]"] {
+            let text = format!("http://{user_info}@{address}");
+            let base = url("http://base.test");
+            for outcome in [text.parse(), base.join(&text), base.join(&text["http:".len()..])] {
+                let error = outcome.expect_err(&text);
+                let shown = format!("{error} {error:?}");
+                assert!(shown.contains("%2F") && !shown.contains("hunter2"), "{shown}");
+            }
+        }
+    }
+    assert_refused(&["http://me:p@hunter2/x@shop/"], "%2F");
+    assert!(Uri::from_static("http://me:p@hunter2/x@shop.test").into_url().is_err());
+}
+
+#[test]
+fn an_at_sign_after_a_likely_host_is_only_text() {
+    for (text, host) in [
+        ("http://shop/users/me@mail.test", "shop"),
+        ("http://shop:81/users/me@mail.test", "shop"),
+        ("http://me:pw@shop:81?to=me@mail.test", "shop"),
+        ("http://me:pw@shop.test/users/me@mail.test#me@mail.test", "shop.test"),
+        ("http://me:pw@localhost/users/me@mail.test", "localhost"),
+        ("http://me:pw@registry/@scope/package", "registry"),
+        ("http://token@shop/users/me@mail.test", "shop"),
+    ] {
+        assert_eq!(url(text).host(), host);
+    }
+}
+
+#[test]
 fn an_origin_is_the_scheme_the_host_and_the_port() {
     let base = url("http://shop.test/a");
     assert!(base.has_origin_of(&url("HTTP://me@SHOP.test:80/b")));
