@@ -28,11 +28,14 @@ use crate::types::pipe::{self, Item};
 /// closed, once any upload has finished. If it is held and not read for `stall_timeout`, the request
 /// fails.
 ///
-/// A body that was cut short ends in an error, on this read and on every later one.
+/// A body that was cut short ends in an error, on this read and on every later one. So does one
+/// that came before the end of an upload which then failed.
 pub struct Body {
     pipe: pipe::Reader<End>,
     handle: Handle,
     remaining: Option<u64>,
+    /// The head came before the end of the upload, whose failure would follow the last byte.
+    came_early: bool,
     most_collected: u64,
     /// The record as it was at the head, for an error that is found here.
     at_head: Box<Info>,
@@ -79,6 +82,15 @@ impl Body {
     /// response was taken at the head.
     pub fn info(&self) -> Option<&Info> {
         Some(self.end.as_ref()?.as_ref().map_or_else(Error::info, |finished| &finished.info))
+    }
+
+    /// How many bytes are to come, if that is known and nothing can follow them, not even an error.
+    fn exact_size(&self) -> Option<u64> {
+        let can_fail_late = match &self.end {
+            Some(end) => end.is_err(),
+            None => self.came_early && !self.pipe.will_end_with(Result::is_ok),
+        };
+        self.remaining.filter(|_| !can_fail_late)
     }
 
     fn poll_data(&mut self, most: usize, waker: &Waker) -> Poll<Result<Option<Bytes>, Error>> {
@@ -129,11 +141,15 @@ impl http_body::Body for Body {
 
     fn is_end_stream(&self) -> bool {
         // A body of known length has no trailers.
-        self.remaining == Some(0)
+        self.exact_size() == Some(0)
     }
 
+    /// It is not exact while an upload can still fail, since a server that passes a body on stops
+    /// polling at its exact size.
     fn size_hint(&self) -> SizeHint {
-        self.remaining.map(SizeHint::with_exact).unwrap_or_default()
+        let mut hint = self.exact_size().map(SizeHint::with_exact).unwrap_or_default();
+        hint.set_lower(self.remaining.unwrap_or(0));
+        hint
     }
 }
 
@@ -181,6 +197,7 @@ impl Recipient for Streamer {
             pipe,
             handle,
             remaining,
+            came_early: arrival.is_uploading,
             most_collected: self.most_collected,
             at_head,
             end: None,

@@ -59,6 +59,8 @@ pub struct Finished {
 /// What a recipient may use when the head arrives.
 pub(crate) struct Arrival<'a> {
     pub(crate) handle: &'a Handle,
+    /// The request's body is still being sent, so it can fail although the response is whole.
+    pub(crate) is_uploading: bool,
     trace: &'a mut Trace,
     url: &'a Url,
     spares: &'a mut Spares,
@@ -84,12 +86,14 @@ impl Request {
     pub(super) fn deliver_head(
         &mut self,
         head: &ResponseHead<'_>,
+        is_uploading: bool,
         spares: &mut Spares,
         now: Instant,
     ) -> Result<bool, Error> {
         let (handle, trace, url) = (&self.ticket.handle, &mut self.ticket.trace, &self.message.url);
         trace.status = Some(head.wire.status);
-        let flow = self.recipient.head(head, Arrival { handle, trace, url, spares, now })?;
+        let flow =
+            self.recipient.head(head, Arrival { handle, is_uploading, trace, url, spares, now })?;
         Ok(self.follow(flow))
     }
 

@@ -258,7 +258,7 @@ impl Incoming {
         if head.body_length().is_some_and(|length| length > self.allowance) {
             return Err(Error::body_too_large(request.max_body_size));
         }
-        if !request.deliver_head(&head, spares, feed.now)? {
+        if !request.deliver_head(&head, feed.outgoing.is_active(), spares, feed.now)? {
             self.mode = Mode::Paused;
         }
         Ok(())

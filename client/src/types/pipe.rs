@@ -103,6 +103,11 @@ impl<End> Reader<End> {
     pub(crate) fn has_ended(&self) -> bool {
         self.0.lock().end.is_some()
     }
+
+    /// Whether an end is waiting to be read, and passes `test`.
+    pub(crate) fn will_end_with(&self, test: fn(&End) -> bool) -> bool {
+        self.0.lock().end.as_ref().and_then(Option::as_ref).is_some_and(test)
+    }
 }
 
 impl<End> Drop for Reader<End> {
