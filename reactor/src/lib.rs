@@ -8,12 +8,14 @@
 //! Linux is the tested platform. The code keeps to what kqueue also offers, and relies on one thing
 //! that mio does not promise but both do: after a short read, new data raises a new event.
 
-#![forbid(unsafe_code)]
+// `send_queue` has the one exception.
+#![deny(unsafe_code)]
 
 mod dial;
 mod io_reactor;
 mod poller;
 mod schedule;
+mod send_queue;
 mod sockets;
 mod timers;
 mod transport;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, IoSlice, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use mio::event::{Event, Source};
@@ -11,7 +12,7 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, HandshakeKind};
 use socket2::SockRef;
 
-use crate::Connected;
+use crate::{Connected, send_queue};
 
 /// A socket of an IO reactor. It remembers readiness, so that callers make no call in vain.
 ///
@@ -84,6 +85,12 @@ impl Transport {
     #[inline]
     pub fn traffic(&self) -> u32 {
         self.socket.traffic
+    }
+
+    /// How much of what was written the peer has yet to take, in a unit that is only fit to be
+    /// compared with itself and with zero. It is a system call, which only Linux answers.
+    pub fn send_queue_length(&self) -> io::Result<usize> {
+        send_queue::length(self.socket.borrow().as_fd())
     }
 
     /// Tells the peer that nothing more will be written. Under TLS there is no `close_notify`, which

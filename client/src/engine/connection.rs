@@ -66,6 +66,9 @@ impl Worker {
                 let io = &mut Io { transport, engine, route, tools: &mut self.tools };
                 match exchange.advance(io, &mut cx.buffer) {
                     Ok(Step::Done) => return self.conclude(cx, token),
+                    Ok(_) if exchange.is_unwanted() => {
+                        return self.abandon(cx, token, Error::cancelled());
+                    }
                     Ok(Step::Yield) => cx.schedule.requeue(token),
                     Ok(Step::Wait) => {}
                     Err(error) => return self.break_off(cx, token, error),
@@ -83,7 +86,7 @@ impl Worker {
     /// The connection's timer has fired, perhaps early.
     pub(super) fn expire(&mut self, cx: &mut Context, token: Token, now: Instant) {
         self.expire_reserved(cx, token, now);
-        let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
+        let Some((transport, connection)) = cx.sockets.get_mut(token) else { return };
         match &mut connection.state {
             State::Opening(_) => self.expire_opening(cx, token, now),
             State::Idle(_) => cx.schedule.timer_by(token, self.engine.check_idle(connection.id)),
@@ -92,6 +95,7 @@ impl Worker {
                 if let Some(error) = overdue.map(|ticket| ticket.overdue()) {
                     return self.abandon(cx, token, error);
                 }
+                exchange.watch_send_queue(transport, now);
                 match exchange.handle_timeout(now) {
                     Ok(()) => self.drive(cx, token),
                     Err(error) => self.abandon(cx, token, error),
@@ -102,15 +106,18 @@ impl Worker {
 
     /// A request that is here, or was, has a signal.
     pub(super) fn poke(&mut self, cx: &mut Context, token: Token) {
-        let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
+        let Some((transport, connection)) = cx.sockets.get_mut(token) else { return };
         let State::Busy(exchange) = &mut connection.state else { return };
         let Some(raised) = exchange.ticket().map(|ticket| ticket.handle.signals().take()) else {
             return;
         };
-        if raised.cancel || (raised.unread && !exchange.is_uploading()) {
+        if raised.unread {
+            exchange.leave_unread(transport, Instant::now());
+        }
+        if raised.cancel || exchange.is_unwanted() {
             return self.abandon(cx, token, Error::cancelled());
         }
-        if raised.resume || raised.unread {
+        if raised.resume {
             exchange.resume(Instant::now());
         }
         // Not at once: a source that wakes itself would otherwise run many times in one turn.

@@ -15,6 +15,7 @@ use super::Engine;
 use super::incoming::{Feed, Incoming, Terms};
 use super::outgoing::{Outgoing, WriteError};
 use super::request::{Request, Ticket};
+use super::send_queue::{Look, SendQueue};
 use super::tools::Tools;
 use crate::policy::deadlines::{self, earliest};
 use crate::policy::replay::Attempt;
@@ -27,7 +28,10 @@ pub(super) struct Exchange {
     /// `None` once the caller has given up, while the response is drained.
     request: Option<Box<Request>>,
     outgoing: Outgoing,
+    send_queue: SendQueue,
     incoming: Incoming,
+    /// Nobody will read the response, so the request is given up once its upload has ended.
+    is_unread: bool,
     /// How far this attempt has come.
     delivery: Delivery,
     last_activity: Instant,
@@ -62,6 +66,8 @@ impl Exchange {
         Self {
             outgoing: Outgoing::default(),
             incoming: Incoming::new(kind, request.max_body_size),
+            send_queue: SendQueue::default(),
+            is_unread: false,
             request: Some(request),
             delivery: Delivery::NotSent,
             last_activity: now,
@@ -99,7 +105,18 @@ impl Exchange {
 
     #[inline]
     pub(super) fn next_timeout(&self) -> Option<Instant> {
-        earliest(self.ticket().and_then(|ticket| ticket.deadline), self.wait().1)
+        let (wait, end) = self.wait();
+        let deadline = self.ticket().and_then(|ticket| ticket.deadline);
+        earliest(earliest(deadline, end), self.next_look(&wait))
+    }
+
+    /// Counts what the server has taken from the kernel as activity, if it is time to look.
+    pub(super) fn watch_send_queue(&mut self, transport: &Transport, now: Instant) {
+        let (wait, end) = self.wait();
+        let Some(next_look) = self.next_look(&wait) else { return };
+        if next_look <= now || end.is_some_and(|end| end <= now) {
+            self.look_at_send_queue(transport, now);
+        }
     }
 
     /// Ends the current wait if its time is up. The request's own deadline is the caller's to check.
@@ -117,7 +134,7 @@ impl Exchange {
             Err(Error::new(ErrorKind::Stalled, message).with_setting("stall_timeout"))
         };
         match wait {
-            Wait::Peer(limit) if self.outgoing.is_active() => {
+            Wait::Peer(limit) if self.outgoing.is_active() || self.send_queue.held_bytes() => {
                 return silence("took no byte", limit);
             }
             Wait::Peer(limit) => return silence("was silent", limit),
@@ -157,8 +174,22 @@ impl Exchange {
         self.outgoing.verdict().and(terms)
     }
 
-    pub(super) fn is_uploading(&self) -> bool {
-        self.outgoing.is_active()
+    /// Nobody will read the response.
+    pub(super) fn leave_unread(&mut self, transport: &Transport, now: Instant) {
+        self.is_unread = true;
+        if self.may_have_upload_in_kernel() {
+            self.look_at_send_queue(transport, now);
+        }
+        self.resume(now);
+    }
+
+    /// Whether the request has nothing left to do: its response is unread, and its upload is over.
+    #[inline]
+    pub(super) fn is_unwanted(&self) -> bool {
+        self.is_unread
+            && self.request.is_some()
+            && !self.outgoing.is_active()
+            && !self.may_have_upload_in_kernel()
     }
 
     /// What the replay rules need to know, unless the request cannot move to another connection.
@@ -283,6 +314,34 @@ impl Exchange {
                     self.incoming.handle_end().map(|()| &[][..])
                 }
             },
+        }
+    }
+
+    /// Whether the server has said yes to an upload whose end it may not have yet. A close would
+    /// lose that end, if the server then sent a byte.
+    fn may_have_upload_in_kernel(&self) -> bool {
+        let status = self.ticket().and_then(|ticket| ticket.trace.status);
+        matches!(status, Some(200..300))
+            && self.outgoing.is_sent()
+            && self.send_queue.may_hold_bytes(self.outgoing.written())
+    }
+
+    #[inline]
+    fn next_look(&self, wait: &Wait) -> Option<Instant> {
+        let limit = match wait {
+            Wait::Peer(limit) => *limit,
+            Wait::UploadBeforeClose => UPLOAD_BEFORE_CLOSE,
+            _ => return None,
+        };
+        self.send_queue.next_look(self.outgoing.written(), self.last_activity, limit)
+    }
+
+    fn look_at_send_queue(&mut self, transport: &Transport, now: Instant) {
+        // Where the system does not tell, a byte counts as taken once it is written.
+        let queued = transport.send_queue_length().unwrap_or(0);
+        let look = Look { at: now, queued, written: self.outgoing.written() };
+        if self.send_queue.handle_look(look, self.outgoing.is_active()) {
+            self.last_activity = self.last_activity.max(now);
         }
     }
 

@@ -19,6 +19,7 @@ mod opening;
 mod outgoing;
 mod request;
 mod reservation;
+mod send_queue;
 mod signals;
 mod spares;
 mod tools;

@@ -223,6 +223,10 @@ impl Sending {
         let budget_ends = *written + BYTES_PER_TURN;
         for _ in 0..WRITES_PER_TURN {
             if !transport.flush()? || !transport.is_writable() || *written >= budget_ends {
+                // The wait is now for the socket, whatever the source said last.
+                if self.body == Body::Starved {
+                    self.body = Body::Ready;
+                }
                 return Ok(false);
             }
             match body {
