@@ -6,14 +6,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use moorline::tls::TlsConfig;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair,
+    KeyPair, SigningKey,
 };
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ALL_VERSIONS, RootCertStore, ServerConfig, SupportedProtocolVersion};
+use x509_cert::der::asn1::{Any, BitString};
+use x509_cert::der::{Decode, Encode};
 
 /// A certificate authority that nobody trusts until told to.
 #[derive(Debug)]
@@ -22,14 +25,38 @@ pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 impl Authority {
     /// An authority with a key and a name of its own.
     pub fn new() -> Self {
-        static SERIAL: AtomicUsize = AtomicUsize::new(1);
-        let mut params =
-            params(&format!("test authority {}", SERIAL.fetch_add(1, Ordering::Relaxed)), &[]);
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(
-            CertifiedIssuer::self_signed(params, KeyPair::generate().expect("a key"))
-                .expect("a root certificate"),
-        )
+        Self::with(|_| {})
+    }
+
+    /// Like [`new`](Self::new), after a `change` to what its certificate says.
+    pub fn with(change: impl FnOnce(&mut CertificateParams)) -> Self {
+        let mut params = authority_params();
+        change(&mut params);
+        Self(CertifiedIssuer::self_signed(params, key()).expect("a root certificate"))
+    }
+
+    /// An authority that this one vouches for.
+    pub fn intermediate(&self) -> Self {
+        Self(CertifiedIssuer::signed_by(authority_params(), key(), &self.0).expect("a certificate"))
+    }
+
+    /// Its own certificate and key, as `openssl req -x509` gives them to a server.
+    pub fn identity(&self) -> Identity {
+        Identity { certificate_pem: self.pem(), key_pem: self.0.key().serialize_pem() }
+    }
+
+    /// `identity` as X.509 version 1, which has no extensions. This authority must be its issuer.
+    pub fn version_1(&self, identity: &Identity) -> Identity {
+        let mut parts = Vec::<Any>::from_der(&identity.certificate()).expect("a certificate");
+        let fields: Vec<Any> = parts[0].decode_as().expect("its signed fields");
+        // From the serial number to the public key.
+        let signed = fields[1..7].to_vec().to_der().expect("DER");
+        let signature = self.0.key().sign(&signed).expect("a signature");
+        parts[0] = Any::from_der(&signed).expect("DER");
+        parts[2] =
+            Any::encode_from(&BitString::from_bytes(&signature).expect("bits")).expect("DER");
+        let block = pem::Pem::new("CERTIFICATE", parts.to_der().expect("DER"));
+        Identity { certificate_pem: pem::encode(&block), key_pem: identity.key_pem.clone() }
     }
 
     /// Its certificate as PEM.
@@ -70,6 +97,11 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
+    /// A server identity that has `name` as its common name, and no other.
+    pub fn server_called(&self, name: &str) -> Identity {
+        self.issue(params(name, &[]), ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
     /// A server identity that is good for `elsewhere.test` only.
     pub fn misnamed(&self) -> Identity {
         self.server_named(&["elsewhere.test"])
@@ -82,7 +114,7 @@ impl Authority {
 
     fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Identity {
         params.extended_key_usages = vec![purpose];
-        let key = KeyPair::generate().expect("a key");
+        let key = key();
         let certificate = params.signed_by(&key, &self.0).expect("a leaf certificate");
         Identity { certificate_pem: certificate.pem(), key_pem: key.serialize_pem() }
     }
@@ -97,7 +129,7 @@ impl Default for Authority {
 /// A leaf certificate with its key.
 #[derive(Clone, Debug)]
 pub struct Identity {
-    /// The certificate.
+    /// The certificate, and any of its chain behind it.
     pub certificate_pem: String,
     /// The key, in PKCS #8.
     pub key_pem: String,
@@ -107,6 +139,12 @@ impl Identity {
     /// The certificate, as rustls takes it.
     pub fn certificate(&self) -> CertificateDer<'static> {
         CertificateDer::from_pem_slice(self.certificate_pem.as_bytes()).expect("a PEM certificate")
+    }
+
+    /// The same, with the certificate of `authority` added to its chain.
+    pub fn followed_by(mut self, authority: &Authority) -> Self {
+        self.certificate_pem += &authority.pem();
+        self
     }
 
     /// The key, as rustls takes it.
@@ -146,14 +184,30 @@ impl Identity {
         versions: &[&'static SupportedProtocolVersion],
         clients: Arc<dyn ClientCertVerifier>,
     ) -> Arc<ServerConfig> {
+        let chain = CertificateDer::pem_slice_iter(self.certificate_pem.as_bytes());
+        let chain = chain.collect::<Result<_, _>>().expect("PEM certificates");
+        let key = aws_lc_rs::sign::any_supported_type(&self.key()).expect("a supported key");
+        // Unchecked, so that a test can serve a certificate that rustls would refuse.
+        let shown = SingleCertAndKey::from(CertifiedKey::new(chain, key));
         ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(versions)
             .expect("supported versions")
             .with_client_cert_verifier(clients)
-            .with_single_cert(vec![self.certificate()], self.key())
-            .expect("a key that fits its certificate")
+            .with_cert_resolver(Arc::new(shown))
             .into()
     }
+}
+
+fn authority_params() -> CertificateParams {
+    static SERIAL: AtomicUsize = AtomicUsize::new(1);
+    let mut params =
+        params(&format!("test authority {}", SERIAL.fetch_add(1, Ordering::Relaxed)), &[]);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params
+}
+
+fn key() -> KeyPair {
+    KeyPair::generate().expect("a key")
 }
 
 fn params(common_name: &str, names: &[&str]) -> CertificateParams {

@@ -16,6 +16,7 @@ use crate::policy::request_head;
 use crate::policy::route::{Route, Security};
 use crate::types::error::{Error, ErrorKind};
 use crate::types::info::Phase;
+use crate::types::tls;
 
 pub(super) struct Opening {
     id: ConnectionId,
@@ -67,7 +68,7 @@ impl Opening {
         let Some(left) = worker.handshakes_left.checked_sub(1) else { return Ok(Step::Yield) };
         worker.handshakes_left = left;
 
-        let failed = |error| Error::from_io(ErrorKind::Tls, "the TLS handshake failed", error);
+        let failed = tls::handshake_error;
         if let (Stage::Connected, Some(tls)) = (&self.stage, route.tls(&worker.engine.config)) {
             worker.engine.dials.mark(self.id, Phase::Tls, Instant::now());
             let (config, alpn) = tls?.for_handshake();

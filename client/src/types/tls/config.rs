@@ -1,17 +1,18 @@
-//! Whom to trust, and who we are. This is the only module whose API has rustls types.
+//! The TLS settings, and their builder.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-pub use rustls;
+use rustls::ClientConfig;
 use rustls::client::Resumption;
 use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{CertificateError, ClientConfig, RootCertStore};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
-use super::error::{Error, ErrorKind};
+use super::certificate::Certificate;
+use super::verifier::Verifier;
+use super::{identity, roots, wording};
+use crate::types::error::{Error, ErrorKind};
 
 /// A TLS identity: the trusted roots, any client certificate, and a cache of sessions to resume.
 ///
@@ -63,8 +64,8 @@ impl fmt::Debug for TlsConfig {
 #[must_use]
 pub struct TlsConfigBuilder {
     system_roots: bool,
-    roots: Vec<CertificateDer<'static>>,
-    identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
+    roots: Vec<Certificate>,
+    identity: Option<CertifiedKey>,
     error: Option<Error>,
 }
 
@@ -77,29 +78,33 @@ impl TlsConfigBuilder {
     }
 
     /// Also trusts every certificate in this PEM text.
+    ///
+    /// An authority's certificate vouches for those that it signed. A server's own certificate,
+    /// self-signed or not, is trusted when the server shows exactly that one, for the names and
+    /// dates in it. A `TRUSTED CERTIFICATE` block that rules out servers takes trust away.
     pub fn add_roots_pem(mut self, pem: impl AsRef<[u8]>) -> Self {
-        match certificates(pem.as_ref(), "add_roots_pem") {
+        match roots::from_pem(pem.as_ref()) {
             Ok(roots) => self.roots.extend(roots),
-            Err(error) => self.error = self.error.or(Some(error)),
+            Err(mistake) => self.note("add_roots_pem", &mistake),
         }
         self
     }
 
-    /// Also trusts this DER certificate.
+    /// Like [`add_roots_pem`](Self::add_roots_pem), for one certificate in DER.
     pub fn add_root_der(mut self, der: impl Into<Vec<u8>>) -> Self {
-        self.roots.push(der.into().into());
+        match roots::from_der(&der.into()) {
+            Ok(root) => self.roots.push(root),
+            Err(mistake) => self.note("add_root_der", &mistake),
+        }
         self
     }
 
-    /// Presents this certificate chain, leaf first, when a server asks for one. The key is an
-    /// unencrypted PKCS #8, PKCS #1 or SEC1 key. If one file holds both, give it twice.
+    /// Presents this certificate chain, which may be in any order, when a server asks for one. The
+    /// key is an unencrypted PKCS #8, PKCS #1 or SEC1 key. If one file holds both, give it twice.
     pub fn identity_pem(mut self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
-        // The PEM error is dropped, since it can quote a line of the key.
-        let key = PrivateKeyDer::from_pem_slice(&with_markers_on_new_lines(key.as_ref()))
-            .map_err(|_| invalid("identity_pem", "found no unencrypted private key in PEM form"));
-        match certificates(chain.as_ref(), "identity_pem").and_then(|chain| Ok((chain, key?))) {
+        match identity::from_pem(chain.as_ref(), key.as_ref()) {
             Ok(identity) => self.identity = Some(identity),
-            Err(error) => self.error = self.error.or(Some(error)),
+            Err(mistake) => self.note("identity_pem", &mistake),
         }
         self
     }
@@ -117,19 +122,27 @@ impl TlsConfigBuilder {
             kx_group::SECP256R1,
             kx_group::SECP384R1,
         ];
+        let roots = roots::gather(self.roots, self.system_roots)?;
+        let verifier = Verifier::new(roots, provider.signature_verification_algorithms);
         let builder = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()
-            .map_err(|cause| error(&cause))?
-            .with_root_certificates(root_store(self.system_roots, self.roots)?);
+            .map_err(|cause| wording::error(&cause))?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match self.identity {
-            Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(|cause| {
-                invalid("identity_pem", &format!("cannot use this key and chain: {cause}"))
-            })?,
+            Some(identity) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+            }
             None => builder.with_no_client_auth(),
         };
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         config.resumption = Resumption::in_memory_sessions(SESSIONS);
         Ok(TlsConfig(Arc::new(config)))
+    }
+
+    fn note(&mut self, setting: &'static str, mistake: &str) {
+        let error = Error::new(ErrorKind::InvalidConfig, format!("`{setting}`: {mistake}"));
+        self.error.get_or_insert(error.with_setting(setting));
     }
 }
 
@@ -141,62 +154,6 @@ impl fmt::Debug for TlsConfigBuilder {
             .field("has_identity", &self.identity.is_some())
             .finish()
     }
-}
-
-pub(crate) fn error(cause: &rustls::Error) -> Error {
-    let error =
-        Error::new(ErrorKind::Tls, format!("TLS failed: {cause}")).with_source(cause.clone());
-    match cause {
-        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-            error.with_setting("add_roots_pem")
-        }
-        rustls::Error::AlertReceived(rustls::AlertDescription::CertificateRequired) => {
-            error.with_setting("identity_pem")
-        }
-        _ => error,
-    }
-}
-
-fn root_store(system: bool, extra: Vec<CertificateDer<'static>>) -> Result<RootCertStore, Error> {
-    let (mut store, mut problem) = (RootCertStore::empty(), None);
-    if system {
-        let loaded = rustls_native_certs::load_native_certs();
-        store.add_parsable_certificates(loaded.certs);
-        problem = loaded.errors.into_iter().next();
-    }
-    for root in extra {
-        store.add(root).map_err(|cause| invalid("add_roots_pem", &format!("bad root: {cause}")))?;
-    }
-    if !store.is_empty() {
-        return Ok(store);
-    }
-    let message = match system {
-        true => "no trusted root certificates: install the system's, or set SSL_CERT_FILE",
-        false => "no trusted root certificates: the system's are turned off, and none was added",
-    };
-    let error = Error::new(ErrorKind::Tls, message).with_setting("add_roots_pem");
-    Err(problem.into_iter().fold(error, Error::with_source))
-}
-
-fn certificates(pem: &[u8], setting: &'static str) -> Result<Vec<CertificateDer<'static>>, Error> {
-    match CertificateDer::pem_slice_iter(&with_markers_on_new_lines(pem))
-        .collect::<Result<Vec<_>, _>>()
-    {
-        Ok(found) if found.is_empty() => Err(invalid(setting, "found no certificate in PEM form")),
-        Ok(found) => Ok(found),
-        Err(_) => Err(invalid(setting, "the PEM text is damaged")),
-    }
-}
-
-/// The parser sees a marker only at the start of a line, and skips a section without a word if it
-/// is not there: after a byte order mark, an indent, or a joined file with no last line end.
-fn with_markers_on_new_lines(pem: &[u8]) -> Vec<u8> {
-    let text = String::from_utf8_lossy(pem);
-    text.replace("-----BEGIN", "\n-----BEGIN").replace("-----END", "\n-----END").into_bytes()
-}
-
-fn invalid(setting: &'static str, why: &str) -> Error {
-    Error::new(ErrorKind::InvalidConfig, format!("`{setting}`: {why}")).with_setting(setting)
 }
 
 /// rustls keeps eight for each name, so this is 256 servers. Its default is 32.

@@ -1,0 +1,14 @@
+//! Whom to trust, and who we are. This is the only module whose API has rustls types.
+
+mod certificate;
+mod config;
+mod identity;
+mod mistake;
+mod pem;
+mod roots;
+mod verifier;
+mod wording;
+
+pub use config::{TlsConfig, TlsConfigBuilder};
+pub use rustls;
+pub(crate) use wording::{error, handshake_error};
