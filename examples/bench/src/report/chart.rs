@@ -28,7 +28,7 @@ pub(super) fn draw(results: &Results, directory: &Path) -> Result<()> {
         (true, false) => (workload.metrics.len().min(3), lines),
         (true, true) => (2, steps),
     };
-    let height = if is_sweep { 380 } else { 115 + 30 * results.entries.len() as u32 };
+    let height = if is_sweep { 410 } else { 115 + 30 * results.entries.len() as u32 };
     let file = directory.join(workload.name).with_extension("svg");
     let canvas = SVGBackend::new(&file, (760.max(340 * panels as u32), height)).into_drawing_area();
     canvas.fill(&WHITE)?;
@@ -36,11 +36,26 @@ pub(super) fn draw(results: &Results, directory: &Path) -> Result<()> {
     let better =
         if workload.metrics[0] == Metric::Goodput { "more answers are" } else { "lower is" };
     let area = area.titled(&format!("{}; {better} better", results.conditions()), (FONT, 15))?;
+    let area = if is_sweep { above_legend(&area, results)? } else { area };
 
     for (panel, &metric) in area.split_evenly((1, panels)).iter().zip(workload.metrics) {
         draw_panel(panel, results, metric)?;
     }
     Ok(canvas.present()?)
+}
+
+/// Names the lines along the bottom, where none can cross the names, and returns the room above.
+fn above_legend<'a>(area: &Area<'a>, results: &Results) -> Result<Area<'a>> {
+    let (above, legend) = area.split_vertically(area.dim_in_pixel().1 - 30);
+    let mut contestants = results.workload.contestants.to_vec();
+    contestants.retain(|&each| results.entries.iter().any(|entry| entry.contestant == each));
+    let style = TextStyle::from((FONT, 15)).pos(Pos::new(HPos::Left, VPos::Center));
+    for (x, contestant) in (80..).step_by(130).zip(contestants) {
+        legend
+            .draw(&PathElement::new([(x, 12), (x + 18, 12)], colour(contestant).stroke_width(2)))?;
+        legend.draw_text(&contestant.to_string(), &style, (x + 26, 12))?;
+    }
+    Ok(above)
 }
 
 /// A bar to each contestant's median, with a whisker over the range of its rounds.
@@ -113,8 +128,7 @@ fn steps(area: &Area<'_>, results: &Results, metric: Metric) -> Result<()> {
     };
     let x = Axis { range: -0.25..sizes.len() as f64 - 0.75, labels: sizes.len(), label: &label };
     match metric {
-        // The legend needs room above the capacity.
-        Metric::Goodput => plot(area, results, metric, x, 0.0..1.5 * CAPACITY as f64, point),
+        Metric::Goodput => plot(area, results, metric, x, 0.0..1.15 * CAPACITY as f64, point),
         Metric::Failed => plot(area, results, metric, x, 0.0..105.0, point),
         _ => match logarithmic_range(results, metric) {
             Some(values) => plot(area, results, metric, x, values.log_scale(), point),
@@ -173,16 +187,9 @@ where
         let entries = results.entries.iter().filter(|entry| entry.contestant == contestant);
         let line: Vec<_> = entries.filter_map(|e| point(e, e.spread(metric)?.median)).collect();
         let style = colour(contestant).filled().stroke_width(2);
-        if !line.is_empty() {
-            chart
-                .draw_series(LineSeries::new(line, style).point_size(3))?
-                .label(contestant.to_string())
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
-        }
+        chart.draw_series(LineSeries::new(line, style).point_size(3))?;
     }
-    let mut legend = chart.configure_series_labels();
-    legend.position(SeriesLabelPosition::UpperLeft).label_font((FONT, 15));
-    Ok(legend.draw()?)
+    Ok(())
 }
 
 /// From the Okabe-Ito palette, which colour-blind readers can tell apart.
