@@ -50,7 +50,7 @@ pub use {bytes, http};
 pub use crate::api::body::Body;
 pub use crate::api::builder::ClientBuilder;
 pub use crate::api::client::Client;
-pub use crate::api::consumer::Consumer;
+pub use crate::api::consumer::{Consumer, Refused};
 pub use crate::api::diagnosis::{Finding, FindingKind};
 pub use crate::api::lease::{Lease, LeaseBuilder};
 pub use crate::api::pending::Pending;

@@ -1,8 +1,13 @@
 //! The cheapest way to take a response: calls on the reactor, with borrowed bytes.
 
+use std::error::Error as StdError;
+use std::fmt;
+use std::task::{Poll, Waker};
+
 use crate::engine::{Arrival, Finished, Flow, Handle, Recipient};
 use crate::types::error::Error;
 use crate::types::head::ResponseHead;
+use crate::types::oneshot;
 
 /// Takes a response piece by piece, with no copy. See
 /// [`RequestBuilder::send_to`](crate::RequestBuilder::send_to).
@@ -46,20 +51,89 @@ pub trait Consumer: Send + Sized + 'static {
     fn end(self, result: Result<Finished, Error>);
 }
 
-/// The consumer is there until its end.
-pub(super) struct Feeder<C>(pub(super) Option<C>);
+/// A request that [`try_send_to`](crate::RequestBuilder::try_send_to) refused. `?` turns it into its
+/// error.
+#[non_exhaustive]
+pub struct Refused<C> {
+    /// Why it was refused. Nothing was sent.
+    pub error: Error,
+    /// The consumer, which has had no call.
+    pub consumer: C,
+}
+
+impl<C> From<Refused<C>> for Error {
+    fn from(refused: Refused<C>) -> Self {
+        refused.error
+    }
+}
+
+impl<C> fmt::Display for Refused<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<C> fmt::Debug for Refused<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refused").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl<C> StdError for Refused<C> {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.error.source()
+    }
+}
+
+/// Runs `send`, which drops the feeder unused if it refuses, and then recovers the consumer.
+pub(super) fn lend<C: Consumer>(
+    consumer: C,
+    send: impl FnOnce(Feeder<C>) -> Result<Handle, Error>,
+) -> Result<Handle, Refused<C>> {
+    let (way_back, returned) = oneshot::channel();
+    send(Feeder { consumer: Some(consumer), way_back: Some(way_back) }).map_err(|error| {
+        match returned.poll(Waker::noop()) {
+            Poll::Ready(consumer) => Refused { error, consumer },
+            Poll::Pending => unreachable!("a refused request is dropped before `send` returns"),
+        }
+    })
+}
+
+pub(super) struct Feeder<C> {
+    /// It is there until its end.
+    consumer: Option<C>,
+    /// Where a consumer goes that never gets its end.
+    way_back: Option<oneshot::Sender<C>>,
+}
+
+impl<C> Feeder<C> {
+    pub(super) fn new(consumer: C) -> Self {
+        Self { consumer: Some(consumer), way_back: None }
+    }
+}
+
+impl<C> Drop for Feeder<C> {
+    fn drop(&mut self) {
+        if let (Some(consumer), Some(way_back)) = (self.consumer.take(), self.way_back.take()) {
+            way_back.send(consumer);
+        }
+    }
+}
 
 impl<C: Consumer> Recipient for Feeder<C> {
     fn head(&mut self, head: &ResponseHead<'_>, arrival: Arrival<'_>) -> Result<Flow, Error> {
-        Ok(self.0.as_mut().map_or(Flow::Cancel, |consumer| consumer.head(head, arrival.handle)))
+        Ok(self
+            .consumer
+            .as_mut()
+            .map_or(Flow::Cancel, |consumer| consumer.head(head, arrival.handle)))
     }
 
     fn data(&mut self, data: &[u8]) -> Flow {
-        self.0.as_mut().map_or(Flow::Cancel, |consumer| consumer.data(data))
+        self.consumer.as_mut().map_or(Flow::Cancel, |consumer| consumer.data(data))
     }
 
     fn end(&mut self, result: Result<Finished, Error>) {
-        if let Some(consumer) = self.0.take() {
+        if let Some(consumer) = self.consumer.take() {
             consumer.end(result);
         }
     }

@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Response};
 use super::body::{Body, Streamer};
 use super::client::Client;
 use super::collect::Collector;
-use super::consumer::{Consumer, Feeder};
+use super::consumer::{self, Consumer, Feeder, Refused};
 use super::pending::Pending;
 use super::upload::Upload;
 use crate::engine::{Handle, Recipient, Reservation, refusal};
@@ -62,10 +62,17 @@ impl RequestBuilder {
     }
 
     /// Sends the request now, and hands the response to `consumer` as it comes. After `Err` the
-    /// consumer gets no call.
+    /// consumer gets no call, and is dropped; [`try_send_to`](Self::try_send_to) gives it back.
     #[inline]
     pub fn send_to(self, consumer: impl Consumer) -> Result<Handle, Error> {
-        self.submit(Feeder(Some(consumer)))
+        self.submit(Feeder::new(consumer))
+    }
+
+    /// As [`send_to`](Self::send_to), but any refusal gives the consumer back, with whatever it was
+    /// lent. That costs one more allocation.
+    #[inline]
+    pub fn try_send_to<C: Consumer>(self, consumer: C) -> Result<Handle, Refused<C>> {
+        consumer::lend(consumer, |feeder| self.submit(feeder))
     }
 
     #[inline]
