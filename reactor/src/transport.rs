@@ -75,6 +75,12 @@ impl Transport {
         self.socket.readable
     }
 
+    /// Whether the peer is known to have ended the stream, perhaps behind data that is still unread.
+    #[inline]
+    pub fn is_ending(&self) -> bool {
+        self.socket.ending
+    }
+
     /// Whether a write may take something.
     #[inline]
     pub fn is_writable(&self) -> bool {

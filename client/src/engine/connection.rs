@@ -19,6 +19,7 @@ use moorline_reactor::{Input, ReadBuffer, Token, Transport};
 use super::dialing::DialMarks;
 use super::exchange::{Exchange, Io, Step};
 use super::handle::Spot;
+use super::incoming::Incoming;
 use super::meters::ConnectionMeter;
 use super::opening::Opening;
 use super::request::{Request, Waiter};
@@ -64,6 +65,7 @@ impl Worker {
             State::Busy(exchange) => {
                 let (engine, route) = (&*self.engine, &*connection.route);
                 let io = &mut Io { transport, engine, route, tools: &mut self.tools };
+                let was_in_line = exchange.incoming().line().is_some();
                 match exchange.advance(io, &mut cx.buffer) {
                     Ok(Step::Done) => return self.conclude(cx, token),
                     Ok(_) if exchange.is_unwanted() => {
@@ -72,6 +74,9 @@ impl Worker {
                     Ok(Step::Yield) => cx.schedule.requeue(token),
                     Ok(Step::Wait) => {}
                     Err(error) => return self.break_off(cx, token, error),
+                }
+                if let Some(line) = exchange.incoming().line().filter(|_| !was_in_line) {
+                    self.lines.join(line, token);
                 }
                 cx.schedule.timer_by(token, exchange.next_timeout());
             }
@@ -278,10 +283,10 @@ impl Worker {
                 cx.schedule.timer_by(token, self.engine.release(connection.id, terms, now));
             }
         }
-        match request {
-            Some(request) if request.hop.is_some() => self.follow_redirect(request),
-            Some(request) => request.succeed(now),
-            None => {}
+        let Some(mut request) = request else { return };
+        match request.follow_up.take() {
+            Some(follow_up) => self.engine.follow_up(request, follow_up),
+            None => request.succeed(now),
         }
     }
 
@@ -295,20 +300,14 @@ impl Worker {
             _ => CloseReason::Failed,
         };
         let Some(mut request) = self.close(cx, token, reason) else { return };
-        // Only the redirect's body was lost, which nobody wanted.
-        if request.hop.is_some() {
-            return self.follow_redirect(request);
+        // Only a body was lost that nobody wanted.
+        if let Some(follow_up) = request.follow_up.take() {
+            return self.engine.follow_up(request, follow_up);
         }
-        let policy = request.ticket.options.replay;
-        match attempt.and_then(|attempt| replay::retry(&request.message, policy, attempt)) {
-            Some(entry) => {
-                if entry == Entry::Replay {
-                    request.was_replayed = true;
-                    request.ticket.meter.count_replay();
-                }
-                self.engine.lease_again(Waiter::Request(request), entry);
-            }
-            None if reason == CloseReason::FoundDead && !request.is_pinned => {
+        let Some(attempt) = attempt else { return request.fail(error) };
+        match replay::retry(&request.message, request.ticket.options.replay, attempt) {
+            Some(entry) => self.engine.send_again(request, entry),
+            None if replay::policy_is_to_blame(&request.message, attempt) => {
                 request.fail(error.with_setting("replay"));
             }
             None => request.fail(error),
@@ -327,16 +326,6 @@ impl Worker {
         if let Some(request) = request {
             request.fail(error);
         }
-    }
-
-    fn follow_redirect(&mut self, mut request: Box<Request>) {
-        if let Some(hop) = request.hop.take() {
-            hop.apply(&mut request.message);
-        }
-        let info = &mut request.ticket.trace.info;
-        (info.redirects, info.attempts, info.upload_cut) = (info.redirects + 1, 0, false);
-        (info.connection_id, info.peer, info.reused) = (None, None, false);
-        self.engine.lease_again(Waiter::Request(request), Entry::FollowUp);
     }
 }
 
@@ -384,6 +373,13 @@ impl Connection {
     fn end_lease(&mut self) -> IdleTerms {
         self.meter.set_active(false);
         IdleTerms { life: self.idle_life, nearly_spent: self.uses_left == Some(1) }
+    }
+
+    pub(super) fn incoming(&mut self) -> Option<&mut Incoming> {
+        match &mut self.state {
+            State::Busy(exchange) => Some(exchange.incoming()),
+            State::Opening(_) | State::Idle(_) => None,
+        }
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -12,6 +12,8 @@ use moorline_pool::CloseReason;
 use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use super::Engine;
+use super::budget::Line;
+use super::decompress::WINDOW_MEMORY;
 use super::incoming::{Feed, Incoming, Terms};
 use super::outgoing::{Outgoing, WriteError};
 use super::request::{Request, Ticket};
@@ -140,6 +142,8 @@ impl Exchange {
             Wait::Peer(limit) => return silence("was silent", limit),
             Wait::Reader(limit) => return stall("the response body was not read", limit),
             Wait::Source(limit) => return stall("the request body was not fed", limit),
+            Wait::Window(limit) => return Err(no_window(limit)),
+            Wait::Turn => {}
             Wait::Drain => self.incoming.stop_draining(),
             Wait::Continue => self.outgoing.proceed(),
             Wait::UploadBeforeClose => self.outgoing.cut(),
@@ -172,6 +176,11 @@ impl Exchange {
     pub(super) fn verdict(&self) -> Result<Terms, CloseReason> {
         let terms = self.incoming.verdict();
         self.outgoing.verdict().and(terms)
+    }
+
+    #[inline]
+    pub(super) fn incoming(&mut self) -> &mut Incoming {
+        &mut self.incoming
     }
 
     /// Nobody will read the response.
@@ -251,11 +260,13 @@ impl Exchange {
     /// Returns whether it stopped for fairness only.
     #[inline]
     fn receive(&mut self, io: &mut Io<'_>, buffer: &mut ReadBuffer) -> Result<bool, Error> {
+        io.tools.budget.begin_slice();
         for round in 0.. {
             let has_backlog = self.incoming.has_backlog();
             let can_read = io.transport.is_readable() || self.write_error.is_some();
             if self.incoming.is_finished()
                 || self.incoming.is_paused()
+                || self.incoming.line().is_some()
                 || !(has_backlog || can_read)
             {
                 return Ok(false);
@@ -279,9 +290,10 @@ impl Exchange {
                 }
             }
             let (request, outgoing) = (self.request.as_deref_mut(), &mut self.outgoing);
+            let (config, is_ending) = (&io.engine.config, io.transport.is_ending());
             self.incoming.feed(
                 input,
-                Feed { request, outgoing, config: &io.engine.config, now },
+                Feed { request, outgoing, config, now, is_ending },
                 io.tools,
             )?;
         }
@@ -359,6 +371,10 @@ impl Exchange {
             let last_read = request.recipient.last_read().unwrap_or(self.last_activity);
             let end = last_read.max(self.last_activity).checked_add(options.stall_timeout);
             (Wait::Reader(options.stall_timeout), end)
+        } else if self.incoming.line() == Some(Line::Window) {
+            (Wait::Window(options.stall_timeout), after(options.stall_timeout))
+        } else if self.incoming.line().is_some() {
+            (Wait::Turn, None)
         } else if self.outgoing.waits_for_continue() {
             (Wait::Continue, after(CONTINUE_TIMEOUT.min(options.read_timeout)))
         } else if self.outgoing.waits_for_source() {
@@ -369,10 +385,23 @@ impl Exchange {
     }
 }
 
+fn no_window(waited: Duration) -> Error {
+    let message = format!(
+        "no memory to decompress the response became free in {waited:?}: other long brotli or zstd \
+         bodies hold the reactor's {} MiB, until they are read to the end or dropped",
+        WINDOW_MEMORY >> 20
+    );
+    Error::new(ErrorKind::OutOfResources, message).with_setting("io_threads")
+}
+
 enum Wait {
     Peer(Duration),
     Reader(Duration),
     Source(Duration),
+    /// Memory to decompress in.
+    Window(Duration),
+    /// The reactor is decoding for others, which is no silence of the server.
+    Turn,
     Continue,
     /// The server has said yes before it had the whole body, and that it will close. The rest is
     /// sent while it takes any. A server that does not close is to read on (RFC 9110 10.1.1).

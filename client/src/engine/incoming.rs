@@ -4,18 +4,21 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use moorline_http1::{Decoder, Event, Head, RequestKind};
+use moorline_http1::{Decoder, Event, Fields, Head, NoReuse, RequestKind};
 use moorline_pool::CloseReason;
 
-use super::decompress::Decompressor;
+use super::budget::Line;
+use super::decompress::{Decompressor, Windows};
+use super::follow_up::{Circumstances, FollowUp};
 use super::outgoing::Outgoing;
 use super::request::Request;
 use super::spares::Spares;
 use super::tools::Tools;
-use crate::policy::{keep_alive, redirect};
+use crate::policy::keep_alive;
+use crate::types::body_fields::is_about_coded_bytes;
 use crate::types::config::Config;
 use crate::types::error::Error;
-use crate::types::head::{ResponseHead, header_map};
+use crate::types::head::{Decompressed, ResponseHead, header_map};
 use crate::types::info::Phase;
 use crate::types::message::Payload;
 
@@ -25,8 +28,11 @@ pub(super) struct Incoming {
     /// How many more bytes of body may be delivered or drained.
     allowance: u64,
     decompressor: Option<Box<Decompressor>>,
-    /// Bytes that were read and not decoded, as the recipient paused or the response had ended.
+    /// Bytes that were read and not decoded, as it had to wait or the response had ended.
     backlog: Bytes,
+    /// Where it waits for the reactor to let it decode more.
+    line: Option<Line>,
+    had_interim: bool,
     /// Known from the head on.
     terms: Option<Result<Terms, CloseReason>>,
 }
@@ -54,6 +60,8 @@ pub(super) struct Feed<'a> {
     pub(super) outgoing: &'a mut Outgoing,
     pub(super) config: &'a Config,
     pub(super) now: Instant,
+    /// The server has closed the connection behind this input.
+    pub(super) is_ending: bool,
 }
 
 impl Incoming {
@@ -65,6 +73,8 @@ impl Incoming {
             allowance: max_body_size,
             decompressor: None,
             backlog: Bytes::new(),
+            line: None,
+            had_interim: false,
             terms: None,
         }
     }
@@ -131,6 +141,24 @@ impl Incoming {
         was_paused
     }
 
+    #[inline]
+    pub(super) fn line(&self) -> Option<Line> {
+        self.line
+    }
+
+    pub(super) fn leave_line(&mut self) {
+        self.line = None;
+    }
+
+    /// Moves from the line for windows to the heavy one, if there is memory. Returns whether it did.
+    pub(super) fn reserve_window(&mut self, windows: &Windows) -> bool {
+        let decompressor = self.decompressor.as_mut().expect("only a decompressor needs a window");
+        let Some(room) = windows.reserve(decompressor.missing_room()) else { return false };
+        decompressor.add_room(room);
+        self.line = Some(Line::Heavy);
+        true
+    }
+
     pub(super) fn remaining(&self) -> Option<u64> {
         self.decoder.remaining()
     }
@@ -138,6 +166,7 @@ impl Incoming {
     pub(super) fn start_draining(&mut self, config: &Config, now: Instant) {
         self.mode = Mode::Drain { until: now.checked_add(config.drain_timeout) };
         (self.allowance, self.decompressor) = (config.drain_limit, None);
+        self.leave_line();
         self.give_up_if_hopeless();
     }
 
@@ -176,25 +205,25 @@ impl Incoming {
         mut feed: Feed<'_>,
         tools: &mut Tools,
     ) -> Result<usize, Error> {
-        let mut steps_left = DECOMPRESSION_STEPS;
-        while !self.is_finished() && !self.is_paused() {
-            if let Some(decompressor) = &mut self.decompressor {
+        while !self.is_finished() && !self.is_paused() && self.line.is_none() {
+            if let Some(decompressor) = &self.decompressor {
                 if decompressor.has_work() {
-                    if steps_left == 0 {
-                        break;
-                    }
-                    steps_left -= 1;
-                    let data = decompressor.step(&mut tools.decompressed)?;
-                    self.deliver(data, &mut feed)?;
+                    self.decompress(&mut feed, tools)?;
                     continue;
                 } else if self.decoder.is_complete() {
                     self.handle_end()?;
                     break;
                 }
             }
+            if let Some(line) = tools.budget.line_for_framing().filter(|_| !input.is_empty()) {
+                self.line = Some(line);
+                break;
+            }
             let (used, event) =
                 self.decoder.decode(input, &mut tools.scratch).map_err(Error::from_response)?;
             input = &input[used..];
+            let payload = if let Event::Data(data) = event { data.len() } else { 0 };
+            tools.budget.charge_framing(used - payload);
             match event {
                 Event::NeedMore => break,
                 Event::Head(head) => self.take_head(&head, &mut feed, &mut tools.spares)?,
@@ -202,17 +231,40 @@ impl Incoming {
                     Some(decompressor) => decompressor.push(data),
                     None => self.deliver(data, &mut feed)?,
                 },
-                Event::Interim(100) => feed.outgoing.proceed(),
-                Event::Trailers(fields) => {
-                    if let Some(request) = feed.request.as_mut().filter(|_| !self.is_draining()) {
-                        let copy = Bytes::copy_from_slice(fields.bytes());
-                        request.trailers = Some(Box::new(header_map(fields.iter(), &copy)?));
+                Event::Interim(status) => {
+                    self.had_interim = true;
+                    if status == 100 {
+                        feed.outgoing.proceed();
                     }
                 }
-                Event::Interim(_) | Event::End => {}
+                Event::Trailers(fields) => self.take_trailers(fields, &mut feed)?,
+                Event::End => {}
             }
         }
         Ok(input.len())
+    }
+
+    /// Does one step of decompression, or joins the line in which it must wait for that.
+    fn decompress(&mut self, feed: &mut Feed<'_>, tools: &mut Tools) -> Result<(), Error> {
+        let Some(decompressor) = &mut self.decompressor else { return Ok(()) };
+        self.line = match decompressor.missing_room() {
+            0 => tools.budget.line_for_step(decompressor.has_large_window()),
+            _ => Some(Line::Window),
+        };
+        if self.line.is_some() {
+            return Ok(());
+        }
+        let start = Instant::now();
+        let data = decompressor.step(&mut tools.decompressed)?;
+        tools.budget.charge_step(start.elapsed(), data.len());
+        self.deliver(data, feed)?;
+        if self.is_paused()
+            && tools.windows.are_crowded()
+            && let Some(decompressor) = &mut self.decompressor
+        {
+            decompressor.release_window();
+        }
+        Ok(())
     }
 
     #[inline]
@@ -222,29 +274,36 @@ impl Incoming {
         feed: &mut Feed<'_>,
         spares: &mut Spares,
     ) -> Result<(), Error> {
-        let mut head = ResponseHead { wire, decompressed: false };
-        self.terms = Some(terms(&head, feed.config));
+        self.terms = Some(terms(&ResponseHead { wire, decompressed: None }, feed.config));
+        let says_close = matches!(
+            wire.reuse,
+            Err(NoReuse::ConnectionClose | NoReuse::Http10 | NoReuse::BodyUntilClose)
+        );
+        let circumstances = Circumstances {
+            expected_continue: feed.outgoing.asked().wait_for_continue,
+            body_was_held_back: feed.outgoing.waits_for_continue(),
+            had_interim: self.had_interim,
+            is_closing: says_close || feed.is_ending,
+        };
         feed.outgoing.handle_response(wire.status);
         let Some(request) = &mut feed.request else {
             self.give_up_if_hopeless();
             return Ok(());
         };
-        let (options, trace) = (&request.ticket.options, &mut request.ticket.trace);
+        let trace = &mut request.ticket.trace;
         if trace.phase() != Phase::Body {
             trace.enter(Phase::Body, feed.now);
         }
 
-        if redirect::is_redirect(wire.status) {
-            let (locations, followed) = (wire.fields.values("location"), trace.info.redirects);
-            let most = options.max_redirects;
-            if let Some(hop) =
-                redirect::next_hop(&request.message, wire.status, locations, followed, most)?
-            {
-                request.hop = Some(Box::new(hop));
-                self.start_draining(feed.config, feed.now);
-                return Ok(());
+        if let Some(follow_up) = FollowUp::after(wire, request, circumstances)? {
+            if let FollowUp::Replay = follow_up {
+                self.terms = Some(Err(CloseReason::FoundDead));
             }
+            request.follow_up = Some(follow_up);
+            self.start_draining(feed.config, feed.now);
+            return Ok(());
         }
+        let (options, trace) = (&request.ticket.options, &mut request.ticket.trace);
         // For the record that a streamed response gets now. The end of the exchange settles it.
         trace.info.upload_cut = feed.outgoing.is_cut();
         if trace.info.upload_cut {
@@ -252,15 +311,28 @@ impl Incoming {
             request.message.body = Payload::default();
         }
         if options.decompress && !self.decoder.is_complete() {
-            self.decompressor = Decompressor::for_response(wire);
-            head.decompressed = self.decompressor.is_some();
+            self.decompressor = Decompressor::for_response(wire, &feed.outgoing.asked().accepted)?;
         }
+        trace.info.decompressed = self.decompressor.is_some();
+        let decompressed = trace.info.decompressed.then(|| Decompressed::new(wire));
+        let head = ResponseHead { wire, decompressed: decompressed.as_ref() };
         if head.body_length().is_some_and(|length| length > self.allowance) {
             return Err(Error::body_too_large(request.max_body_size));
         }
         if !request.deliver_head(&head, feed.outgoing.is_active(), spares, feed.now)? {
             self.mode = Mode::Paused;
         }
+        Ok(())
+    }
+
+    fn take_trailers(&self, fields: Fields<'_>, feed: &mut Feed<'_>) -> Result<(), Error> {
+        let Some(request) = feed.request.as_mut().filter(|_| !self.is_draining()) else {
+            return Ok(());
+        };
+        let is_decompressed = self.decompressor.is_some();
+        let kept = fields.iter().filter(|field| !(is_decompressed && is_about_coded_bytes(field)));
+        let trailers = header_map(kept, &Bytes::copy_from_slice(fields.bytes()))?;
+        request.trailers = (!trailers.is_empty()).then(|| Box::new(trailers));
         Ok(())
     }
 
@@ -300,6 +372,3 @@ fn terms(head: &ResponseHead<'_>, config: &Config) -> Result<Terms, CloseReason>
         idle_life => Ok(Terms { idle_life, max_uses: offered.max }),
     }
 }
-
-/// For each read. A few bytes can expand to megabytes, so the bytes read are no budget.
-const DECOMPRESSION_STEPS: usize = 4;

@@ -4,15 +4,18 @@
 //! connection, and only whoever holds it can complete it.
 
 mod adoption;
+mod budget;
 mod completion;
 mod connection;
 mod decompress;
 mod dialing;
 mod exchange;
+mod follow_up;
 mod handle;
 mod incoming;
 mod leasing;
 mod lifecycle;
+mod lines;
 mod mail;
 mod meters;
 mod opening;

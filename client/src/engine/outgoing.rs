@@ -14,7 +14,7 @@ use moorline_reactor::Transport;
 use super::decompress::ACCEPT_ENCODING;
 use super::exchange::Io;
 use super::request::Request;
-use crate::policy::request_head;
+use crate::policy::request_head::{self, Asked};
 use crate::types::error::{Error, ErrorKind};
 use crate::types::message::{Payload, Stream};
 
@@ -22,7 +22,7 @@ use crate::types::message::{Payload, Stream};
 pub(super) struct Outgoing {
     state: State,
     written: u64,
-    asked_to_close: bool,
+    asked: Asked,
 }
 
 #[derive(Default)]
@@ -108,6 +108,11 @@ impl Outgoing {
     }
 
     #[inline]
+    pub(super) fn asked(&self) -> &Asked {
+        &self.asked
+    }
+
+    #[inline]
     pub(super) fn written(&self) -> u64 {
         self.written
     }
@@ -133,7 +138,7 @@ impl Outgoing {
     #[inline]
     pub(super) fn verdict(&self) -> Result<(), CloseReason> {
         match self.state {
-            State::Sent if self.asked_to_close => Err(CloseReason::ClientDeclined),
+            State::Sent if self.asked.close => Err(CloseReason::ClientDeclined),
             State::Sent => Ok(()),
             _ => Err(CloseReason::Unreusable),
         }
@@ -151,12 +156,11 @@ impl Outgoing {
         bytes.clear();
         let asked =
             request_head::write(bytes, message, io.route, &io.engine.default_headers, codings);
-        self.asked_to_close = asked.close;
+        self.asked = asked;
         let has_body = !matches!(message.framing, BodyFraming::None | BodyFraming::Length(0));
-        let hold_back = asked.wait_for_continue && has_body;
 
         let (unsent, body) = match &message.body {
-            _ if hold_back => (&bytes[..], Body::HeldBack),
+            _ if asked.wait_for_continue => (&bytes[..], Body::HeldBack),
             Payload::Bytes(body)
                 if body.len() <= COPIED_BODY && message.framing != BodyFraming::Chunked =>
             {

@@ -7,11 +7,11 @@ use std::time::Instant;
 use http::HeaderMap;
 
 use super::completion::Recipient;
+use super::follow_up::FollowUp;
 use super::meters::RequestMeter;
 use super::reservation::Reservation;
 use super::trace::Trace;
 use super::{Engine, Handle};
-use crate::policy::redirect::Hop;
 use crate::policy::route::Route;
 use crate::policy::{deadlines, proxy, request_head};
 use crate::types::config::{COLLECTED_BODY_SIZE, Options};
@@ -102,8 +102,8 @@ pub(super) struct Request<R: Recipient + ?Sized = dyn Recipient> {
     pub(super) was_replayed: bool,
     /// It was sent on an explicit lease, so it cannot move to another connection.
     pub(super) is_pinned: bool,
-    /// A redirect to follow once its connection has been released.
-    pub(super) hop: Option<Box<Hop>>,
+    /// Set if the response is not for the recipient.
+    pub(super) follow_up: Option<FollowUp>,
     pub(super) trailers: Option<Box<HeaderMap>>,
     /// The recipient has had its end, or must never have one.
     pub(super) is_settled: bool,
@@ -149,7 +149,7 @@ impl Engine {
             message,
             was_replayed: false,
             is_pinned: false,
-            hop: None,
+            follow_up: None,
             trailers: None,
             is_settled: false,
             recipient,

@@ -43,7 +43,6 @@ impl Reservation {
             refusal_error(Refusal::QueueFull(self.max_pending))
         } else {
             request.is_pinned = true;
-            request.ticket.options.max_redirects = 0;
             self.engine.post_in_order(
                 self.home.owner,
                 Mail::Enqueue(self.home.handle, request, Seat(self.waiting.clone())),

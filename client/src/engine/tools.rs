@@ -1,9 +1,12 @@
-//! Memory that all exchanges of a reactor share, so that a warm request allocates little.
+//! What all exchanges of a reactor share: memory, so that a warm request allocates little, and the
+//! bounds on their decoding.
 
 use std::time::Instant;
 
 use moorline_http1::Scratch;
 
+use super::budget::Budget;
+use super::decompress::Windows;
 use super::exchange::Exchange;
 use super::request::Request;
 use super::spares::Spares;
@@ -13,6 +16,8 @@ pub(super) struct Tools {
     pub(super) scratch: Scratch,
     pub(super) request_bytes: Vec<u8>,
     pub(super) decompressed: Vec<u8>,
+    pub(super) windows: Windows,
+    pub(super) budget: Budget,
     pub(super) spares: Spares,
     #[expect(clippy::vec_box, reason = "it is the boxes that are kept")]
     exchanges: Vec<Box<Exchange>>,

@@ -7,7 +7,9 @@ use std::time::Instant;
 use moorline_pool::CloseReason;
 use moorline_reactor::{Handler, Token};
 
+use super::budget::Budget;
 use super::connection::Connection;
+use super::lines::Lines;
 use super::mail::{self, Mail};
 use super::request::Waiter;
 use super::tools::Tools;
@@ -20,6 +22,7 @@ pub(super) struct Worker {
     pub(super) engine: Arc<Engine>,
     pub(super) index: usize,
     pub(super) tools: Tools,
+    pub(super) lines: Lines,
     pub(super) handshakes_left: usize,
     local_mail_left: usize,
     /// A shutdown has closed every connection.
@@ -35,6 +38,7 @@ impl Worker {
             engine,
             index,
             tools,
+            lines: Lines::default(),
             handshakes_left,
             local_mail_left: LOCAL_MAIL_PER_TURN,
             aborted: false,
@@ -44,7 +48,7 @@ impl Worker {
     /// Consumers, sources, strategies, verifiers and loggers all run inside `work`. If one panics,
     /// the connection is in no known state, so it is closed and its request fails.
     #[inline]
-    fn guarded(
+    pub(super) fn guarded(
         &mut self,
         cx: &mut Context,
         token: Token,
@@ -138,10 +142,15 @@ impl Handler for Worker {
     }
 
     fn end_turn(&mut self, cx: &mut Context) -> bool {
+        if !self.lines.are_empty() {
+            self.serve_lines(cx);
+        }
+        self.tools.budget = Budget::default();
         self.handle_local_mail(cx);
         self.local_mail_left = LOCAL_MAIL_PER_TURN;
         self.handshakes_left = HANDSHAKE_STEPS_PER_TURN;
-        mail::has_local()
+        let has_lines = !self.lines.are_empty() && self.prepare_lines(cx);
+        has_lines || mail::has_local()
     }
 }
 

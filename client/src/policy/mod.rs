@@ -1,5 +1,6 @@
 //! The rules, as pure functions: no socket, lock or clock.
 
+pub(crate) mod coding;
 pub(crate) mod deadlines;
 pub(crate) mod keep_alive;
 pub(crate) mod proxy;

@@ -4,6 +4,8 @@ use http::Method;
 use moorline_http1::encode::BodyFraming;
 use percent_encoding::{AsciiSet, percent_encode};
 
+use super::replay;
+use crate::types::config::Options;
 use crate::types::error::{Error, ErrorKind};
 use crate::types::message::{Message, Payload};
 use crate::types::url::Url;
@@ -41,19 +43,18 @@ pub(crate) fn next_hop<'a>(
     status: u16,
     mut locations: impl Iterator<Item = &'a [u8]>,
     followed: u32,
-    max_redirects: u32,
+    options: &Options,
 ) -> Result<Option<Hop>, Error> {
     let becomes_get =
         status == 303 || (matches!(status, 301 | 302) && message.method == Method::POST);
-    let can_follow = max_redirects > 0 && (becomes_get || message.body.can_be_sent_again());
+    let may_repeat = message.body.can_be_sent_again()
+        && replay::may_repeat_on_request(&message.method, options.replay);
+    let can_follow = options.max_redirects > 0 && (becomes_get || may_repeat);
     let Some(location) = locations.next().filter(|text| can_follow && !text.is_empty()) else {
         return Ok(None);
     };
 
-    let refuse = |why: String| Error::new(ErrorKind::Redirect, why).with_setting("max_redirects");
-    if followed >= max_redirects {
-        return Err(refuse(format!("still redirected after {max_redirects} redirects")));
-    }
+    let refuse = |why: String| Error::new(ErrorKind::Redirect, why);
     if locations.any(|other| other != location) {
         return Err(refuse("a redirect has several `Location` headers that differ".into()));
     }
@@ -64,6 +65,11 @@ pub(crate) fn next_hop<'a>(
     })?;
     if message.url.is_https() && !url.is_https() {
         return Err(refuse("refused a redirect from HTTPS to plain HTTP".into()));
+    }
+    // Last, since a higher limit is the cure only for a redirect that has no other fault.
+    if followed >= options.max_redirects {
+        let error = refuse(format!("still redirected after {followed} redirects"));
+        return Err(error.with_setting("max_redirects"));
     }
     // A server does not get to choose as whom we call another.
     url.take_credentials();

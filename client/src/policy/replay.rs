@@ -1,5 +1,6 @@
 //! What becomes of a request whose connection died under it.
 
+use http::Method;
 use moorline_pool::Entry;
 
 use crate::types::config::Replay;
@@ -37,4 +38,14 @@ pub(crate) fn retry(message: &Message, policy: Replay, attempt: Attempt) -> Opti
         Delivery::NotSent => Some(Entry::Again),
         _ => (may_repeat && !attempt.was_replayed).then_some(Entry::Replay),
     }
+}
+
+/// Whether `Replay::Always` would have saved a request that [`retry`] has failed.
+pub(crate) fn policy_is_to_blame(message: &Message, attempt: Attempt) -> bool {
+    retry(message, Replay::Always, attempt).is_some()
+}
+
+/// Whether a request that has left whole may go again because its answer says so, as a 307 does.
+pub(crate) fn may_repeat_on_request(method: &Method, policy: Replay) -> bool {
+    policy != Replay::Never || method.is_idempotent()
 }

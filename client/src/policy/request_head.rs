@@ -1,15 +1,16 @@
 //! What goes into the head of a request.
 
 use http::header::{
-    ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_DISPOSITION, CONTENT_ENCODING,
-    CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_LOCATION, CONTENT_TYPE, EXPECT, HOST,
+    ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST,
     PROXY_AUTHORIZATION, RANGE, TRANSFER_ENCODING, USER_AGENT,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use moorline_http1::encode::{self, BodyFraming};
 use moorline_http1::list_items;
 
+use super::coding::Accepted;
 use super::route::Route;
+use crate::types::body_fields::is_about_request_body;
 use crate::types::error::{Error, ErrorKind};
 use crate::types::fields::is_secret;
 use crate::types::head::is_credential;
@@ -51,6 +52,7 @@ pub(crate) fn finish(message: &mut Message, proxy: &Proxy) -> Result<(), Error> 
 pub(crate) struct Asked {
     pub(crate) close: bool,
     pub(crate) wait_for_continue: bool,
+    pub(crate) accepted: Accepted,
     own_encoding: bool,
 }
 
@@ -92,25 +94,26 @@ pub(crate) fn write(
     encode::field(out, "host", host.map_or(url.authority(), HeaderValue::as_bytes));
 
     let proxy_credentials = proxy.and_then(|proxy| proxy.credentials.as_ref());
+    // Without a body there is nothing to continue with (RFC 9110 10.1.1).
+    let withholds_expect = message.expectation_failed || is_empty(message);
     let is_sent = |(name, value): &(&HeaderName, &HeaderValue)| match **name {
         HOST => false,
         // Through a tunnel, or with the proxy bypassed, it would reach the origin.
         PROXY_AUTHORIZATION if message.has_proxy_settings => {
             proxy.is_some() && proxy_credentials.is_none()
         }
-        CONTENT_TYPE | CONTENT_ENCODING | CONTENT_LANGUAGE | CONTENT_LOCATION
-        | CONTENT_DISPOSITION | EXPECT
-            if *lost_body =>
-        {
-            false
-        }
+        EXPECT if withholds_expect && says(value, b"100-continue") => false,
+        _ if *lost_body && is_about_request_body(name) => false,
         _ if *left_origin => {
             !(value.is_sensitive() || is_credential(name) || is_secret(&defaults.map, name))
         }
         _ => true,
     };
     let mut asked = Asked::default();
-    let may_withhold = *left_origin || *lost_body || message.has_proxy_settings;
+    let may_withhold = *left_origin
+        || *lost_body
+        || message.has_proxy_settings
+        || (withholds_expect && defaults.asked.wait_for_continue);
     if may_withhold || headers.keys().any(|name| defaults.map.contains_key(name)) {
         let kept = defaults.map.iter().filter(|(name, _)| !headers.contains_key(*name));
         kept.filter(is_sent).for_each(|(name, value)| write_field(out, name, value, &mut asked));
@@ -133,15 +136,31 @@ pub(crate) fn write(
 }
 
 fn write_field(out: &mut Vec<u8>, name: &HeaderName, value: &HeaderValue, asked: &mut Asked) {
-    let says = |word: &[u8]| list_items(value.as_bytes()).any(|it| it.eq_ignore_ascii_case(word));
     match *name {
-        CONNECTION => asked.close |= says(b"close"),
-        EXPECT => asked.wait_for_continue |= says(b"100-continue"),
+        CONNECTION => asked.close |= says(value, b"close"),
+        EXPECT => asked.wait_for_continue |= says(value, b"100-continue"),
+        ACCEPT_ENCODING => {
+            asked.own_encoding = true;
+            asked.accepted.read(value.as_bytes());
+        }
         // A range of a compressed body cannot be decompressed.
-        ACCEPT_ENCODING | RANGE => asked.own_encoding = true,
+        RANGE => asked.own_encoding = true,
         _ => {}
     }
     encode::field(out, name.as_str(), value.as_bytes());
+}
+
+fn says(value: &HeaderValue, word: &[u8]) -> bool {
+    list_items(value.as_bytes()).any(|item| item.eq_ignore_ascii_case(word))
+}
+
+#[inline]
+fn is_empty(message: &Message) -> bool {
+    match message.framing {
+        BodyFraming::None | BodyFraming::Length(0) => true,
+        BodyFraming::Length(_) => false,
+        BodyFraming::Chunked => message.body.length() == Some(0),
+    }
 }
 
 /// The request that opens a tunnel. Of the user's headers the proxy gets `User-Agent` only.

@@ -98,7 +98,8 @@ impl std::fmt::Debug for StateToken {
 ///
 /// A server may close an idle connection just as a request is written to it. The request is then
 /// replayed, once and on a new connection, if this setting allows it, its body can be sent again,
-/// and no byte of a response came. A request of which nothing was written is always served again.
+/// and nothing came but the close or a parting 408. A request of which nothing was written is always
+/// served again. Each hop of a redirect has its own replay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Replay {
     /// GET, HEAD, PUT, DELETE, OPTIONS, TRACE and QUERY.
@@ -106,7 +107,7 @@ pub enum Replay {
     Idempotent,
     /// Any method, because the caller knows that the request is safe to repeat.
     Always,
-    /// None.
+    /// None. A redirect that would repeat a request that is not idempotent is the response.
     Never,
 }
 

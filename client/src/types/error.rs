@@ -280,7 +280,8 @@ pub enum ErrorKind {
     Shutdown,
     /// A blocking call was made on a reactor thread, such as from a callback.
     BlockingOnReactor,
-    /// The process ran out of file descriptors, threads or kernel memory.
+    /// The process ran out of file descriptors, threads or kernel memory, or a reactor out of its
+    /// memory for decompression.
     OutOfResources,
 }
 

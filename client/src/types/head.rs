@@ -4,20 +4,21 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION, SET_COOKIE};
+use http::header::{AUTHORIZATION, COOKIE, ETAG, PROXY_AUTHORIZATION, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
 use moorline_http1::{self as http1, Field, Framing};
 
+use super::body_fields::is_about_coded_bytes;
 use super::error::{Error, ErrorKind};
 
 /// The status and headers of a response, without a copy or an allocation.
 ///
-/// If the body is being decompressed, `Content-Encoding` and `Content-Length` are left out, as they
-/// do not describe what the caller gets.
+/// If the body is being decompressed, the headers that do not describe what the caller gets are left
+/// out: `Content-Encoding`, `Content-Length`, `Accept-Ranges` and digests. `ETag` is made weak.
 #[derive(Clone, Copy)]
 pub struct ResponseHead<'a> {
     pub(crate) wire: &'a http1::Head<'a>,
-    pub(crate) decompressed: bool,
+    pub(crate) decompressed: Option<&'a Decompressed>,
 }
 
 impl<'a> ResponseHead<'a> {
@@ -36,19 +37,27 @@ impl<'a> ResponseHead<'a> {
 
     /// The first value of the header `name`, in any letter case.
     pub fn header(&self, name: impl AsRef<str>) -> Option<&'a [u8]> {
-        self.fields().find(|field| field.is(name.as_ref())).map(|field| field.value)
+        let name = name.as_ref().as_bytes();
+        self.headers().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
-    /// Every header's name and value, in the order and letter case that they came in.
+    /// Every header's name and value, in the order and letter case that they came in. The `ETag` of
+    /// a decompressed body is last.
     pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
-        self.fields().map(|field| (field.name, field.value))
+        let etag = self.weak_etag().map(|etag| (&b"ETag"[..], etag.as_bytes()));
+        self.fields().map(|field| (field.name, field.value)).chain(etag)
+    }
+
+    /// Whether the body is being decompressed, as [`Info::decompressed`](crate::Info) will say.
+    pub fn is_decompressed(&self) -> bool {
+        self.decompressed.is_some()
     }
 
     /// How many bytes of body will follow, if that is known.
     pub fn body_length(&self) -> Option<u64> {
         match self.wire.framing {
             Framing::None => Some(0),
-            Framing::Length(length) if !self.decompressed => Some(length),
+            Framing::Length(length) if !self.is_decompressed() => Some(length),
             _ => None,
         }
     }
@@ -64,14 +73,20 @@ impl<'a> ResponseHead<'a> {
         *response.status_mut() = self.status();
         *response.version_mut() = self.version();
         *response.headers_mut() = header_map(self.fields(), copy)?;
+        if let Some(etag) = self.weak_etag() {
+            response.headers_mut().insert(ETAG, etag.clone());
+        }
         Ok(response)
     }
 
     fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
-        let decompressed = self.decompressed;
-        self.wire.fields.iter().filter(move |field| {
-            !(decompressed && (field.is("content-encoding") || field.is("content-length")))
-        })
+        let is_decompressed = self.is_decompressed();
+        let fields = self.wire.fields.iter();
+        fields.filter(move |field| !(is_decompressed && is_about_coded_bytes(field)))
+    }
+
+    fn weak_etag(&self) -> Option<&'a HeaderValue> {
+        self.decompressed?.weak_etag.as_ref()
     }
 }
 
@@ -81,6 +96,22 @@ impl fmt::Debug for ResponseHead<'_> {
             .field("status", &self.wire.status)
             .field("headers", &self.wire.fields)
             .finish()
+    }
+}
+
+/// What the head of a decompressed body has that did not come on the wire.
+pub(crate) struct Decompressed {
+    /// It still serves `If-None-Match`, and never satisfies `If-Match` or `If-Range`.
+    weak_etag: Option<HeaderValue>,
+}
+
+impl Decompressed {
+    pub(crate) fn new(wire: &http1::Head<'_>) -> Self {
+        let weak_etag = wire.fields.values("etag").next().and_then(|etag| {
+            let opaque = etag.strip_prefix(b"W/").unwrap_or(etag);
+            HeaderValue::try_from([b"W/", opaque].concat()).ok()
+        });
+        Self { weak_etag }
     }
 }
 

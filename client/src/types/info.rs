@@ -20,13 +20,17 @@ pub struct Info {
     pub connection_id: Option<u64>,
     /// Whether the connection came from the pool, so that the request waited for no handshake.
     pub reused: bool,
-    /// How many times the request to `url` was written: 1 as a rule, and 2 after a replay.
+    /// How many times the request to `url` was written: 1 as a rule, and one more after a replay
+    /// or a refused `Expect`.
     pub attempts: u32,
     /// Whether the exchange ended before all of the request was written, as it does when a server
     /// answers early and reads no further.
     pub upload_cut: bool,
     /// How many redirects were followed.
     pub redirects: u32,
+    /// Whether the body is decompressed. Its offsets are then not those that `Range` counts, so a
+    /// download that was cut cannot be resumed from them.
+    pub decompressed: bool,
 }
 
 /// How long a request spent in each phase, summed over replays and redirects.

@@ -29,6 +29,8 @@ pub(crate) struct Message {
     pub(crate) left_origin: bool,
     /// A redirect has dropped the body, so the headers that describe it are not sent either.
     pub(crate) lost_body: bool,
+    /// A 417 has refused `Expect: 100-continue`, which is not sent from now on.
+    pub(crate) expectation_failed: bool,
 }
 
 impl Message {
@@ -44,6 +46,7 @@ impl Message {
             has_proxy_settings: false,
             left_origin: false,
             lost_body: false,
+            expectation_failed: false,
         }
     }
 

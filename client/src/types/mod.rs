@@ -1,6 +1,7 @@
 //! Types that every layer shares. Nothing here knows of the engine.
 
 mod authority;
+pub(crate) mod body_fields;
 pub(crate) mod config;
 pub(crate) mod error;
 pub(crate) mod fields;

@@ -4,6 +4,7 @@
 mod compression;
 mod consumers;
 mod early_answers;
+mod follow_ups;
 #[cfg(feature = "json")]
 mod json;
 mod pem;

@@ -2,6 +2,7 @@ use moorline_http1::encode::BodyFraming;
 
 use super::{bytes, message, spent_stream, stream};
 use crate::policy::redirect::{Hop, is_redirect, next_hop};
+use crate::types::config::Options;
 use crate::types::error::{Error, ErrorKind};
 use crate::types::message::Message;
 use crate::types::proxy::Proxy;
@@ -9,7 +10,7 @@ use crate::types::proxy::Proxy;
 const START: &str = "https://shop.test/a/b";
 
 fn hop(message: &Message, status: u16, locations: &[&str]) -> Result<Option<Hop>, Error> {
-    next_hop(message, status, locations.iter().map(|text| text.as_bytes()), 0, 10)
+    next_hop(message, status, locations.iter().map(|text| text.as_bytes()), 0, &Options::default())
 }
 
 fn follow(mut message: Message, status: u16, location: &str) -> Message {
@@ -89,8 +90,10 @@ fn the_origin_once_left_stays_left() {
 
 #[test]
 fn the_limit_is_an_error_unless_it_is_zero() {
-    let after =
-        |followed, most| next_hop(&get(START), 302, [&b"c"[..]].into_iter(), followed, most);
+    let after = |followed, max_redirects| {
+        let options = Options { max_redirects, ..Options::default() };
+        next_hop(&get(START), 302, [&b"c"[..]].into_iter(), followed, &options)
+    };
     assert!(after(1, 2).unwrap().is_some());
     assert_eq!(after(2, 2).unwrap_err().kind(), ErrorKind::Redirect);
     assert!(after(0, 0).unwrap().is_none());

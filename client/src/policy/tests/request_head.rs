@@ -97,7 +97,8 @@ fn close_and_continue_are_noticed_in_any_case_and_in_lists() {
         (("expect", "100-Continue"), (false, true)),
     ] {
         for (own, defaults) in [(&[field][..], &[][..]), (&[], &[field])] {
-            let (_, asked) = written(get(URL, own), Proxy::none(), defaults);
+            let put = message("PUT", URL, own, bytes("body"));
+            let (_, asked) = written(put, Proxy::none(), defaults);
             assert_eq!((asked.close, asked.wait_for_continue), expected);
         }
     }

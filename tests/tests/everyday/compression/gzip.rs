@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 use moorline::{Consumer, Error, ErrorKind, Finished, Flow};
 use moorline_tests::{Gate, PATIENCE, Server, block_on, eventually, ms};
 
-use super::codings::gzip;
+use super::codings::{all, gzip};
 use super::{TEXT, decoded, in_chunks, serving};
 use crate::support::*;
 
@@ -21,10 +21,28 @@ fn its_other_spellings_and_zero_padding_are_understood() {
 }
 
 #[test]
-fn two_codings_are_left_alone_with_their_header() {
-    let response = decoded("gzip, gzip", gzip(&gzip(TEXT))).unwrap();
-    assert_eq!(response.body(), &gzip(&gzip(TEXT)));
-    assert_eq!(response.headers()["content-encoding"], "gzip, gzip");
+fn a_newline_after_a_checksum_is_padding_too() {
+    let zlib = all(flate2::read::ZlibEncoder::new(TEXT, Compression::fast()));
+    for padding in ["\n", "\r\n", "\0\0 \n"] {
+        for (name, body) in [("gzip", gzip(TEXT)), ("deflate", zlib.clone())] {
+            let padded = [&body, padding.as_bytes()].concat();
+            assert_eq!(decoded(name, padded).unwrap().body(), TEXT);
+        }
+    }
+}
+
+#[test]
+fn deflate_without_its_header_may_keep_a_checksum_that_is_right() {
+    let headless = all(flate2::read::ZlibEncoder::new(TEXT, Compression::fast())).split_off(2);
+    let wire = [&in_chunks("deflate", &headless, 1)[..], b"0\r\n\r\n"].concat();
+    let server = Server::replying(move |_| wire.clone());
+    assert_eq!(client().get(server.url("/")).fetch().body(), TEXT);
+
+    let cut = headless[..headless.len() - 1].to_vec();
+    let wrong = [&cut[..], &[!headless[cut.len()]]].concat();
+    for body in [cut, wrong] {
+        assert_eq!(decoded("deflate", body).unwrap_err().kind(), ErrorKind::Decode);
+    }
 }
 
 #[test]

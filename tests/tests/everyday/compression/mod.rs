@@ -11,6 +11,9 @@ use crate::support::*;
 mod codings;
 #[cfg(feature = "gzip")]
 mod gzip;
+mod layers;
+mod sharing;
+mod stored;
 
 const TEXT: &[u8] = b"a body, a body, a body that repeats itself a little, a little";
 
