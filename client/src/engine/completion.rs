@@ -5,7 +5,7 @@ use std::time::Instant;
 use bytes::BytesMut;
 use http::HeaderMap;
 
-use super::request::{Errand, Request, Waiter};
+use super::request::{Errand, Request, Ticket, Waiter};
 use super::spares::Spares;
 use super::trace::Trace;
 use super::{Handle, contain};
@@ -91,7 +91,6 @@ impl Request {
         now: Instant,
     ) -> Result<bool, Error> {
         let (handle, trace, url) = (&self.ticket.handle, &mut self.ticket.trace, &self.message.url);
-        trace.status = Some(head.wire.status);
         let flow =
             self.recipient.head(head, Arrival { handle, is_uploading, trace, url, spares, now })?;
         Ok(self.follow(flow))
@@ -148,6 +147,8 @@ impl<R: Recipient + ?Sized> Drop for Request<R> {
     fn drop(&mut self) {
         if !self.is_settled {
             let error = self.ticket.stamp(Error::panicked(), &self.message.url);
+            let Ticket { meter, trace, .. } = &mut self.ticket;
+            contain("the metrics recorder", || meter.finish(trace, Some(error.kind())));
             contain("an error's callback", || self.recipient.end(Err(error)));
         }
     }

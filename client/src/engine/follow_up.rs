@@ -84,10 +84,14 @@ impl Engine {
     }
 
     pub(super) fn send_again(&self, mut request: Box<Request>, entry: Entry) {
-        if entry == Entry::Replay {
-            request.was_replayed = true;
-            request.ticket.meter.count_replay();
+        let Request { ticket, message, .. } = &mut *request;
+        match entry {
+            Entry::Replay => ticket.meter.count_replay(),
+            Entry::FollowUp => ticket.meter.follow_up(&self.meters, &mut ticket.trace, message),
+            _ => {}
         }
+        ticket.trace.status = None;
+        request.was_replayed |= entry == Entry::Replay;
         self.lease_again(Waiter::Request(request), entry);
     }
 }

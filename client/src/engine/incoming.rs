@@ -294,6 +294,7 @@ impl Incoming {
         if trace.phase() != Phase::Body {
             trace.enter(Phase::Body, feed.now);
         }
+        trace.status = Some(wire.status);
 
         if let Some(follow_up) = FollowUp::after(wire, request, circumstances)? {
             if let FollowUp::Replay = follow_up {

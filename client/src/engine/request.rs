@@ -139,7 +139,7 @@ impl Engine {
             Ok((self.issue(options, deadline, now)?, route))
         });
         let (mut ticket, route) = admitted.map_err(|error| refusal(error, &message.url))?;
-        ticket.meter = self.meters.request(&route, &message.method);
+        ticket.meter = self.meters.request(&message);
 
         let handle = ticket.handle.clone();
         let by_default = if collects { COLLECTED_BODY_SIZE } else { u64::MAX };

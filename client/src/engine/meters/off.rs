@@ -1,17 +1,17 @@
 //! What stands in for `on.rs` without the `metrics` feature.
 
-use http::Method;
 use moorline_pool::CloseReason;
 
 use crate::engine::trace::Trace;
 use crate::policy::route::Route;
 use crate::types::error::ErrorKind;
+use crate::types::message::Message;
 
 #[derive(Default)]
 pub(in crate::engine) struct Meters {}
 
 impl Meters {
-    pub(in crate::engine) fn request(&self, _: &Route, _: &Method) -> RequestMeter {
+    pub(in crate::engine) fn request(&self, _: &Message) -> RequestMeter {
         RequestMeter {}
     }
 
@@ -29,6 +29,8 @@ impl RequestMeter {
     pub(in crate::engine) fn set_waiting(&mut self, _: bool) {}
 
     pub(in crate::engine) fn count_replay(&self) {}
+
+    pub(in crate::engine) fn follow_up(&mut self, _: &Meters, _: &mut Trace, _: &Message) {}
 
     pub(in crate::engine) fn finish(&mut self, _: &Trace, _: Option<ErrorKind>) {}
 }

@@ -6,14 +6,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::Method;
 use metrics::{Gauge, Histogram, Label, Unit, counter, describe_histogram, gauge, histogram};
 use moorline_pool::CloseReason;
 use parking_lot::RwLock;
 
+use crate::engine::contain;
 use crate::engine::trace::Trace;
 use crate::policy::route::Route;
 use crate::types::error::ErrorKind;
+use crate::types::info::Timings;
+use crate::types::message::Message;
 
 #[derive(Default)]
 pub(in crate::engine) struct Meters {
@@ -22,41 +24,49 @@ pub(in crate::engine) struct Meters {
 }
 
 impl Meters {
-    pub(in crate::engine) fn request(&self, route: &Route, method: &Method) -> RequestMeter {
-        let server = self.server(route);
-        server.active_requests.increment(1);
-        let known = KNOWN_METHODS.into_iter().find(|known| *known == method.as_str());
-        RequestMeter { server: Some(server), method: known.unwrap_or(OTHER), is_waiting: false }
+    pub(in crate::engine) fn request(&self, message: &Message) -> RequestMeter {
+        RequestMeter { hop: Some(self.begin_hop(message, Timings::default())) }
     }
 
     pub(in crate::engine) fn connection(&self, route: &Route) -> ConnectionMeter {
-        let server = self.server(route);
+        let server = self.server_of(route);
         counter!("moorline.connections.opened", server.labels.iter()).increment(1);
         server.idle.increment(1);
         ConnectionMeter { open: Some((server, Instant::now())), is_active: false }
     }
 
     pub(in crate::engine) fn dial_failed(&self, route: &Route, kind: ErrorKind) {
-        let labels = self.server(route).labels_with([("error.type", format!("{kind:?}"))]);
+        let labels = self.server_of(route).labels_with([("error.type", format!("{kind:?}"))]);
         counter!("moorline.dials.failed", labels).increment(1);
     }
 
-    fn server(&self, route: &Route) -> Arc<Server> {
+    fn begin_hop(&self, Message { url, method, .. }: &Message, earlier: Timings) -> Hop {
+        let server = self.server(url.scheme(), url.host(), url.port());
+        server.active_requests.increment(1);
+        let known = KNOWN_METHODS.into_iter().find(|known| *known == method.as_str());
+        Hop { server, method: known.unwrap_or(OTHER), is_waiting: false, earlier }
+    }
+
+    fn server_of(&self, route: &Route) -> Arc<Server> {
+        self.server(route.scheme(), route.host(), route.port)
+    }
+
+    fn server(&self, scheme: &'static str, host: &str, port: u16) -> Arc<Server> {
         let find = |servers: &HashMap<String, Vec<Arc<Server>>>, host, port| {
             let mut of_host = servers.get(host)?.iter();
-            of_host.find(|server| (server.scheme, server.port) == (route.scheme(), port)).cloned()
+            of_host.find(|server| (server.scheme, server.port) == (scheme, port)).cloned()
         };
         let servers = self.servers.read();
         let has_room = || servers.values().map(Vec::len).sum::<usize>() < MOST_SERVERS;
         // `OTHER` has entries only once the table is full.
-        let known = find(&servers, route.host(), route.port).or_else(|| find(&servers, OTHER, 0));
+        let known = find(&servers, host, port).or_else(|| find(&servers, OTHER, 0));
         if let Some(server) = known {
             return server;
         }
-        let (host, port) = if has_room() { (route.host(), route.port) } else { (OTHER, 0) };
+        let (host, port) = if has_room() { (host, port) } else { (OTHER, 0) };
         drop(servers);
         // The recorder is the user's code, so it is called with no lock held.
-        let server = Arc::new(Server::new(route.scheme(), host, port));
+        let server = Arc::new(Server::new(scheme, host, port));
         let mut servers = self.servers.write();
         find(&servers, host, port).unwrap_or_else(|| {
             servers.entry(host.to_owned()).or_default().push(server.clone());
@@ -67,32 +77,71 @@ impl Meters {
 
 #[derive(Default)]
 pub(in crate::engine) struct RequestMeter {
-    server: Option<Arc<Server>>,
-    method: &'static str,
-    is_waiting: bool,
+    hop: Option<Hop>,
 }
 
 impl RequestMeter {
     pub(in crate::engine) fn set_waiting(&mut self, is_waiting: bool) {
-        if let Some(server) = &self.server
-            && std::mem::replace(&mut self.is_waiting, is_waiting) != is_waiting
-        {
-            server.pending.increment(if is_waiting { 1 } else { -1 });
+        if let Some(hop) = &mut self.hop {
+            hop.set_waiting(is_waiting);
         }
     }
 
     pub(in crate::engine) fn count_replay(&self) {
-        if let Some(server) = &self.server {
-            counter!("moorline.requests.replayed", server.labels.iter()).increment(1);
+        if let Some(hop) = &self.hop {
+            counter!("moorline.requests.replayed", hop.server.labels.iter()).increment(1);
         }
     }
 
+    /// Books the hop whose response asked for another request, and begins the one for `next`.
+    pub(in crate::engine) fn follow_up(
+        &mut self,
+        meters: &Meters,
+        trace: &mut Trace,
+        next: &Message,
+    ) {
+        trace.enter(trace.phase(), Instant::now());
+        self.finish(trace, None);
+        self.hop = Some(meters.begin_hop(next, trace.info.timings));
+    }
+
     pub(in crate::engine) fn finish(&mut self, trace: &Trace, error: Option<ErrorKind>) {
-        self.set_waiting(false);
-        let Some(server) = self.server.take() else { return };
-        server.active_requests.decrement(1);
-        server.queue_time.record(trace.info.timings.queue);
-        server.duration((self.method, trace.status, error)).record(trace.info.timings.total());
+        let Some(hop) = self.hop.take() else { return };
+        // To OpenTelemetry, what the caller chose to cancel has not failed.
+        let error = error.filter(|&kind| kind != ErrorKind::Cancelled);
+        let (timings, earlier) = (&trace.info.timings, &hop.earlier);
+        hop.server.queue_time.record(timings.queue.saturating_sub(earlier.queue));
+        let duration = timings.total().saturating_sub(earlier.total());
+        hop.server.duration((hop.method, trace.status, error)).record(duration);
+    }
+}
+
+/// A request to one server: OpenTelemetry counts each step of a redirect as a request of its own.
+///
+/// A hop is in its server's gauges for as long as it exists, however its request ends.
+struct Hop {
+    server: Arc<Server>,
+    method: &'static str,
+    is_waiting: bool,
+    /// What the hops before this one took.
+    earlier: Timings,
+}
+
+impl Hop {
+    fn set_waiting(&mut self, is_waiting: bool) {
+        if std::mem::replace(&mut self.is_waiting, is_waiting) != is_waiting {
+            self.server.pending.increment(if is_waiting { 1 } else { -1 });
+        }
+    }
+}
+
+impl Drop for Hop {
+    fn drop(&mut self) {
+        // A recorder's panic here could be a second one, which would abort the process.
+        contain("the metrics recorder", || {
+            self.set_waiting(false);
+            self.server.active_requests.decrement(1);
+        });
     }
 }
 
@@ -111,11 +160,18 @@ impl ConnectionMeter {
     }
 
     pub(in crate::engine) fn close(self, reason: CloseReason) {
-        let Some((server, opened)) = self.open else { return };
-        server.open(self.is_active).decrement(1);
+        let Some((server, opened)) = &self.open else { return };
         histogram!(CONNECTION_DURATION, server.labels.iter()).record(opened.elapsed());
         let labels = server.labels_with([("reason", format!("{reason:?}"))]);
         counter!("moorline.connections.closed", labels).increment(1);
+    }
+}
+
+impl Drop for ConnectionMeter {
+    fn drop(&mut self) {
+        if let Some((server, _)) = &self.open {
+            contain("the metrics recorder", || server.open(self.is_active).decrement(1));
+        }
     }
 }
 
@@ -136,7 +192,11 @@ type Outcome = (&'static str, Option<u16>, Option<ErrorKind>);
 
 impl Server {
     fn new(scheme: &'static str, host: &str, port: u16) -> Self {
-        describe_histogram!(REQUEST_DURATION, Unit::Seconds, "From send to the end of the body");
+        describe_histogram!(
+            REQUEST_DURATION,
+            Unit::Seconds,
+            "The time of a request, or a hop of it"
+        );
         describe_histogram!(CONNECTION_DURATION, Unit::Seconds, "How long connections were open");
         describe_histogram!(QUEUE_DURATION, Unit::Seconds, "The wait for a free connection");
         let labels = vec![
