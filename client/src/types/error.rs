@@ -111,12 +111,16 @@ impl Error {
     }
 
     pub(crate) fn from_response(error: moorline_http1::Error) -> Self {
-        use moorline_http1::Error::{TruncatedBody, TruncatedHead};
+        use moorline_http1::Error::{NotHttp, TruncatedBody, TruncatedHead};
         let kind = match error {
             TruncatedHead | TruncatedBody => ErrorKind::ConnectionClosed,
             _ => ErrorKind::Protocol,
         };
-        Self::new(kind, error.to_string()).with_source(error)
+        let cure = match error {
+            NotHttp => "; check the port, and that the URL has `https://` if the port speaks TLS",
+            _ => "",
+        };
+        Self::new(kind, format!("{error}{cure}")).with_source(error)
     }
 
     pub(crate) fn zero(setting: &'static str) -> Self {

@@ -52,6 +52,14 @@ fn a_port_that_speaks_no_tls_or_an_old_one_is_named() {
 }
 
 #[test]
+fn a_tls_port_behind_an_http_url_is_named() {
+    let server = showing(&Authority::new().server());
+    let client = Client::builder().proxy(Proxy::none()).build().unwrap();
+    let outcome = block_on(client.get(format!("http://{}/", server.address())).send());
+    assert_refused(outcome, "`https://`", None);
+}
+
+#[test]
 fn a_server_that_hangs_up_on_the_hello_is_named() {
     for end in [Peer::cut, Peer::reset] {
         assert_refused(answered_by(end), "not plain HTTP", None);
