@@ -193,8 +193,10 @@ pub(crate) static WORKLOADS: &[Workload] = &[
         name: "overload",
         title: "Goodput from a server that can answer 1,000 requests a second",
         terms: &[
-            "The server has 50 workers that take 50 ms. It queues the rest, and skips those whose client has left.",
-            "Requests have a 500 ms timeout, and are measured once the queue stands. A late answer is a failure.",
+            "The server has 50 workers that take 50 ms. It queues the rest, and skips those \
+             whose client has left.",
+            "Requests have a 500 ms timeout, and are measured once the queue stands. \
+             A late answer is a failure.",
             PRESSURE_SETTINGS,
             PRESSURE_LIMITS,
         ],
@@ -209,8 +211,10 @@ pub(crate) static WORKLOADS: &[Workload] = &[
         name: "dead-hosts",
         title: "A healthy host beside dead ones",
         terms: &[
-            "The healthy host gets 1,000 requests a second. The dead ones, which drop every SYN, share 2,000 more.",
-            "All have a 200 ms timeout. Figures are the healthy host's, and a failure counts as 200 ms in them.",
+            "The healthy host gets 1,000 requests a second. The dead ones, which drop every SYN, \
+             share 2,000 more.",
+            "All have a 200 ms timeout. Figures are the healthy host's, and a failure \
+             counts as 200 ms in them.",
             PRESSURE_SETTINGS,
             PRESSURE_LIMITS,
         ],
@@ -340,6 +344,8 @@ const POOL_LOCK: Workload = Workload {
 
 const RIVALS: &[Contestant] = &[Moorline, SyncModel, Ureq, HyperUtil, Reqwest];
 const PRESSURE_RIVALS: &[Contestant] = &[Moorline, SyncModel, HyperUtil, Reqwest];
-const PRESSURE_SETTINGS: &str = "moorline has its default limits, and the sync model the same 50 connections to a host, on 1,000 threads.";
-const PRESSURE_LIMITS: &str = "hyper-util and reqwest may have 1,000 requests in flight, each on a connection. The rest wait in order.";
+const PRESSURE_SETTINGS: &str = "moorline has its default limits, and the sync model the same \
+    50 connections to a host, on 1,000 threads.";
+const PRESSURE_LIMITS: &str = "hyper-util and reqwest may have 1,000 requests in flight, \
+    each on a connection. The rest wait in order.";
 const POOL_SIZES: &[usize] = &[10, 100, 1000, 10_000, 100_000];
