@@ -4,14 +4,14 @@ use std::io;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::poller::Poller;
+use crate::poller::{EVENTS_PER_POLL, Poller};
 use crate::{ReadBuffer, Schedule, Sender, Sockets, Token};
 
 /// What an IO reactor does with its sockets. No method may block.
 ///
 /// In each turn the reactor calls `handle_ready`, `handle_timer` and `handle_message`, each a
 /// bounded number of times and in that order, and then `end_turn`. So a socket's news is seen
-/// before a message can put the socket to use.
+/// before a message can put the socket to use, and before a timer can call it silent.
 pub trait Handler {
     /// What other threads post to it.
     type Message: Send + 'static;
@@ -103,18 +103,15 @@ impl<M: Send + 'static> IoReactor<M> {
                 true => self.poller.check(),
                 false => self.poller.wait(cx.schedule.timers.next(), busy_poll),
             }
-            // Timers go by the time of the poll. After a slow handler, a later time would call a
-            // socket silent whose data has come meanwhile.
+            // Timers go by this time. After a slow handler, a later one would call a socket silent
+            // whose data has come meanwhile.
             let now = Instant::now();
             // Likewise a later message waits for the next poll, which may have news of its socket.
             let messages = self.poller.waiting_messages().min(MESSAGES_PER_TURN);
 
-            // Keys become tokens before any handler runs, so an event cannot reach a socket that
-            // has taken over the slot since.
-            for (key, event) in self.poller.events() {
-                if let Some(token) = cx.sockets.note(key, event) {
-                    cx.schedule.requeue(token);
-                }
+            self.note_events(cx);
+            if cx.schedule.timers.next().is_some_and(|time| time <= now) {
+                self.note_all_events(cx);
             }
             for _ in 0..cx.schedule.runnable.len() {
                 let Some(token) = cx.schedule.pop_runnable() else { break };
@@ -133,6 +130,30 @@ impl<M: Send + 'static> IoReactor<M> {
                 handler.handle_message(cx, message);
             }
             has_work = handler.end_turn(cx);
+        }
+    }
+
+    /// Keys become tokens before any handler runs, so an event cannot reach a socket that has taken
+    /// over the slot since.
+    #[inline]
+    fn note_events<S>(&self, cx: &mut Context<S>) {
+        for (key, event) in self.poller.events() {
+            if let Some(token) = cx.sockets.note(key, event) {
+                cx.schedule.requeue(token);
+            }
+        }
+    }
+
+    /// Collects every event so far, so that no timer calls a socket silent that has news. The turn's
+    /// own poll may have been full, or cut short by a signal, as when the process was stopped.
+    fn note_all_events<S>(&mut self, cx: &mut Context<S>) {
+        // The kernel hands events out oldest first, so this ends although new ones keep coming.
+        for _ in 0..=cx.sockets.len() / EVENTS_PER_POLL {
+            self.poller.check();
+            self.note_events(cx);
+            if !self.poller.is_full() {
+                break;
+            }
         }
     }
 }

@@ -22,8 +22,8 @@ mod transport;
 mod wakeup;
 
 pub use dial::{
-    Connected, DialConfig, DialError, DialHandler, DialSender, Dialer, Resolver, SocketOptions,
-    SystemResolver, Target,
+    Connected, Deadline, DialConfig, DialError, DialHandler, DialSender, Dialer, Order, Outcome,
+    Resolver, SocketOptions, SystemResolver, Target,
 };
 pub use io_reactor::{Context, Handler, IoReactor};
 pub use poller::Sender;

@@ -61,7 +61,7 @@ impl<M> Poller<M> {
         let waker = RwLock::new(Some(Waker::new(poll.registry(), WAKER)?));
         let bell = Arc::new(Bell { asleep: SleepFlag::default(), waker });
         let (queue, mailbox) = crossbeam_channel::unbounded();
-        let events = Events::with_capacity(EVENTS_PER_TURN);
+        let events = Events::with_capacity(EVENTS_PER_POLL);
         Ok((Self { poll, events, mailbox, bell: bell.clone() }, Sender { queue, bell }))
     }
 
@@ -93,6 +93,11 @@ impl<M> Poller<M> {
     /// The socket events of the last `check` or `wait`, each with its token's value.
     pub(crate) fn events(&self) -> impl Iterator<Item = (usize, &Event)> {
         self.events.iter().filter(|event| event.token() != WAKER).map(|e| (e.token().0, e))
+    }
+
+    /// Whether the last `check` or `wait` may have left events in the kernel.
+    pub(crate) fn is_full(&self) -> bool {
+        self.events.iter().count() == EVENTS_PER_POLL
     }
 
     pub(crate) fn waiting_messages(&self) -> usize {
@@ -137,4 +142,4 @@ fn poll(poll: &mut Poll, events: &mut Events, timeout: Option<Duration>) {
 
 const WAKER: mio::Token = mio::Token(usize::MAX);
 /// Further events wait in the kernel, so that timers and messages get their turn.
-const EVENTS_PER_TURN: usize = 256;
+pub(crate) const EVENTS_PER_POLL: usize = 256;

@@ -59,6 +59,10 @@ impl<S> Sockets<S> {
         self.slots.iter().map(|(key, slot)| Token { key, serial: slot.serial }).collect()
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
     pub(crate) fn close(&mut self, token: Token) -> Option<S> {
         self.get_mut(token)?;
         let Slot { mut transport, state, .. } = self.slots.remove(token.key);

@@ -20,7 +20,13 @@ use crate::{Connected, send_queue};
 #[derive(Debug)]
 pub struct Transport {
     socket: Socket,
-    tls: Option<Box<ClientConnection>>,
+    tls: Option<Box<Tls>>,
+}
+
+#[derive(Debug)]
+struct Tls {
+    session: ClientConnection,
+    has_answered_certificate_request: bool,
 }
 
 /// The result of a read.
@@ -54,19 +60,36 @@ impl Transport {
     ) -> io::Result<()> {
         let name = ServerName::try_from(host.to_owned())
             .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
-        self.tls =
-            Some(Box::new(ClientConnection::new_with_alpn(config, name, alpn).map_err(tls_error)?));
+        let session = ClientConnection::new_with_alpn(config, name, alpn).map_err(tls_error)?;
+        self.tls = Some(Box::new(Tls { session, has_answered_certificate_request: false }));
         Ok(())
     }
 
     /// Whether a TLS handshake has begun and not finished.
     pub fn is_handshaking(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.is_handshaking())
+        self.tls.as_ref().is_some_and(|tls| tls.session.is_handshaking())
     }
 
     /// Whether a TLS session was resumed.
     pub fn is_resumed(&self) -> bool {
-        self.tls.as_ref().is_some_and(|tls| tls.handshake_kind() == Some(HandshakeKind::Resumed))
+        let kind = self.tls.as_ref().and_then(|tls| tls.session.handshake_kind());
+        kind == Some(HandshakeKind::Resumed)
+    }
+
+    /// Whether a TLS 1.3 server has asked for our certificate, and shown no sign yet that it accepts
+    /// the answer. A session ticket is such a sign.
+    pub fn awaits_verdict(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| {
+            tls.has_answered_certificate_request && tls.session.tls13_tickets_received() == 0
+        })
+    }
+
+    /// Whether an alert has come in place of that verdict.
+    pub fn is_refused(&mut self) -> bool {
+        // rustls repeats its error when it is asked again.
+        let error = |tls: &mut Box<Tls>| tls.session.process_new_packets().err();
+        self.awaits_verdict()
+            && matches!(self.tls.as_mut().and_then(error), Some(rustls::Error::AlertReceived(_)))
     }
 
     /// Whether a read may yield something. While it is true, no further event is certain to come.
@@ -123,7 +146,7 @@ impl Transport {
     #[inline]
     pub fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         match &mut self.tls {
-            Some(tls) => tls.writer().write_vectored(parts),
+            Some(tls) => tls.session.writer().write_vectored(parts),
             None => Ok(unless_blocked(self.socket.write_vectored(parts))?.unwrap_or(0)),
         }
     }
@@ -131,14 +154,14 @@ impl Transport {
     /// Sends what TLS has buffered. Returns whether nothing is left.
     #[inline]
     pub fn flush(&mut self) -> io::Result<bool> {
-        self.tls.as_mut().map_or(Ok(true), |tls| flush_tls(tls, &mut self.socket))
+        self.tls.as_mut().map_or(Ok(true), |tls| flush_tls(&mut tls.session, &mut self.socket))
     }
 
     /// Tries once to send `close_notify`, without which a server may not resume the session.
     pub(crate) fn say_goodbye(&mut self) {
-        if let Some(tls) = self.tls.as_mut().filter(|tls| !tls.is_handshaking()) {
-            tls.send_close_notify();
-            _ = flush_tls(tls, &mut self.socket);
+        if let Some(tls) = self.tls.as_mut().filter(|tls| !tls.session.is_handshaking()) {
+            tls.session.send_close_notify();
+            _ = flush_tls(&mut tls.session, &mut self.socket);
         }
     }
 
@@ -178,14 +201,14 @@ impl fmt::Debug for ReadBuffer {
 }
 
 fn read_tls<'a>(
-    tls: &mut ClientConnection,
+    tls: &mut Tls,
     socket: &mut Socket,
     buffer: &'a mut ReadBuffer,
 ) -> io::Result<Input<'a>> {
     let ReadBuffer { wire, plaintext } = buffer;
     plaintext.clear();
     // The end of a TLS stream can come behind data, and is then reported by the following call.
-    if socket.ending && decrypt(tls, &[], plaintext)? {
+    if socket.ending && decrypt(&mut tls.session, &[], plaintext)? {
         return Ok(Input::End);
     }
     let received = match socket.receive(wire)? {
@@ -195,9 +218,13 @@ fn read_tls<'a>(
         }
         length => &wire[..length.unwrap_or(0)],
     };
-    let ended = decrypt(tls, received, plaintext);
+    let was_handshaking = tls.session.is_handshaking();
+    let ended = decrypt(&mut tls.session, received, plaintext);
+    if was_handshaking && !tls.session.is_handshaking() {
+        tls.has_answered_certificate_request = last_flight_has_certificate(&mut tls.session);
+    }
     // Handshake replies, key updates and alerts. A failure shows again on the next read or write.
-    _ = flush_tls(tls, socket);
+    _ = flush_tls(&mut tls.session, socket);
     if !matches!(ended, Ok(false)) {
         (socket.ending, socket.readable) = (true, true);
         if plaintext.is_empty() {
@@ -205,6 +232,21 @@ fn read_tls<'a>(
         }
     }
     Ok(Input::Bytes(plaintext))
+}
+
+/// rustls does not tell whether the server asked for a certificate, but our unsent last flight of
+/// TLS 1.3 does. Without the request it is a `Finished` and at most a `ChangeCipherSpec`, which is
+/// shorter than even an empty `Certificate` (RFC 8446 4.4).
+fn last_flight_has_certificate(session: &mut ClientConnection) -> bool {
+    const CHANGE_CIPHER_SPEC: usize = 6;
+    /// The record's header, the message's header, the content type and the tag.
+    const AROUND_FINISHED: usize = 5 + 4 + 1 + 16;
+    let Some(suite) = session.negotiated_cipher_suite().and_then(|suite| suite.tls13()) else {
+        return false;
+    };
+    let finished = AROUND_FINISHED + suite.common.hash_provider.output_len();
+    let unsent = session.process_new_packets().map_or(0, |state| state.tls_bytes_to_write());
+    unsent > CHANGE_CIPHER_SPEC + finished
 }
 
 /// Returns whether the peer has sent `close_notify`. rustls repeats that, and any error, when it is

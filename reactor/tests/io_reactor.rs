@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
 use moorline_reactor::{
-    Connected, DialConfig, DialError, DialHandler, Dialer, Handler, Input, IoReactor, Sender,
-    SocketOptions, SystemResolver, Target, Token,
+    Connected, Deadline, DialConfig, DialError, DialHandler, Dialer, Handler, Input, IoReactor,
+    Order, Sender, SocketOptions, SystemResolver, Target, Token,
 };
 
 #[test]
@@ -221,7 +221,9 @@ fn connect<const N: usize>() -> [(Connected, TcpStream); N] {
     };
     dialer.spawn(config, 1, Deliver(deliver)).unwrap();
     let pairs = std::array::from_fn(|_| {
-        orders.dial((), Target::Tcp { host: "127.0.0.1".into(), port }, None);
+        let target = Target::Tcp { host: "127.0.0.1".into(), port };
+        let deadline = Deadline::new(Instant::now(), PATIENCE);
+        orders.dial((), Order { target, deadline, needs_opening: false });
         let socket = sockets.recv_timeout(PATIENCE).expect("the dial did not end").unwrap();
         let (peer, _) = listener.accept().unwrap();
         peer.set_read_timeout(Some(PATIENCE)).unwrap();

@@ -88,12 +88,21 @@ impl Body {
     fn exact_size(&self) -> Option<u64> {
         let can_fail_late = match &self.end {
             Some(end) => end.is_err(),
+            None if self.handle.process().has_forked() => true,
             None => self.came_early && !self.pipe.will_end_with(Result::is_ok),
         };
         self.remaining.filter(|_| !can_fail_late)
     }
 
     fn poll_data(&mut self, most: usize, waker: &Waker) -> Poll<Result<Option<Bytes>, Error>> {
+        if let Err(error) = self.handle.process().refuse_if_forked() {
+            let info = Info::clone(&self.at_head);
+            return Poll::Ready(Err(error.with_context(
+                Phase::Body,
+                Delivery::ResponseBegun,
+                info,
+            )));
+        }
         if self.end.is_none() {
             match ready!(self.pipe.poll(most, waker)) {
                 Item::Chunk(data) => {
@@ -155,7 +164,7 @@ impl http_body::Body for Body {
 
 impl Drop for Body {
     fn drop(&mut self) {
-        if !self.pipe.has_ended() {
+        if !self.handle.process().has_forked() && !self.pipe.has_ended() {
             self.handle.leave_unread();
         }
     }

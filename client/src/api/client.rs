@@ -22,6 +22,9 @@ use crate::types::url::IntoUrl;
 ///
 /// Dropping the last clone only signals: requests in flight finish, and then the threads end. A
 /// program that exits needs [`shutdown`](Self::shutdown) to wait for them.
+///
+/// The threads do not survive `fork`. In the child, calls on an inherited client fail with
+/// [`ErrorKind::Shutdown`](crate::ErrorKind::Shutdown) or do nothing. Build a new one there.
 #[derive(Clone)]
 pub struct Client(Arc<Owner>);
 
@@ -91,6 +94,8 @@ impl Client {
     /// Refuses new requests, gives those in flight `grace` to finish, and fails the rest with
     /// [`ErrorKind::Shutdown`](crate::ErrorKind::Shutdown).
     ///
+    /// A [`Lease`](crate::Lease) that is held gets the grace too, and takes requests during it.
+    ///
     /// It returns when every callback has run, every connection is closed and the reactors have
     /// ended. It affects all clones. On a reactor it fails, and does nothing.
     pub fn shutdown(&self, grace: Duration) -> Result<(), Error> {
@@ -112,17 +117,17 @@ impl Client {
 impl Client {
     /// The state of the whole pool. It takes constant time.
     pub fn stats(&self) -> Stats {
-        self.engine().stats()
+        self.live_engine().map(Engine::stats).unwrap_or_default()
     }
 
     /// The state of the route of `url`.
     pub fn route_stats(&self, url: impl IntoUrl) -> Result<Stats, Error> {
-        Ok(self.engine().route_stats(&self.route(url)?))
+        Ok(self.live_engine()?.route_stats(&self.route(url)?))
     }
 
     /// The state of the pool and of every route.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::take(self.engine())
+        self.live_engine().map_or_else(|_| Snapshot::empty(), Snapshot::take)
     }
 
     /// Changes [`max_total`](ClientBuilder::max_total). Waiting requests use new room at once. Over
@@ -146,25 +151,32 @@ impl Client {
         if limit == Some(0) {
             return Err(Error::zero("route_limit"));
         }
-        self.engine().configure_route(&self.route(url)?, |settings| settings.max = limit);
+        self.live_engine()?.configure_route(&self.route(url)?, |settings| settings.max = limit);
         Ok(())
     }
 
     /// Changes [`min_idle`](ClientBuilder::min_idle) for the route of `url`. Zero turns it off.
     pub fn set_min_idle(&self, url: impl IntoUrl, count: usize) -> Result<(), Error> {
-        self.engine().configure_route(&self.route(url)?, |settings| settings.min_idle = count);
+        self.live_engine()?
+            .configure_route(&self.route(url)?, |settings| settings.min_idle = count);
         Ok(())
     }
 
     /// Closes the connections that have been idle for at least `idle_for`, and returns their number.
     pub fn close_idle(&self, idle_for: Duration) -> usize {
-        self.engine().close_idle(idle_for)
+        self.live_engine().map_or(0, |engine| engine.close_idle(idle_for))
     }
 
     /// Closes the idle connections that are past their idle life or TTL, and returns their number.
     /// Their own timers do the same, so it finds any only while a reactor is behind.
     pub fn close_expired(&self) -> usize {
-        self.engine().close_expired()
+        self.live_engine().map_or(0, Engine::close_expired)
+    }
+
+    /// After a `fork` the pool is the parent's, and its lock may be held for ever.
+    fn live_engine(&self) -> Result<&Engine, Error> {
+        self.engine().process.refuse_if_forked()?;
+        Ok(self.engine())
     }
 
     fn set_limit(
@@ -176,7 +188,7 @@ impl Client {
         if limit == 0 {
             return Err(Error::zero(setting));
         }
-        self.engine().change_limits(|limits| *field(limits) = limit);
+        self.live_engine()?.change_limits(|limits| *field(limits) = limit);
         Ok(())
     }
 

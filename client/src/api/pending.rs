@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::blocking::block_on;
 use crate::engine::{Handle, refuse_to_block};
-use crate::types::error::Error;
+use crate::types::error::{Delivery, Error};
 use crate::types::info::{Info, Phase};
 use crate::types::oneshot;
 
@@ -62,7 +62,13 @@ impl<T> Pending<T> {
 
     fn take(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
         let result = match &self.0 {
-            State::Waiting(receiver, _) => std::task::ready!(receiver.poll(waker)),
+            State::Waiting(receiver, handle) => match handle.process().refuse_if_forked() {
+                Ok(()) => std::task::ready!(receiver.poll(waker)),
+                // The parent goes on with the request.
+                Err(error) => {
+                    Err(error.with_context(Phase::Queue, Delivery::MaybeSent, Info::default()))
+                }
+            },
             State::Refused(error) => Err(error.clone()),
             State::Taken => panic!("a `moorline::Pending` was polled after it had completed"),
         };

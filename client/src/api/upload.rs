@@ -17,6 +17,7 @@ use crate::types::error::{Delivery, Error, ErrorKind};
 use crate::types::info::{Info, Phase};
 use crate::types::message::{NextFrame, Payload, Stream};
 use crate::types::pipe::{self, Item};
+use crate::types::process::Process;
 
 /// The body of a request.
 ///
@@ -34,7 +35,8 @@ impl Upload {
     pub fn channel(length: Option<u64>) -> (UploadSender, Self) {
         let (writer, reader) = pipe::pipe();
         let upload = Self::stream(length, move |cx| next_frame(&reader, cx.waker()));
-        (UploadSender { pipe: writer, is_framed_by_length: length.is_some() }, upload)
+        let (is_framed_by_length, process) = (length.is_some(), Process::default());
+        (UploadSender { pipe: writer, is_framed_by_length, process }, upload)
     }
 
     /// A body that is read from `reader`, on a thread of its own, `moorline-upload`. The thread
@@ -138,6 +140,7 @@ impl fmt::Debug for Upload {
 pub struct UploadSender {
     pipe: pipe::Writer<End>,
     is_framed_by_length: bool,
+    process: Process,
 }
 
 type End = Result<(), BoxError>;
@@ -145,24 +148,32 @@ type End = Result<(), BoxError>;
 impl UploadSender {
     /// Adds `data` once there is room. It fails if the request has ended, whose result says why.
     pub async fn send(&mut self, data: impl Into<Bytes>) -> Result<(), Error> {
+        self.process.refuse_if_forked()?;
         let room = future::poll_fn(|cx| self.pipe.poll_room(cx.waker())).await;
         self.push(room, data.into())
     }
 
     /// As [`send`](Self::send), but it blocks this thread. On a reactor it fails.
     pub fn send_blocking(&mut self, data: impl Into<Bytes>) -> Result<(), Error> {
+        self.process.refuse_if_forked()?;
         refuse_to_block("send_blocking")?;
         self.push(block_on(|waker| self.pipe.poll_room(waker)), data.into())
     }
 
     /// Ends the body.
     pub fn finish(self) {
-        self.pipe.end(Ok(()));
+        self.end(Ok(()));
     }
 
     /// Fails the request, with `error` as its source.
     pub fn abort(self, error: impl Into<BoxError>) {
-        self.pipe.end(Err(error.into()));
+        self.end(Err(error.into()));
+    }
+
+    fn end(&self, end: End) {
+        if !self.process.has_forked() {
+            self.pipe.end(end);
+        }
     }
 
     fn push(&self, room: Result<(), pipe::Closed>, data: Bytes) -> Result<(), Error> {
@@ -175,7 +186,7 @@ impl UploadSender {
 
 impl Drop for UploadSender {
     fn drop(&mut self) {
-        self.pipe.end(match self.is_framed_by_length {
+        self.end(match self.is_framed_by_length {
             // The engine compares the lengths.
             true => Ok(()),
             false => Err("the `UploadSender` was dropped without `finish`".into()),

@@ -91,6 +91,7 @@ impl Worker {
     /// The connection's timer has fired, perhaps early.
     pub(super) fn expire(&mut self, cx: &mut Context, token: Token, now: Instant) {
         self.expire_reserved(cx, token, now);
+        self.catch_up_with_caller(cx, token, now);
         let Some((transport, connection)) = cx.sockets.get_mut(token) else { return };
         match &mut connection.state {
             State::Opening(_) => self.expire_opening(cx, token, now),
@@ -106,6 +107,18 @@ impl Worker {
                     Err(error) => self.abandon(cx, token, error),
                 }
             }
+        }
+    }
+
+    /// Before the caller is said to have stalled, this takes the resume or the piece of body whose
+    /// poke may still be in the mailbox.
+    fn catch_up_with_caller(&mut self, cx: &mut Context, token: Token, now: Instant) {
+        if let Some((_, Connection { state: State::Busy(exchange), .. })) =
+            cx.sockets.get_mut(token)
+            && exchange.is_stalled(now)
+        {
+            self.poke(cx, token);
+            self.drive(cx, token);
         }
     }
 
@@ -213,6 +226,7 @@ impl Worker {
         token: Token,
         reason: CloseReason,
     ) -> Option<Box<Request>> {
+        self.note_refusal(cx, token);
         let Connection { id, route, state, reserved, meter, .. } = cx.close(token)?;
         self.engine.remove_connection(id, reason);
         for request in reserved.into_iter().flat_map(|reserved| reserved.into_requests()) {

@@ -121,6 +121,11 @@ impl Exchange {
         }
     }
 
+    /// Whether the time is up for the caller to read the response or to feed the upload.
+    pub(super) fn is_stalled(&self, now: Instant) -> bool {
+        matches!(self.wait(), (Wait::Reader(_) | Wait::Source(_), Some(end)) if end <= now)
+    }
+
     /// Ends the current wait if its time is up. The request's own deadline is the caller's to check.
     pub(super) fn handle_timeout(&mut self, now: Instant) -> Result<(), Error> {
         let (wait, end) = self.wait();

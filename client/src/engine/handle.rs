@@ -11,6 +11,7 @@ use super::Engine;
 use super::mail::Mail;
 use super::signals::{Place, Signal, Signals};
 use crate::types::error::Delivery;
+use crate::types::process::Process;
 
 /// Cancels or resumes a request from any thread. Dropping it does nothing.
 #[derive(Clone)]
@@ -43,6 +44,11 @@ impl Handle {
     pub(crate) fn cancel_and_guess_delivery(&self) -> Delivery {
         self.cancel();
         if self.0.signals.reached_a_connection() { Delivery::MaybeSent } else { Delivery::NotSent }
+    }
+
+    #[inline]
+    pub(crate) fn process(&self) -> &Process {
+        &self.0.engine.process
     }
 
     #[inline]
@@ -83,6 +89,9 @@ impl Control {
     /// A poke carries no signal. The connection looks at those of the requests that it has, so one
     /// that comes late cannot touch the next request.
     fn raise(&self, signal: Signal) {
+        if self.engine.process.has_forked() {
+            return;
+        }
         match self.signals.raise(signal) {
             Some(Place::Queued(waiter)) => self.engine.withdraw(waiter),
             Some(Place::On(Spot { home, seat })) => {

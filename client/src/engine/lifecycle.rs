@@ -1,7 +1,8 @@
-//! When the threads end: once the engine is closed and its last request has completed.
+//! When the threads end: once the engine is closed, and its last request and lease have ended.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::AcqRel;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -13,8 +14,8 @@ use crate::types::error::Error;
 
 #[derive(Default)]
 pub(super) struct Lifecycle {
-    /// `REQUEST` times the number in flight, plus `CLOSED`. In one word, no request can slip in
-    /// between the last completion and the stop.
+    /// `REQUEST` times the number of requests and leases, plus `CLOSED` and `SEALED`. In one word,
+    /// no request can slip in between the last completion and the stop.
     state: AtomicUsize,
     stopped: Mutex<bool>,
     stop_event: Condvar,
@@ -27,19 +28,39 @@ impl Lifecycle {
     }
 }
 
+/// Keeps the threads running for an explicit lease, as a ticket does for a request.
+pub(super) struct LeaseHold(Arc<Engine>);
+
+impl LeaseHold {
+    /// The caller must hold a ticket, so that the engine has not stopped.
+    pub(super) fn new(engine: Arc<Engine>) -> Self {
+        engine.lifecycle.state.fetch_add(REQUEST, AcqRel);
+        Self(engine)
+    }
+}
+
+impl Drop for LeaseHold {
+    fn drop(&mut self) {
+        self.0.retire();
+    }
+}
+
 impl Engine {
-    /// Refuses new requests. It only signals, so any thread may call it.
+    /// Refuses new requests, except on a lease. It only signals, so any thread may call it.
     pub(crate) fn close(&self) {
-        if self.lifecycle.state.fetch_or(CLOSED, AcqRel) == 0 {
-            self.stop();
+        if !self.process.has_forked() {
+            self.lifecycle.state.fetch_or(CLOSED, AcqRel);
+            self.stop_if_idle();
         }
     }
 
     /// Closes, fails what is left after `grace`, and waits for the threads.
     pub(crate) fn shutdown(&self, grace: Duration) -> Result<(), Error> {
+        self.process.refuse_if_forked()?;
         refuse_to_block("shutdown")?;
         self.close();
         if !self.wait_until_stopped(grace) {
+            self.lifecycle.state.fetch_or(SEALED, AcqRel);
             self.close_pool();
             self.tell_reactors(|| Mail::Abort);
         }
@@ -57,8 +78,10 @@ impl Engine {
 
     /// Counts a request in, until [`retire`](Self::retire).
     #[inline]
-    pub(super) fn enlist(&self) -> Result<(), Error> {
-        if self.lifecycle.state.fetch_add(REQUEST, AcqRel) & CLOSED == 0 {
+    pub(super) fn enlist(&self, is_on_lease: bool) -> Result<(), Error> {
+        self.process.refuse_if_forked()?;
+        let refusing = if is_on_lease { SEALED } else { CLOSED };
+        if self.lifecycle.state.fetch_add(REQUEST, AcqRel) & refusing == 0 {
             return Ok(());
         }
         self.retire();
@@ -67,8 +90,8 @@ impl Engine {
 
     #[inline]
     pub(super) fn retire(&self) {
-        if self.lifecycle.state.fetch_sub(REQUEST, AcqRel) == REQUEST + CLOSED {
-            self.stop();
+        if self.lifecycle.state.fetch_sub(REQUEST, AcqRel) & CLOSED != 0 {
+            self.stop_if_idle();
         }
     }
 
@@ -76,7 +99,15 @@ impl Engine {
         *self.lifecycle.stopped.lock()
     }
 
+    /// If a request has come in meanwhile, this is called again when it retires.
     #[cold]
+    fn stop_if_idle(&self) {
+        let seal = |state| (state < REQUEST).then_some(state | SEALED);
+        if self.lifecycle.state.fetch_update(AcqRel, Acquire, seal).is_ok() {
+            self.stop();
+        }
+    }
+
     fn stop(&self) {
         if std::mem::replace(&mut *self.lifecycle.stopped.lock(), true) {
             return;
@@ -102,5 +133,8 @@ impl Engine {
     }
 }
 
+/// Only requests on a lease are still taken.
 const CLOSED: usize = 1;
-const REQUEST: usize = 2;
+/// No request is taken.
+const SEALED: usize = 2;
+const REQUEST: usize = 4;

@@ -27,6 +27,7 @@ mod signals;
 mod spares;
 mod tools;
 mod trace;
+mod verdicts;
 mod worker;
 
 use std::io;
@@ -51,14 +52,17 @@ pub(crate) use self::mail::refuse_to_block;
 use self::meters::Meters;
 pub(crate) use self::request::refusal;
 pub(crate) use self::reservation::Reservation;
+use self::verdicts::Verdicts;
 use self::worker::Worker;
 use crate::policy::request_head::DefaultHeaders;
 use crate::types::config::Config;
 use crate::types::error::{Error, ErrorKind};
+use crate::types::process::Process;
 
 /// What the threads of one client, and its requests, share.
 pub(crate) struct Engine {
     pub(crate) config: Config,
+    pub(crate) process: Process,
     default_headers: DefaultHeaders,
     /// Only `leasing` locks it.
     pool: Mutex<Pool<PoolTypes>>,
@@ -69,6 +73,7 @@ pub(crate) struct Engine {
     undelivered: AtomicUsize,
     dialer: DialSender<ConnectionId>,
     dials: DialLog,
+    verdicts: Verdicts,
     lifecycle: Lifecycle,
     meters: Meters,
 }
@@ -96,6 +101,7 @@ impl Engine {
         let (dialer, dial_sender) = Dialer::new().map_err(no_resources)?;
         let engine = Arc::new(Self {
             config,
+            process: Process::default(),
             default_headers: DefaultHeaders::new(setup.headers.clone()),
             pool: Mutex::new(Pool::new(setup.limits, setup.reuse_order)),
             reactors: senders,
@@ -103,6 +109,7 @@ impl Engine {
             undelivered: AtomicUsize::new(0),
             dialer: dial_sender,
             dials: DialLog::default(),
+            verdicts: Verdicts::default(),
             lifecycle: Lifecycle::default(),
             meters: Meters::default(),
         });

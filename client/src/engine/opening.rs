@@ -7,10 +7,11 @@ use bytes::{Buf, Bytes};
 use http::StatusCode;
 use moorline_http1::{Decoder, Event, RequestKind, Scratch};
 use moorline_pool::ConnectionId;
-use moorline_reactor::{Input, ReadBuffer, Transport};
+use moorline_reactor::{Deadline, Input, Outcome, ReadBuffer, Transport};
 
 use super::Engine;
 use super::exchange::Step;
+use super::verdicts::Verdict;
 use super::worker::Worker;
 use crate::policy::request_head;
 use crate::policy::route::{Route, Security};
@@ -21,7 +22,7 @@ use crate::types::tls;
 pub(super) struct Opening {
     id: ConnectionId,
     stage: Stage,
-    pub(super) deadline: Option<Instant>,
+    deadline: Deadline,
 }
 
 enum Stage {
@@ -31,7 +32,13 @@ enum Stage {
     },
     /// The origin is at the other end of the socket.
     Connected,
-    Handshake,
+    Handshake {
+        since: Instant,
+    },
+    /// The server has yet to judge our certificate. Silence until `consent_at` is a yes.
+    Verdict {
+        consent_at: Instant,
+    },
 }
 
 impl Opening {
@@ -39,7 +46,7 @@ impl Opening {
         engine: &Engine,
         id: ConnectionId,
         route: &Route,
-        deadline: Option<Instant>,
+        deadline: Deadline,
     ) -> Self {
         let stage = route.tunnelling_proxy().map_or(Stage::Connected, |proxy| {
             engine.dials.mark(id, Phase::Tunnel, Instant::now());
@@ -49,6 +56,35 @@ impl Opening {
         Self { id, stage, deadline }
     }
 
+    pub(super) fn next_timeout(&self) -> Option<Instant> {
+        match self.stage {
+            Stage::Verdict { consent_at } => Some(consent_at),
+            _ => self.deadline.end(),
+        }
+    }
+
+    pub(super) fn has_timed_out(&self, now: Instant) -> bool {
+        !matches!(self.stage, Stage::Verdict { .. }) && self.deadline.has_passed(now)
+    }
+
+    /// What a failure at this stage says of the address. `None` if no other would do better.
+    pub(super) fn judge(&self, route: &Route, error: &Error) -> Option<Outcome> {
+        use ErrorKind::{OutOfResources, Panicked, Shutdown};
+        if matches!(error.kind(), OutOfResources | Panicked | Shutdown) {
+            return None;
+        }
+        match (&self.stage, error.status().map(|status| status.as_u16())) {
+            // Proxies say this both of their own trouble and of the origin's.
+            (Stage::Tunnel { .. }, Some(500 | 503)) => Some(Outcome::FailedBeyond),
+            // The proxy works, and has given its answer.
+            (Stage::Tunnel { .. }, Some(_)) => None,
+            (Stage::Tunnel { .. }, None) => Some(Outcome::AddressFailed),
+            (Stage::Connected, _) => None,
+            _ if route.tunnelling_proxy().is_some() => Some(Outcome::FailedBeyond),
+            _ => Some(Outcome::AddressFailed),
+        }
+    }
+
     pub(super) fn advance(
         &mut self,
         worker: &mut Worker,
@@ -56,6 +92,7 @@ impl Opening {
         transport: &mut Transport,
         buffer: &mut ReadBuffer,
     ) -> Result<Step, Error> {
+        self.deadline.allow_for_delay(Instant::now());
         if let Stage::Tunnel { unsent, decoder } = &mut self.stage {
             if !open_tunnel(unsent, decoder, transport, buffer, &mut worker.tools.scratch)? {
                 return Ok(if transport.is_readable() { Step::Yield } else { Step::Wait });
@@ -65,15 +102,18 @@ impl Opening {
         if route.security == Security::Plain {
             return Ok(Step::Done);
         }
-        let Some(left) = worker.handshakes_left.checked_sub(1) else { return Ok(Step::Yield) };
-        worker.handshakes_left = left;
+        if !matches!(self.stage, Stage::Verdict { .. }) {
+            let Some(left) = worker.handshakes_left.checked_sub(1) else { return Ok(Step::Yield) };
+            worker.handshakes_left = left;
+        }
 
         let failed = tls::handshake_error;
         if let (Stage::Connected, Some(tls)) = (&self.stage, route.tls(&worker.engine.config)) {
-            worker.engine.dials.mark(self.id, Phase::Tls, Instant::now());
+            let since = Instant::now();
+            worker.engine.dials.mark(self.id, Phase::Tls, since);
             let (config, alpn) = tls?.for_handshake();
             transport.start_tls(config, route.host(), alpn).map_err(failed)?;
-            self.stage = Stage::Handshake;
+            self.stage = Stage::Handshake { since };
         }
         // Reading comes first: an alert says more than the write error that follows it.
         if transport.is_readable() {
@@ -89,11 +129,29 @@ impl Opening {
             }
         }
         transport.flush().map_err(failed)?;
-        Ok(match transport.is_handshaking() {
-            false => Step::Done,
-            true if transport.is_readable() => Step::Yield,
-            true => Step::Wait,
-        })
+        if !transport.is_handshaking() && self.is_accepted(&worker.engine, route, transport) {
+            return Ok(Step::Done);
+        }
+        Ok(if transport.is_readable() { Step::Yield } else { Step::Wait })
+    }
+
+    /// After the handshake: whether the server has, as far as can be known, accepted us.
+    fn is_accepted(&mut self, engine: &Engine, route: &Route, transport: &Transport) -> bool {
+        let now = Instant::now();
+        let consent_at = match self.stage {
+            Stage::Verdict { consent_at } => consent_at,
+            Stage::Handshake { since } if transport.awaits_verdict() => {
+                let end = now + engine.verdicts.wait(route, now - since);
+                self.deadline.end().map_or(end, |deadline| deadline.min(end))
+            }
+            _ => return true,
+        };
+        if transport.awaits_verdict() && now < consent_at {
+            self.stage = Stage::Verdict { consent_at };
+            return false;
+        }
+        engine.verdicts.note(route, Verdict::Accepted);
+        true
     }
 }
 

@@ -136,7 +136,8 @@ impl Engine {
         let admitted = request_head::finish(&mut message, proxy).and_then(|()| {
             let route = Route::new(&message.url, &options, &self.config)?;
             let deadline = deadlines::of_request(&options, collects, now);
-            Ok((self.issue(options, deadline, now)?, route))
+            self.enlist(reservation.is_some())?;
+            Ok((self.issue(options, deadline, now), route))
         });
         let (mut ticket, route) = admitted.map_err(|error| refusal(error, &message.url))?;
         ticket.meter = self.meters.request(&message);
@@ -195,20 +196,21 @@ impl Engine {
         let refuse = |error| refusal(error, &url);
         let route = Route::new(&url, &options, &self.config).map_err(refuse)?;
         let deadline = options.deadline;
-        let ticket = self.issue(options, deadline, Instant::now()).map_err(refuse)?;
+        self.enlist(false).map_err(refuse)?;
+        let ticket = self.issue(options, deadline, Instant::now());
         Ok((Box::new(Errand { callback: Some(Box::new(callback)), url, ticket }), route))
     }
 
+    /// The waiter must have been enlisted. The ticket's drop retires it.
     #[inline]
     fn issue(
         self: &Arc<Self>,
         options: Options,
         deadline: Option<Instant>,
         now: Instant,
-    ) -> Result<Ticket, Error> {
-        self.enlist()?;
+    ) -> Ticket {
         let (handle, meter) = (Handle::new(self.clone()), RequestMeter::default());
-        Ok(Ticket { handle, options, deadline, trace: Trace::new(now), meter })
+        Ticket { handle, options, deadline, trace: Trace::new(now), meter }
     }
 }
 

@@ -14,6 +14,7 @@ use super::Engine;
 use super::connection::Connection;
 use super::handle::Spot;
 use super::leasing::refusal_error;
+use super::lifecycle::LeaseHold;
 use super::mail::Mail;
 use super::request::{Request, Waiter};
 use super::signals::Place;
@@ -55,7 +56,9 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.engine.post_in_order(self.home.owner, Mail::Release(self.home.handle));
+        if !self.engine.process.has_forked() {
+            self.engine.post_in_order(self.home.owner, Mail::Release(self.home.handle));
+        }
     }
 }
 
@@ -69,13 +72,13 @@ impl Drop for Seat {
 }
 
 /// The connection's side.
-#[derive(Default)]
 pub(super) struct Reserved {
     /// By seat number.
     line: BTreeMap<u64, (Box<Request>, Seat)>,
     deadlines: BTreeSet<(Instant, u64)>,
     next_seat: u64,
     is_released: bool,
+    _hold: LeaseHold,
 }
 
 impl Reserved {
@@ -98,7 +101,13 @@ impl Reserved {
 
 impl Worker {
     pub(super) fn reserve(&self, connection: &mut Connection, home: Home<Token>) -> Reservation {
-        connection.reserved = Some(Box::default());
+        connection.reserved = Some(Box::new(Reserved {
+            line: BTreeMap::new(),
+            deadlines: BTreeSet::new(),
+            next_seat: 0,
+            is_released: false,
+            _hold: LeaseHold::new(self.engine.clone()),
+        }));
         Reservation {
             engine: self.engine.clone(),
             home,

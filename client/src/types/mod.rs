@@ -11,6 +11,7 @@ pub(crate) mod message;
 mod no_proxy;
 pub(crate) mod oneshot;
 pub(crate) mod pipe;
+pub(crate) mod process;
 pub(crate) mod proxy;
 pub mod tls;
 pub(crate) mod url;

@@ -8,6 +8,8 @@ use std::time::Instant;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::process::Process;
+
 /// A pipe whose writer says with an `End` how the stream ended.
 pub(crate) fn pipe<End>() -> (Writer<End>, Reader<End>) {
     let shared = Arc::new(Mutex::new(State {
@@ -19,7 +21,7 @@ pub(crate) fn pipe<End>() -> (Writer<End>, Reader<End>) {
         writer: None,
         last_read: None,
     }));
-    (Writer(shared.clone()), Reader(shared))
+    (Writer(shared.clone()), Reader { state: shared, process: Process::default() })
 }
 
 pub(crate) struct Writer<End>(Arc<Mutex<State<End>>>);
@@ -66,7 +68,10 @@ impl<End> Writer<End> {
     }
 }
 
-pub(crate) struct Reader<End>(Arc<Mutex<State<End>>>);
+pub(crate) struct Reader<End> {
+    state: Arc<Mutex<State<End>>>,
+    process: Process,
+}
 
 pub(crate) enum Item<End> {
     Chunk(Bytes),
@@ -78,7 +83,7 @@ impl<End> Reader<End> {
     /// The next chunk, or its first `most` bytes, which must not be zero.
     pub(crate) fn poll(&self, most: usize, waker: &Waker) -> Poll<Item<End>> {
         let (waker, now) = (waker.clone(), Instant::now());
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.last_read = Some(now);
         let Some(mut chunk) = state.chunks.pop_front() else {
             if let Some(end) = &mut state.end {
@@ -101,18 +106,22 @@ impl<End> Reader<End> {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.0.lock().end.is_some()
+        self.state.lock().end.is_some()
     }
 
     /// Whether an end is waiting to be read, and passes `test`.
     pub(crate) fn will_end_with(&self, test: fn(&End) -> bool) -> bool {
-        self.0.lock().end.as_ref().and_then(Option::as_ref).is_some_and(test)
+        self.state.lock().end.as_ref().and_then(Option::as_ref).is_some_and(test)
     }
 }
 
 impl<End> Drop for Reader<End> {
     fn drop(&mut self) {
-        let mut state = self.0.lock();
+        // The writer may have held the lock at the fork.
+        if self.process.has_forked() {
+            return;
+        }
+        let mut state = self.state.lock();
         state.reader_gone = true;
         let _unread = std::mem::take(&mut state.chunks);
         wake(state.writer.take(), state);

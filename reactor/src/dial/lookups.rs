@@ -1,10 +1,16 @@
 //! Name lookups. They block, so they run on the helper threads `moorline-dns`.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{io, thread};
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+
+use super::bounded::MOST_ENTRIES;
+use super::lane::Lane;
 
 /// Turns a host name into addresses. A closure `Fn(&str) -> io::Result<Vec<IpAddr>>` is one.
 ///
@@ -31,7 +37,12 @@ impl Resolver for SystemResolver {
     }
 }
 
-pub(super) type Answer = io::Result<Vec<IpAddr>>;
+pub(super) struct Answer {
+    pub(super) host: String,
+    /// There is at least one address.
+    pub(super) result: io::Result<Vec<IpAddr>>,
+    pub(super) took: Duration,
+}
 
 /// The lookups in progress, and the dials that wait for each.
 ///
@@ -39,90 +50,126 @@ pub(super) type Answer = io::Result<Vec<IpAddr>>;
 /// dropped and its lookup has returned.
 pub(super) struct Lookups {
     resolver: Arc<dyn Resolver>,
-    reply: Arc<dyn Fn(String, Answer) + Send + Sync>,
-    waiting: HashMap<String, Lookup>,
-    /// Names that have no thread yet.
-    backlog: VecDeque<String>,
-    jobs: (crossbeam_channel::Sender<String>, crossbeam_channel::Receiver<String>),
+    wake: Arc<dyn Fn() + Send + Sync>,
+    by_host: HashMap<String, Lookup>,
+    new_names: Lane,
+    /// Names that have resolved before have threads of their own, which no new name can use up.
+    known_names: Lane,
+    jobs: (Sender<Job>, Receiver<Job>),
+    /// Apart from the reactor's mailbox, so that an answer never waits behind other messages.
+    answers: (Sender<Answer>, Receiver<Answer>),
     threads: usize,
-    running: usize,
 }
 
 struct Lookup {
     dials: Vec<usize>,
-    started: bool,
+    since: Instant,
+    is_known: bool,
+    place: u64,
+}
+
+enum Job {
+    Resolve(String),
+    Quit,
 }
 
 impl Lookups {
-    /// Every lookup ends in a call of `reply`, which must lead to [`finish`](Self::finish).
+    /// `wake` is called when [`poll_answer`](Self::poll_answer) has something new.
     pub(super) fn new(
         resolver: Arc<dyn Resolver>,
-        reply: impl Fn(String, Answer) + Send + Sync + 'static,
+        wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         Self {
             resolver,
-            reply: Arc::new(reply),
-            waiting: HashMap::new(),
-            backlog: VecDeque::new(),
-            jobs: crossbeam_channel::unbounded(),
+            wake: Arc::new(wake),
+            by_host: HashMap::new(),
+            new_names: Lane::default(),
+            known_names: Lane::default(),
+            jobs: unbounded(),
+            answers: unbounded(),
             threads: 0,
-            running: 0,
         }
     }
 
-    pub(super) fn join(&mut self, host: &str, dial: usize) {
-        let lookup = self.waiting.entry(host.to_owned()).or_insert_with(|| {
-            self.backlog.push_back(host.to_owned());
-            Lookup { dials: Vec::new(), started: false }
+    /// Returns when the lookup was first asked for.
+    pub(super) fn join(
+        &mut self,
+        host: &str,
+        is_known: bool,
+        dial: usize,
+        now: Instant,
+    ) -> Instant {
+        let lane = if is_known { &mut self.known_names } else { &mut self.new_names };
+        let lookup = self.by_host.entry(host.to_owned()).or_insert_with(|| {
+            let place = lane.push(host.to_owned());
+            Lookup { dials: Vec::new(), since: now, is_known, place }
         });
         lookup.dials.push(dial);
-        self.start_backlog();
+        let since = lookup.since;
+        self.start_due(now);
+        since
     }
 
-    /// A lookup that has started stays on record, so that a name that hangs takes one thread only.
+    /// A lookup that has begun stays on record, so that a name that hangs takes one thread only. So
+    /// does one of a known name, whose later dials then need not wait to learn that it hangs.
     pub(super) fn leave(&mut self, host: &str, dial: usize) {
-        let Some(lookup) = self.waiting.get_mut(host) else { return };
+        let Some(lookup) = self.by_host.get_mut(host) else { return };
         lookup.dials.retain(|&other| other != dial);
-        if lookup.dials.is_empty() && !lookup.started {
-            self.waiting.remove(host);
-            self.backlog.retain(|other| other != host);
+        let lane = if lookup.is_known { &mut self.known_names } else { &mut self.new_names };
+        let is_wanted =
+            !lookup.dials.is_empty() || (lookup.is_known && lane.waiting() < MOST_ENTRIES);
+        if !is_wanted && lane.withdraw(lookup.place) {
+            self.by_host.remove(host);
         }
     }
 
-    /// Returns the dials that wait for this answer.
-    pub(super) fn finish(&mut self, host: &str) -> Vec<usize> {
-        self.running -= 1;
-        let dials = self.waiting.remove(host).map(|lookup| lookup.dials);
-        self.start_backlog();
-        dials.unwrap_or_default()
+    /// An answer that has come, and the dials that wait for it.
+    pub(super) fn poll_answer(&mut self) -> Option<(Answer, Vec<usize>)> {
+        let answer = self.answers.1.try_recv().ok()?;
+        let lookup = self.by_host.remove(&answer.host).expect("a running lookup stays on record");
+        let lane = if lookup.is_known { &mut self.known_names } else { &mut self.new_names };
+        lane.finish(&answer.host);
+        Some((answer, lookup.dials))
     }
 
-    fn start_backlog(&mut self) {
-        while self.running < MOST_THREADS
-            && let Some(host) = self.backlog.pop_front()
+    /// When to call [`start_due`](Self::start_due), apart from after an answer.
+    pub(super) fn next_timeout(&self) -> Option<Instant> {
+        self.new_names.next_timeout().into_iter().chain(self.known_names.next_timeout()).min()
+    }
+
+    pub(super) fn start_due(&mut self, now: Instant) {
+        while let Some(host) =
+            self.known_names.poll_start(now).or_else(|| self.new_names.poll_start(now))
         {
-            self.waiting.get_mut(&host).expect("`leave` keeps the two in step").started = true;
-            self.running += 1;
             match self.ensure_thread() {
-                Ok(()) => self.jobs.0.send(host).expect("we hold a receiver"),
-                Err(error) => (self.reply)(host, Err(error)),
+                Ok(()) => _ = self.jobs.0.send(Job::Resolve(host)),
+                Err(error) => {
+                    let answer = Answer { host, result: Err(error), took: Duration::ZERO };
+                    _ = self.answers.0.send(answer);
+                    (self.wake)();
+                }
             }
         }
+        while self.threads > self.running() + MOST_IDLE_THREADS {
+            _ = self.jobs.0.send(Job::Quit);
+            self.threads -= 1;
+        }
+    }
+
+    fn running(&self) -> usize {
+        self.new_names.running() + self.known_names.running()
     }
 
     fn ensure_thread(&mut self) -> io::Result<()> {
-        if self.threads >= self.running {
+        if self.threads >= self.running() {
             return Ok(());
         }
-        let (resolver, reply, jobs) =
-            (self.resolver.clone(), self.reply.clone(), self.jobs.1.clone());
+        let (resolver, wake) = (self.resolver.clone(), self.wake.clone());
+        let (jobs, answers) = (self.jobs.1.clone(), self.answers.0.clone());
         thread::Builder::new().name("moorline-dns".into()).spawn(move || {
-            for host in jobs {
-                let answer = panic::catch_unwind(AssertUnwindSafe(|| resolver.resolve(&host)));
-                reply(
-                    host,
-                    answer.unwrap_or_else(|_| Err(io::Error::other("the resolver panicked"))),
-                );
+            while let Ok(Job::Resolve(host)) = jobs.recv() {
+                _ = answers.send(look_up(&*resolver, host));
+                wake();
             }
         })?;
         self.threads += 1;
@@ -130,5 +177,17 @@ impl Lookups {
     }
 }
 
-/// This many names must hang at once before another has to wait. Threads start only as needed.
-const MOST_THREADS: usize = 16;
+fn look_up(resolver: &dyn Resolver, host: String) -> Answer {
+    let start = Instant::now();
+    let result = match panic::catch_unwind(AssertUnwindSafe(|| resolver.resolve(&host))) {
+        Ok(Ok(addresses)) if addresses.is_empty() => {
+            Err(io::Error::new(io::ErrorKind::NotFound, "the name has no address"))
+        }
+        Ok(result) => result,
+        Err(_) => Err(io::Error::other("the resolver panicked")),
+    };
+    Answer { host, result, took: start.elapsed() }
+}
+
+/// The threads that a burst or an outage needed end with it.
+const MOST_IDLE_THREADS: usize = 4;

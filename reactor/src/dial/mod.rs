@@ -1,8 +1,14 @@
 //! The connecting reactor: from a name to a connected socket, on the thread `moorline-dial`.
 
 mod addresses;
+mod bounded;
+mod deadline;
 mod dialer;
+mod dials;
+mod lane;
 mod lookups;
+mod names;
+mod pace;
 mod race;
 mod socket;
 
@@ -14,6 +20,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
+pub use self::deadline::Deadline;
 pub use self::dialer::{DialSender, Dialer};
 pub use self::lookups::{Resolver, SystemResolver};
 pub use self::socket::SocketOptions;
@@ -26,7 +33,10 @@ pub trait DialHandler: Send + 'static {
     /// The dial has its addresses, and starts to connect.
     fn handle_resolved(&mut self, id: Self::Id, now: Instant);
 
-    /// The dial has succeeded. It is the turn of IO reactor `reactor` to adopt the socket.
+    /// A socket has connected, and it is the turn of IO reactor `reactor` to adopt it.
+    ///
+    /// Unless the order [`needs_opening`](Order::needs_opening), that ends the dial. Otherwise more
+    /// sockets may follow, and each is owed a [`DialSender::report`] while the dial lasts.
     fn handle_connected(&mut self, id: Self::Id, socket: Connected, reactor: usize);
 
     /// The dial has failed.
@@ -34,6 +44,28 @@ pub trait DialHandler: Send + 'static {
 
     /// The time given to [`DialSender::timer_by`] has come.
     fn handle_timer(&mut self, now: Instant);
+}
+
+/// What a dial is to do.
+#[derive(Clone, Debug)]
+pub struct Order {
+    /// What to connect to.
+    pub target: Target,
+    /// When to give up.
+    pub deadline: Deadline,
+    /// Whether a socket is of use only after an opening on its IO reactor: a tunnel or a handshake.
+    pub needs_opening: bool,
+}
+
+/// How the opening of a socket has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is open, which ends the dial.
+    Opened,
+    /// It has failed, and the address is tried last for a while.
+    AddressFailed,
+    /// It has failed beyond the address, as inside a proxy's tunnel.
+    FailedBeyond,
 }
 
 /// What to connect to.
@@ -55,9 +87,15 @@ pub enum Target {
 pub struct Connected {
     pub(crate) socket: socket2::Socket,
     peer: Option<SocketAddr>,
+    deadline: Deadline,
 }
 
 impl Connected {
+    /// The deadline of its dial, which the IO reactor is to hold the opening to.
+    pub fn deadline(&self) -> Deadline {
+        self.deadline
+    }
+
     /// The address that answered, or `None` for a Unix socket.
     pub fn peer(&self) -> Option<SocketAddr> {
         self.peer
@@ -76,6 +114,8 @@ pub enum DialError {
         /// The most telling of the errors.
         error: io::Error,
     },
+    /// An address connected and its opening failed, which says more than any other error.
+    Opening,
     /// The deadline passed.
     TimedOut {
         /// The first address that was still being tried.

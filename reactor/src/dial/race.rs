@@ -1,6 +1,9 @@
-//! One dial's attempts, which overlap until one connects ("happy eyeballs", RFC 8305).
+//! One dial's attempts, which overlap until one is open ("happy eyeballs", RFC 8305).
+//!
+//! An attempt connects here. If it needs an opening, that runs on an IO reactor, and the race goes
+//! on until it hears the outcome.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
@@ -11,20 +14,23 @@ use mio::{Interest, Registry, Token};
 use socket2::{SockAddr, Socket};
 
 use super::addresses::AddressBook;
+use super::pace::Pace;
 use super::socket::has_connected;
-use super::{Connected, DialError, SocketOptions};
+use super::{Connected, Deadline, DialError, SocketOptions};
 
 #[derive(Debug)]
 pub(super) struct Race {
     untried: VecDeque<SockAddr>,
+    tried: HashSet<SockAddr>,
     /// In the order in which they began.
     attempts: Vec<Attempt>,
-    next_start: Instant,
-    error: Option<(Option<SocketAddr>, io::Error)>,
+    pace: Pace,
+    deadline: Deadline,
+    error: Option<DialError>,
 }
 
 /// What a race needs from its reactor.
-pub(super) struct Track<'a> {
+pub(super) struct RaceContext<'a> {
     pub(super) registry: &'a Registry,
     pub(super) token: Token,
     pub(super) options: &'a SocketOptions,
@@ -34,133 +40,237 @@ pub(super) struct Track<'a> {
 
 #[derive(Debug)]
 struct Attempt {
-    socket: Socket,
     peer: Option<SocketAddr>,
+    stage: Stage,
+}
+
+#[derive(Debug)]
+enum Stage {
+    /// It may have connected, and then waits while another's opening has the lead.
+    Connecting(Socket),
+    Opening {
+        since: Instant,
+    },
 }
 
 impl Race {
-    pub(super) fn new(addresses: impl IntoIterator<Item = SockAddr>, now: Instant) -> Self {
-        let untried = addresses.into_iter().collect();
-        Self { untried, attempts: Vec::new(), next_start: now, error: None }
+    pub(super) fn new(
+        addresses: impl IntoIterator<Item = SockAddr>,
+        deadline: Deadline,
+        usual_opening: Duration,
+        now: Instant,
+    ) -> Self {
+        Self {
+            untried: addresses.into_iter().collect(),
+            tried: HashSet::new(),
+            attempts: Vec::new(),
+            pace: Pace::new(&deadline, usual_opening, now),
+            deadline,
+            error: None,
+        }
+    }
+
+    /// A newer answer of the resolver has come. Attempts that have begun go on.
+    pub(super) fn replace_addresses(&mut self, addresses: Vec<SocketAddr>) {
+        let addresses = addresses.into_iter().map(SockAddr::from);
+        self.untried = addresses.filter(|address| !self.tried.contains(address)).collect();
     }
 
     /// When to call `advance` although no event has come.
-    pub(super) fn next_start(&self) -> Option<Instant> {
-        (!self.untried.is_empty()).then_some(self.next_start)
+    pub(super) fn next_timeout(&self, now: Instant) -> Option<Instant> {
+        let connect = (!self.untried.is_empty()).then(|| self.pace.next_connect());
+        let times = [connect, Some(self.pace.next_opening()), self.deadline.end()];
+        times.into_iter().flatten().filter(|&time| time > now).min()
     }
 
-    /// Returns the result once there is one.
-    pub(super) fn advance(
-        &mut self,
-        track: &mut Track<'_>,
-    ) -> Option<Result<Connected, DialError>> {
-        let mut index = 0;
-        while let Some(attempt) = self.attempts.get(index) {
-            match has_connected(&attempt.socket) {
-                Ok(true) => return Some(Ok(self.win(index, track))),
-                Ok(false) => index += 1,
-                Err(error) => {
-                    let peer = self.attempts.remove(index).withdraw(track.registry).peer;
-                    self.note_failure(peer, error, track);
-                }
-            }
+    /// Does what is due. Returns a socket that is to be opened, and must then be called again.
+    pub(super) fn advance(&mut self, cx: &mut RaceContext<'_>) -> Option<Connected> {
+        if let Some(index) = self.find_connected(cx) {
+            return Some(self.hand_out(index, cx));
         }
-        while self.next_start <= track.now
+        if !self.untried.is_empty() {
+            self.allow_for_delay(cx.now);
+        }
+        if self.deadline.has_passed(cx.now) {
+            self.time_out(cx);
+        }
+        while self.pace.next_connect() <= cx.now
             && let Some(address) = self.untried.pop_front()
         {
-            self.start(address, track);
+            self.start(address, cx);
         }
-        (self.attempts.is_empty() && self.untried.is_empty()).then(|| {
-            let (peer, error) = self.error.take().unwrap_or_else(|| {
-                let message = "the host has no address in the IP family of `local_address`";
-                (None, io::Error::new(io::ErrorKind::AddrNotAvailable, message))
-            });
-            Err(DialError::Connect { peer, error })
+        None
+    }
+
+    /// The attempt at `peer` has won. Those that began earlier have lost despite their lead, and
+    /// the later ones are not to blame.
+    pub(super) fn handle_opened(&self, peer: SocketAddr, cx: &mut RaceContext<'_>) {
+        let Some(index) = self.position(Some(peer)) else { return };
+        for overtaken in self.attempts[..index].iter().filter_map(|attempt| attempt.peer) {
+            cx.book.mark_dead(overtaken, cx.now);
+        }
+        if let Stage::Opening { since } = self.attempts[index].stage {
+            cx.book.mark_alive(peer, cx.now.saturating_duration_since(since), cx.now);
+        }
+    }
+
+    pub(super) fn handle_opening_failed(&mut self, peer: Option<SocketAddr>, now: Instant) {
+        let Some(index) = self.position(peer) else { return };
+        self.attempts.remove(index);
+        self.pace.handle_opening_failed(now);
+        self.error = Some(DialError::Opening);
+    }
+
+    /// Whether every address has failed.
+    pub(super) fn is_lost(&self) -> bool {
+        self.attempts.is_empty() && self.untried.is_empty()
+    }
+
+    /// Why the race is lost.
+    pub(super) fn take_error(&mut self) -> DialError {
+        self.error.take().unwrap_or_else(|| {
+            let message = "the host has no address in the IP family of `local_address`";
+            let error = io::Error::new(io::ErrorKind::AddrNotAvailable, message);
+            DialError::Connect { peer: None, error }
         })
     }
 
-    /// Ends a race that is out of time.
-    pub(super) fn time_out(&mut self, track: &mut Track<'_>) -> DialError {
-        let peer = self.attempts.first().and_then(|attempt| attempt.peer);
-        self.give_up_first(self.attempts.len(), track);
-        DialError::TimedOut { peer }
+    /// Closes the sockets that are still here.
+    pub(super) fn end(self, registry: &Registry) {
+        self.attempts.iter().for_each(|attempt| attempt.stage.deregister(registry));
     }
 
-    /// Ends a race that nobody wants any more.
-    pub(super) fn cancel(self, registry: &Registry) {
-        for attempt in self.attempts {
-            attempt.withdraw(registry);
+    /// Looks at every socket, and drops those that have failed.
+    fn find_connected(&mut self, cx: &mut RaceContext<'_>) -> Option<usize> {
+        let mut index = 0;
+        while let Some(Attempt { stage, .. }) = self.attempts.get(index) {
+            let state = match stage {
+                Stage::Connecting(socket) => has_connected(socket),
+                Stage::Opening { .. } => Ok(false),
+            };
+            match state {
+                Ok(true) if self.pace.next_opening() <= cx.now => return Some(index),
+                Ok(_) => index += 1,
+                Err(error) => {
+                    let Attempt { peer, stage } = self.attempts.remove(index);
+                    stage.deregister(cx.registry);
+                    self.note_failure(peer, error, cx);
+                }
+            }
+        }
+        None
+    }
+
+    fn hand_out(&mut self, index: usize, cx: &RaceContext<'_>) -> Connected {
+        self.allow_for_delay(cx.now);
+        let ahead = self.attempts.iter().filter(|attempt| !attempt.is_connecting()).count();
+        let behind = self.untried.len() + self.attempts.len() - ahead - 1;
+        self.pace.handle_opening_began(ahead, behind, cx.now);
+
+        let Attempt { peer, stage } = &mut self.attempts[index];
+        stage.deregister(cx.registry);
+        match std::mem::replace(stage, Stage::Opening { since: cx.now }) {
+            Stage::Connecting(socket) => Connected { socket, peer: *peer, deadline: self.deadline },
+            Stage::Opening { .. } => unreachable!("`find_connected` skips openings"),
         }
     }
 
-    fn start(&mut self, address: SockAddr, track: &mut Track<'_>) {
+    fn start(&mut self, address: SockAddr, cx: &mut RaceContext<'_>) {
         let peer = address.as_socket();
+        self.tried.insert(address.clone());
         // Only the descriptor is registered: a mio stream would belong to this `Poll` for life.
-        let started = track.options.connect(&address).and_then(|socket| {
+        let started = cx.options.connect(&address).and_then(|socket| {
             let mut source = SourceFd(&socket.as_raw_fd());
-            track.registry.register(&mut source, track.token, Interest::WRITABLE)?;
+            cx.registry.register(&mut source, cx.token, Interest::WRITABLE)?;
             Ok(socket)
         });
         match started {
             Ok(socket) => {
-                self.attempts.push(Attempt { socket, peer });
-                self.next_start = track.now + ATTEMPT_DELAY;
+                self.attempts.push(Attempt { peer, stage: Stage::Connecting(socket) });
+                self.pace.handle_connect_began(self.untried.len(), cx.now);
             }
             // A Unix listener's backlog is full. Unlike TCP, the kernel does not try again itself.
             Err(error) if address.is_unix() && error.kind() == io::ErrorKind::WouldBlock => {
                 self.untried.push_back(address);
-                self.next_start = track.now + BACKLOG_RETRY;
+                self.pace.allow_connect_at(cx.now + BACKLOG_RETRY);
             }
-            Err(error) => self.note_failure(peer, error, track),
+            Err(error) => self.note_failure(peer, error, cx),
         }
     }
 
-    fn win(&mut self, index: usize, track: &mut Track<'_>) -> Connected {
-        // Those that began earlier have lost despite their lead. The later ones are not to blame.
-        self.give_up_first(index, track);
-        let Attempt { socket, peer } = self.attempts.remove(0).withdraw(track.registry);
-        for later in self.attempts.drain(..) {
-            later.withdraw(track.registry);
-        }
-        if let Some(peer) = peer {
-            track.book.mark_alive(peer);
-        }
-        Connected { socket, peer }
-    }
-
-    fn give_up_first(&mut self, count: usize, track: &mut Track<'_>) {
-        for attempt in self.attempts.drain(..count) {
-            if let Some(peer) = attempt.withdraw(track.registry).peer {
-                track.book.mark_dead(peer, track.now);
+    /// Openings stay: only their own reactors can look at their sockets, and they time them out.
+    fn time_out(&mut self, cx: &mut RaceContext<'_>) {
+        let mut first = self.untried.drain(..).next().map(|address| address.as_socket());
+        let silent = Vec::from_iter(self.attempts.extract_if(.., |it| it.is_connecting()));
+        for Attempt { peer, stage } in silent.into_iter().rev() {
+            stage.deregister(cx.registry);
+            if let Some(peer) = peer {
+                cx.book.mark_dead(peer, cx.now);
             }
+            first = Some(peer);
+        }
+        if let Some(peer) = first
+            && !matches!(self.error, Some(DialError::Opening))
+        {
+            self.error = Some(DialError::TimedOut { peer });
         }
     }
 
-    fn note_failure(&mut self, peer: Option<SocketAddr>, error: io::Error, track: &mut Track<'_>) {
-        if let Some(peer) = peer {
-            track.book.mark_dead(peer, track.now);
+    fn allow_for_delay(&mut self, now: Instant) {
+        if self.deadline.allow_for_delay(now) {
+            self.pace.fit(&self.deadline, now);
         }
-        // That this machine has no IPv6 says less than what any other address answered.
-        let says_little = |error: &io::Error| {
-            let code = error.raw_os_error();
-            matches!(code, Some(libc::ENETUNREACH | libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT))
+    }
+
+    fn note_failure(
+        &mut self,
+        peer: Option<SocketAddr>,
+        error: io::Error,
+        cx: &mut RaceContext<'_>,
+    ) {
+        if let Some(peer) = peer.filter(|_| !is_our_shortage(&error)) {
+            cx.book.mark_dead(peer, cx.now);
+        }
+        let is_more_telling = match &self.error {
+            Some(DialError::Connect { error: earlier, .. }) => says_little(earlier),
+            Some(_) => false,
+            None => true,
         };
-        if self.error.as_ref().is_none_or(|(_, earlier)| says_little(earlier)) {
-            self.error = Some((peer, error));
+        if is_more_telling {
+            self.error = Some(DialError::Connect { peer, error });
         }
-        self.next_start = track.now;
+        self.pace.allow_connect_at(cx.now);
+    }
+
+    fn position(&self, peer: Option<SocketAddr>) -> Option<usize> {
+        self.attempts.iter().position(|attempt| attempt.peer == peer)
     }
 }
 
 impl Attempt {
-    fn withdraw(self, registry: &Registry) -> Self {
-        if let Err(error) = registry.deregister(&mut SourceFd(&self.socket.as_raw_fd())) {
-            log::warn!("cannot deregister a socket: {error}");
-        }
-        self
+    fn is_connecting(&self) -> bool {
+        matches!(self.stage, Stage::Connecting(_))
     }
 }
 
-/// RFC 8305 5.
-const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+impl Stage {
+    fn deregister(&self, registry: &Registry) {
+        if let Self::Connecting(socket) = self
+            && let Err(error) = registry.deregister(&mut SourceFd(&socket.as_raw_fd()))
+        {
+            log::warn!("cannot deregister a socket: {error}");
+        }
+    }
+}
+
+/// That this machine has no IPv6 says less than what any other address answered.
+fn says_little(error: &io::Error) -> bool {
+    let code = error.raw_os_error();
+    matches!(code, Some(libc::ENETUNREACH | libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT))
+}
+
+fn is_our_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOBUFS))
+}
+
 const BACKLOG_RETRY: Duration = Duration::from_millis(5);

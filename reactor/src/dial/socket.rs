@@ -4,6 +4,8 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+#[cfg(target_os = "linux")]
+use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
 /// The options of each socket. Only the buffer sizes apply to a Unix socket.
@@ -75,6 +77,10 @@ impl SocketOptions {
             socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(time).with_interval(time))?;
         }
         if let Some(address) = self.local_address {
+            // The port is then chosen at the connect, and need only be unique for this peer. A bind
+            // alone would take it from every other peer too.
+            #[cfg(target_os = "linux")]
+            setsockopt(socket, sockopt::IpBindAddressNoPort, &true)?;
             socket.bind(&SocketAddr::new(address, 0).into())?;
         }
         Ok(())
@@ -99,3 +105,21 @@ pub(super) fn has_connected(socket: &Socket) -> io::Result<bool> {
 const UNSENT_BYTES: u32 = 512 * 1024;
 /// Linux refuses more (`MAX_TCP_KEEPIDLE`).
 const LONGEST_KEEPALIVE_SECS: u128 = 32_767;
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::net::TcpListener;
+
+    use nix::sys::socket::getsockopt;
+
+    use super::*;
+
+    #[test]
+    fn a_local_address_reserves_no_port_before_the_connect() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let local_address = Some([127, 0, 0, 1].into());
+        let options = SocketOptions { local_address, ..SocketOptions::default() };
+        let socket = options.connect(&listener.local_addr().unwrap().into()).unwrap();
+        assert!(getsockopt(&socket, sockopt::IpBindAddressNoPort).unwrap());
+    }
+}

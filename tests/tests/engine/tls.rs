@@ -286,7 +286,7 @@ fn an_address_that_accepts_and_fails_the_handshake_is_skipped_for_a_while() {
             Audited::new(builder().tls(authority.trust()).resolve("service.test", addresses));
         let url = format!("https://service.test:{}/", good.port());
         let works = |_| client.get(&url).header("connection", "close").send().wait().is_ok();
-        assert_eq!([(); 5].map(works), [false, true, true, true, true]);
+        assert_eq!([(); 5].map(works), [true; 5]);
         assert_eq!(bad.accepts(), 1);
     });
 }

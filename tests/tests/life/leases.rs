@@ -235,17 +235,6 @@ fn a_held_connection_outlasts_its_idle_life_and_is_not_pooled_afterwards() {
 }
 
 #[test]
-fn shutdown_does_not_wait_for_a_lease_that_is_only_held() {
-    let (backend, client) = with_one_connection();
-    let (lease, start) = (lease(&client, &backend), Instant::now());
-    client.shutdown(PATIENCE).unwrap();
-    assert!(start.elapsed() < PATIENCE);
-    assert_eq!(fail(lease.get(backend.url("/"))).kind(), ErrorKind::Shutdown);
-    assert_eq!(gauges(&client.stats()), [0; 4]);
-    eventually(|| backend.accepts() == 1 && backend.open() == 0);
-}
-
-#[test]
 fn shutdown_fails_the_requests_on_a_lease_and_those_who_wait_for_it() {
     let (backend, client) = with_one_connection();
     let lease = lease(&client, &backend);
