@@ -190,7 +190,8 @@ impl RequestBuilder {
         self.edit(|message| set(message, EXPECT, HeaderValue::from_static("100-continue")))
     }
 
-    /// A copy to send again, unless the body is streamed.
+    /// A copy to send again, unless the body can be read only once. Bytes and regular files can
+    /// be read again.
     pub fn try_clone(&self) -> Option<Self> {
         let message = match &self.message {
             Ok(message) => Ok(message.try_clone()?),

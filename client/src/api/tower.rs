@@ -11,7 +11,7 @@ use super::upload::Upload;
 use crate::types::error::Error;
 
 /// Sends as [`send_streaming`](crate::RequestBuilder::send_streaming) does. For any other kind of
-/// body, map the request with [`Upload::from_body`].
+/// body, see [`Upload::pump`].
 ///
 /// It is always ready: the pool has its own queue, and refuses a request when that is full.
 impl<B: Into<Upload>> tower_service::Service<Request<B>> for Client {

@@ -226,5 +226,6 @@ impl DialHandler for DialReporter {
 
     fn handle_timer(&mut self, now: Instant) {
         contain("the pool's timer", || self.0.handle_pool_timer(now));
+        self.0.readers.start_supervisor();
     }
 }

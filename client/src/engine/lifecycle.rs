@@ -115,6 +115,7 @@ impl Engine {
         self.close_pool();
         self.tell_reactors(|| Mail::Stop);
         self.dialer.stop();
+        self.readers.stop();
         self.lifecycle.stop_event.notify_all();
     }
 

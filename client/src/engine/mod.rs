@@ -20,10 +20,12 @@ mod mail;
 mod meters;
 mod opening;
 mod outgoing;
+mod readers;
 mod request;
 mod reservation;
 mod send_queue;
 mod signals;
+mod source;
 mod spares;
 mod tools;
 mod trace;
@@ -50,6 +52,7 @@ use self::lifecycle::Lifecycle;
 use self::mail::Mail;
 pub(crate) use self::mail::refuse_to_block;
 use self::meters::Meters;
+use self::readers::Readers;
 pub(crate) use self::request::refusal;
 pub(crate) use self::reservation::Reservation;
 use self::verdicts::Verdicts;
@@ -76,6 +79,7 @@ pub(crate) struct Engine {
     verdicts: Verdicts,
     lifecycle: Lifecycle,
     meters: Meters,
+    readers: Arc<Readers>,
 }
 
 /// The settings that are used up by starting.
@@ -112,6 +116,7 @@ impl Engine {
             verdicts: Verdicts::default(),
             lifecycle: Lifecycle::default(),
             meters: Meters::default(),
+            readers: Arc::default(),
         });
         if let Err(error) = engine.spawn(reactors, dialer, setup) {
             engine.close();

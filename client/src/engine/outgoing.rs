@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::num::NonZeroUsize;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 
 use bytes::{Buf, Bytes};
 use http::HeaderMap;
@@ -11,9 +11,11 @@ use moorline_http1::encode::{self, BodyFraming};
 use moorline_pool::CloseReason;
 use moorline_reactor::Transport;
 
+use super::Engine;
 use super::decompress::ACCEPT_ENCODING;
 use super::exchange::Io;
 use super::request::Request;
+use super::source::OpenSource;
 use crate::policy::request_head::{self, Asked};
 use crate::types::error::{Error, ErrorKind};
 use crate::types::message::{Payload, Stream};
@@ -59,7 +61,7 @@ impl Outgoing {
             self.start(request, io)?;
         }
         if let State::Sending(sending) = &mut self.state
-            && sending.advance(&mut request.message.body, io.transport, &mut self.written)?
+            && sending.advance(&mut request.message.body, io, &mut self.written)?
         {
             self.state = State::Sent;
         }
@@ -179,6 +181,7 @@ impl Outgoing {
             queue: VecDeque::new(),
             body,
             framing: message.framing,
+            source: None,
             taken: 0,
             last_piece: Bytes::new(),
             waker: request.ticket.handle.waker(),
@@ -197,6 +200,8 @@ struct Sending {
     queue: VecDeque<Bytes>,
     body: Body,
     framing: BodyFraming,
+    /// That of a streamed body, from when it is first needed.
+    source: Option<OpenSource>,
     /// Bytes of body that the source has given.
     taken: u64,
     /// What completes a request of known length. It waits until the source has ended, so that a
@@ -221,9 +226,10 @@ impl Sending {
     fn advance(
         &mut self,
         body: &mut Payload,
-        transport: &mut Transport,
+        io: &mut Io<'_>,
         written: &mut u64,
     ) -> Result<bool, WriteError> {
+        let transport = &mut *io.transport;
         let budget_ends = *written + BYTES_PER_TURN;
         for _ in 0..WRITES_PER_TURN {
             if !transport.flush()? || !transport.is_writable() || *written >= budget_ends {
@@ -243,7 +249,7 @@ impl Sending {
                 // Not before the head has left: while the source is untouched, a request that meets
                 // a dead connection can still move to another.
                 Payload::Stream(stream) if self.queue.is_empty() => {
-                    self.pull(stream).map_err(WriteError::Source)?;
+                    self.pull(stream, io.engine).map_err(WriteError::Source)?;
                 }
                 Payload::Stream(_) => {}
             }
@@ -278,20 +284,21 @@ impl Sending {
     }
 
     /// Takes enough from the source for one good write.
-    fn pull(&mut self, stream: &mut Stream) -> Result<(), Error> {
-        let (waker, enough) = (self.waker.clone(), self.taken + GOOD_WRITE);
+    fn pull(&mut self, stream: &mut Stream, engine: &Engine) -> Result<(), Error> {
+        let enough = self.taken + GOOD_WRITE;
         self.body = Body::Ready;
         for _ in 0..PARTS_PER_WRITE / 3 {
-            let frame = match stream.poll_frame(&mut Context::from_waker(&waker)) {
+            let source = self.source.get_or_insert_with(|| {
+                let source = stream.open().expect("a body that is used up is not sent again");
+                OpenSource::new(source, engine)
+            });
+            let frame = match source.poll_frame(&self.waker) {
                 Poll::Pending => {
                     self.body = Body::Starved;
                     break;
                 }
                 Poll::Ready(None) => return self.end(None),
-                Poll::Ready(Some(frame)) => frame.map_err(|cause| {
-                    Error::new(ErrorKind::Upload, "the source of the request body failed")
-                        .with_source(cause)
-                })?,
+                Poll::Ready(Some(frame)) => frame?,
             };
             match frame.into_data() {
                 Ok(data) => self.add_data(data)?,

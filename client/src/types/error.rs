@@ -133,6 +133,10 @@ impl Error {
         Self::new(ErrorKind::BodyTooLarge, message).with_setting("max_body_size")
     }
 
+    pub(crate) fn source_failed(cause: BoxError) -> Self {
+        Self::new(ErrorKind::Upload, "the source of the request body failed").with_source(cause)
+    }
+
     pub(crate) fn cancelled() -> Self {
         Self::new(ErrorKind::Cancelled, "the request was cancelled")
     }

@@ -1,6 +1,7 @@
 //! What a request says: its method, URL, headers and body.
 
 use std::fmt;
+use std::io::Read;
 use std::task::{Context, Poll};
 
 use base64::Engine;
@@ -12,6 +13,7 @@ use moorline_http1::encode::BodyFraming;
 
 use super::BoxError;
 use super::error::{Error, ErrorKind};
+use super::file::FileRange;
 use super::url::Url;
 
 pub(crate) struct Message {
@@ -51,9 +53,9 @@ impl Message {
     }
 
     pub(crate) fn try_clone(&self) -> Option<Self> {
-        let Payload::Bytes(body) = &self.body else { return None };
+        let body = self.body.try_clone()?;
         let (method, url, headers) = (self.method.clone(), self.url.clone(), self.headers.clone());
-        Some(Self { method, url, headers, body: Payload::Bytes(body.clone()), ..*self })
+        Some(Self { method, url, headers, body, ..*self })
     }
 }
 
@@ -86,7 +88,17 @@ impl Payload {
     }
 
     pub(crate) fn can_be_sent_again(&self) -> bool {
-        !matches!(self, Self::Stream(stream) if stream.started)
+        !matches!(self, Self::Stream(stream) if matches!(stream.supply, Supply::Once(None)))
+    }
+
+    fn try_clone(&self) -> Option<Self> {
+        match self {
+            Self::Bytes(bytes) => Some(Self::Bytes(bytes.clone())),
+            Self::Stream(stream) => match &stream.supply {
+                Supply::File(range) => Some(Self::Stream(Stream::from_file(range.clone()).into())),
+                Supply::Once(_) => None,
+            },
+        }
     }
 }
 
@@ -96,29 +108,52 @@ impl Default for Payload {
     }
 }
 
-/// A body that can be read only once.
+/// A body that is not in memory.
 pub(crate) struct Stream {
     pub(crate) length: Option<u64>,
-    started: bool,
-    source: Box<Source>,
+    supply: Supply,
 }
 
-type Source = dyn FnMut(&mut Context<'_>) -> Poll<NextFrame> + Send;
+enum Supply {
+    /// The first attempt that needs the source takes it.
+    Once(Option<Source>),
+    /// Each attempt reads it anew.
+    File(FileRange),
+}
+
+/// What one attempt takes a body from.
+pub(crate) enum Source {
+    /// It is polled on a reactor, so it must not block.
+    Polled(Box<PollFrame>),
+    Blocking(Box<dyn Read + Send>),
+}
+
+pub(crate) type PollFrame = dyn FnMut(&mut Context<'_>) -> Poll<NextFrame> + Send;
 
 pub(crate) type NextFrame = Option<Result<Frame<Bytes>, BoxError>>;
 
 impl Stream {
-    /// `source` is polled on a reactor, so it must not block.
     pub(crate) fn new(
         length: Option<u64>,
         source: impl FnMut(&mut Context<'_>) -> Poll<NextFrame> + Send + 'static,
     ) -> Self {
-        Self { length, started: false, source: Box::new(source) }
+        Self { length, supply: Supply::Once(Some(Source::Polled(Box::new(source)))) }
     }
 
-    pub(crate) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame> {
-        self.started = true;
-        (self.source)(cx)
+    pub(crate) fn from_reader(length: Option<u64>, reader: Box<dyn Read + Send>) -> Self {
+        Self { length, supply: Supply::Once(Some(Source::Blocking(reader))) }
+    }
+
+    pub(crate) fn from_file(range: FileRange) -> Self {
+        Self { length: Some(range.length()), supply: Supply::File(range) }
+    }
+
+    /// The body from its start, unless an earlier attempt has used it up.
+    pub(crate) fn open(&mut self) -> Option<Source> {
+        match &mut self.supply {
+            Supply::Once(source) => source.take(),
+            Supply::File(range) => Some(Source::Blocking(Box::new(range.clone()))),
+        }
     }
 }
 

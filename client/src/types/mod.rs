@@ -5,6 +5,7 @@ pub(crate) mod body_fields;
 pub(crate) mod config;
 pub(crate) mod error;
 pub(crate) mod fields;
+pub(crate) mod file;
 pub(crate) mod head;
 pub(crate) mod info;
 pub(crate) mod message;

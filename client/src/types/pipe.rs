@@ -54,6 +54,18 @@ impl<End> Writer<End> {
         Poll::Pending
     }
 
+    /// Ready once the reader is gone. `waker` takes the place of the one from `poll_room`.
+    pub(crate) fn poll_closed(&self, waker: &Waker) -> Poll<()> {
+        let waker = waker.clone();
+        let mut state = self.0.lock();
+        if state.reader_gone {
+            return Poll::Ready(());
+        }
+        let _earlier = state.writer.replace(waker);
+        drop(state);
+        Poll::Pending
+    }
+
     /// Only the first end counts.
     pub(crate) fn end(&self, end: End) {
         let mut state = self.0.lock();

@@ -4,6 +4,7 @@
 mod compression;
 mod consumers;
 mod early_answers;
+mod early_bodies;
 mod follow_ups;
 #[cfg(feature = "json")]
 mod json;
@@ -13,9 +14,11 @@ mod proxy_settings;
 mod proxy_variables;
 mod redirect_credentials;
 mod redirects;
+mod refused_consumers;
 mod repeated_headers;
 mod requests;
 mod responses;
+mod slow_readers;
 mod streaming;
 mod support;
 mod tinyproxy;
@@ -24,5 +27,8 @@ mod tls;
 mod tower;
 mod unix;
 mod upload_failures;
+mod upload_files;
+mod upload_pump;
+mod upload_threads;
 mod uploads;
 mod urls;

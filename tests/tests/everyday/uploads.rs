@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method};
 use http_body::Frame;
 use moorline::Upload;
-use moorline_tests::{Gate, PATIENCE, Server, block_on, child, eventually, ms, ok, process};
+use moorline_tests::{Gate, PATIENCE, Server, block_on, eventually, ms, ok};
 
 use crate::support::*;
 
@@ -192,21 +192,19 @@ fn a_reader_blocks_its_own_thread_and_no_reactor() {
 }
 
 #[test]
-fn a_reader_has_a_thread_only_while_its_request_has_a_connection() {
-    child::isolated(|| {
-        let threads = || process::threads("moorline-upload").len();
-        let server = Server::builder().receive_buffer(64 * KIB).start(|peer| peer.stall());
-        let client = builder().max_total(1).build().unwrap();
-        let endless = || Upload::from_reader(io::repeat(0), None);
-        let uploads =
-            Vec::from_iter((0..5).map(|_| client.put(server.url("/")).body(endless()).send()));
-        eventually(|| threads() > 0);
-        assert_eq!((threads(), client.stats().pending), (1, 4));
-
-        drop(uploads);
-        eventually(|| threads() == 0);
-        settled(&client);
+fn a_reader_is_read_only_once_its_request_has_a_connection() {
+    let server = Server::builder().receive_buffer(64 * KIB).start(|peer| peer.stall());
+    let client = builder().max_total(1).build().unwrap();
+    let taken = [(); 3].map(|()| Progress::default());
+    let _uploads = taken.clone().map(|count| {
+        let endless = ReadWith(move |into: &mut [u8]| {
+            count.add(into.len());
+            Ok(into.len())
+        });
+        client.put(server.url("/")).body(Upload::from_reader(endless, None)).send()
     });
+    taken[0].at_rest();
+    assert_eq!((taken[1].now(), taken[2].now(), client.stats().pending), (0, 0, 2));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Each rule on its own, and what the cases are made from.
 
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -62,9 +62,9 @@ fn stream(length: Option<u64>) -> Payload {
     Payload::Stream(Box::new(Stream::new(length, |_| Poll::Pending)))
 }
 
-/// A stream that has been polled.
+/// A stream that an attempt has taken.
 fn spent_stream() -> Payload {
     let mut stream = Stream::new(None, |_| Poll::Pending);
-    let _ = stream.poll_frame(&mut Context::from_waker(Waker::noop()));
+    stream.open();
     Payload::Stream(Box::new(stream))
 }

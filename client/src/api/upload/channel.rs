@@ -1,0 +1,110 @@
+//! A request body that the caller feeds piece by piece.
+
+use std::task::{Poll, Waker};
+use std::{fmt, future};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::Frame;
+
+use super::Upload;
+use crate::api::blocking::block_on;
+use crate::engine::refuse_to_block;
+use crate::types::BoxError;
+use crate::types::error::{Delivery, Error, ErrorKind};
+use crate::types::info::{Info, Phase};
+use crate::types::message::NextFrame;
+use crate::types::pipe::{self, Item};
+use crate::types::process::Process;
+
+/// How a fed body ends: with its trailers if it has any, or with an error.
+pub(super) type End = Result<Option<HeaderMap>, BoxError>;
+
+impl Upload {
+    /// A body that is fed through the sender, which waits while about half a megabyte is unsent.
+    pub fn channel(length: Option<u64>) -> (UploadSender, Self) {
+        let (pipe, upload) = Self::piped(length);
+        let is_framed_by_length = length.is_some();
+        (UploadSender { pipe, is_framed_by_length, process: Process::default() }, upload)
+    }
+
+    pub(super) fn piped(length: Option<u64>) -> (pipe::Writer<End>, Self) {
+        let (writer, reader) = pipe::pipe();
+        (writer, Self::polled(length, move |cx| next_frame(&reader, cx.waker())))
+    }
+}
+
+/// Feeds an [`Upload::channel`]. End it with [`finish`](Self::finish): the request is not complete
+/// before.
+///
+/// If it is dropped instead, the request fails, so that an early return cannot pass a part off as
+/// the whole. Only a body that has reached its stated length is complete all the same.
+pub struct UploadSender {
+    pipe: pipe::Writer<End>,
+    is_framed_by_length: bool,
+    process: Process,
+}
+
+impl UploadSender {
+    /// Adds `data` once there is room. It fails if the request has ended, whose result says why.
+    pub async fn send(&mut self, data: impl Into<Bytes>) -> Result<(), Error> {
+        self.process.refuse_if_forked()?;
+        let room = future::poll_fn(|cx| self.pipe.poll_room(cx.waker())).await;
+        self.push(room, data.into())
+    }
+
+    /// As [`send`](Self::send), but it blocks this thread. On a reactor it fails.
+    pub fn send_blocking(&mut self, data: impl Into<Bytes>) -> Result<(), Error> {
+        self.process.refuse_if_forked()?;
+        refuse_to_block("send_blocking")?;
+        self.push(block_on(|waker| self.pipe.poll_room(waker)), data.into())
+    }
+
+    /// Ends the body.
+    pub fn finish(self) {
+        self.end(Ok(None));
+    }
+
+    /// Fails the request, with `error` as its source.
+    pub fn abort(self, error: impl Into<BoxError>) {
+        self.end(Err(error.into()));
+    }
+
+    fn end(&self, end: End) {
+        if !self.process.has_forked() {
+            self.pipe.end(end);
+        }
+    }
+
+    fn push(&self, room: Result<(), pipe::Closed>, data: Bytes) -> Result<(), Error> {
+        room.map(|()| self.pipe.push(data)).map_err(|pipe::Closed| {
+            Error::new(ErrorKind::Upload, "the request has ended, and takes no more of its body")
+                .with_context(Phase::Write, Delivery::MaybeSent, Info::default())
+        })
+    }
+}
+
+impl Drop for UploadSender {
+    fn drop(&mut self) {
+        self.end(match self.is_framed_by_length {
+            // The engine compares the lengths.
+            true => Ok(None),
+            false => Err("the `UploadSender` was dropped without `finish`".into()),
+        });
+    }
+}
+
+impl fmt::Debug for UploadSender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UploadSender").finish_non_exhaustive()
+    }
+}
+
+fn next_frame(pipe: &pipe::Reader<End>, waker: &Waker) -> Poll<NextFrame> {
+    pipe.poll(usize::MAX, waker).map(|item| match item {
+        Item::Chunk(data) => Some(Ok(Frame::data(data))),
+        Item::End(Some(Ok(Some(trailers)))) => Some(Ok(Frame::trailers(trailers))),
+        Item::End(Some(Err(error))) => Some(Err(error)),
+        Item::End(Some(Ok(None)) | None) => None,
+    })
+}
