@@ -1,0 +1,103 @@
+//! Finds out whether a silent connection is dead.
+//!
+//! A timeout resets one stream and keeps the connection, so a dead one would swallow every later
+//! request. A reset on a silent connection therefore asks a question, and any byte is the answer.
+//!
+//! The question is a PING where that is welcome. gRPC servers close a connection at the third PING
+//! that comes with no HEADERS or DATA of theirs in between, and some balancers answer none. So the
+//! second question is an empty SETTINGS, which every server must acknowledge (RFC 9113 6.5.3).
+
+use std::time::{Duration, Instant};
+
+use crate::{PROBE_TIMEOUT, SILENCE_TIMEOUT};
+
+pub(crate) struct Probe {
+    state: State,
+    keep_alive: Option<Duration>,
+    last_input: Instant,
+    /// The first stream that was opened after the last input.
+    first_unheard_stream: u32,
+    /// Whether HEADERS or DATA has come since our last PING.
+    is_ping_welcome: bool,
+}
+
+/// What the connection must do.
+pub(crate) enum Step {
+    Ping,
+    Settings,
+    /// Take no new streams, and ask with SETTINGS.
+    Retire,
+    Close,
+}
+
+enum State {
+    Trusted,
+    Asked { until: Instant },
+    AskedAgain { until: Instant },
+}
+
+impl Probe {
+    pub(crate) fn new(keep_alive: Option<Duration>, now: Instant) -> Self {
+        Self {
+            state: State::Trusted,
+            keep_alive,
+            last_input: now,
+            first_unheard_stream: 1,
+            is_ping_welcome: true,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn handle_input(&mut self, next_stream: u32, now: Instant) {
+        self.state = State::Trusted;
+        self.last_input = now;
+        self.first_unheard_stream = next_stream;
+    }
+
+    #[inline]
+    pub(crate) fn handle_headers_or_data(&mut self) {
+        self.is_ping_welcome = true;
+    }
+
+    pub(crate) fn handle_reset(&mut self, stream: u32, now: Instant) -> Option<Step> {
+        if !matches!(self.state, State::Trusted) {
+            return None;
+        }
+        let is_long_silent = now.duration_since(self.last_input) >= PROBE_TIMEOUT;
+        if self.is_ping_welcome && (is_long_silent || stream >= self.first_unheard_stream) {
+            Some(self.ask(Step::Ping, now))
+        } else if is_long_silent {
+            Some(self.ask(Step::Settings, now))
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn handle_timeout(&mut self, now: Instant) -> Option<Step> {
+        if now < self.next_timeout()? {
+            return None;
+        }
+        Some(match self.state {
+            State::Trusted => self.ask(Step::Ping, now),
+            State::Asked { .. } => {
+                self.state = State::AskedAgain { until: now + SILENCE_TIMEOUT };
+                Step::Retire
+            }
+            State::AskedAgain { .. } => Step::Close,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn next_timeout(&self) -> Option<Instant> {
+        match self.state {
+            State::Trusted => self.last_input.checked_add(self.keep_alive?),
+            State::Asked { until } | State::AskedAgain { until } => Some(until),
+        }
+    }
+
+    fn ask(&mut self, question: Step, now: Instant) -> Step {
+        self.state = State::Asked { until: now + PROBE_TIMEOUT };
+        self.is_ping_welcome = false;
+        question
+    }
+}

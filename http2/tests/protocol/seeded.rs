@@ -1,0 +1,1 @@
+../../../http1/tests/codec/seeded.rs
