@@ -180,7 +180,8 @@ impl Race {
         self.tried.insert(address.clone());
         // Only the descriptor is registered: a mio stream would belong to this `Poll` for life.
         let started = cx.options.connect(&address).and_then(|socket| {
-            let mut source = SourceFd(&socket.as_raw_fd());
+            let descriptor = socket.as_raw_fd();
+            let mut source = SourceFd(&descriptor);
             cx.registry.register(&mut source, cx.token, Interest::WRITABLE)?;
             Ok(socket)
         });
