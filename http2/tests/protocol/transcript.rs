@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use moorline_http2::*;
 
-#[expect(clippy::disallowed_methods, reason = "an `Instant` has no other source")]
+#[allow(clippy::disallowed_methods, reason = "an `Instant` has no other source")]
 pub(crate) fn epoch() -> Instant {
     static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
     *EPOCH
