@@ -19,11 +19,26 @@ pub(crate) enum Scene {
     Churn,
     Dead,
     Down,
+    Flood,
+    Silent,
+    Hole,
+    Crowd,
 }
 
 impl Scene {
-    pub(crate) const ALL: [Self; 7] =
-        [Self::Healthy, Self::Leak, Self::Surge, Self::Slow, Self::Churn, Self::Dead, Self::Down];
+    pub(crate) const ALL: [Self; 11] = [
+        Self::Healthy,
+        Self::Leak,
+        Self::Surge,
+        Self::Slow,
+        Self::Churn,
+        Self::Dead,
+        Self::Down,
+        Self::Flood,
+        Self::Silent,
+        Self::Hole,
+        Self::Crowd,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         self.caption().0
@@ -42,6 +57,12 @@ impl Scene {
             Self::Churn => ("churn", "the server turns keep-alive off"),
             Self::Dead => ("dead", "lulls, and a firewall that forgets a flow after 300 ms"),
             Self::Down => ("down", "the server goes away, and its name with it"),
+            Self::Flood => ("flood", "eight times as many requests come, each with 500 ms to live"),
+            Self::Silent => {
+                ("silent", "a lull, and a NAT that drops the idle flows without a word")
+            }
+            Self::Hole => ("hole", "a second host never answers a dial"),
+            Self::Crowd => ("crowd", "the requests go to sixteen hosts, with room for eight"),
         }
     }
 }
@@ -71,9 +92,13 @@ impl Stage {
         let server = Server::start(move |exchange| answer(exchange, at_server.get()))?;
         let client = Client::builder()
             .max_per_route(LIMIT)
+            .max_total(if scene == Scene::Crowd { LIMIT } else { 2 * LIMIT })
             .proxy(Proxy::none())
             .dns_cache_time(Duration::ZERO)
-            .resolver(move |_: &str| match at_resolver.get() {
+            .resolver(move |host: &str| match at_resolver.get() {
+                _ if host == HOLE => loop {
+                    thread::park();
+                },
                 Some(Scene::Down) => Err(io::Error::other("no such name")),
                 _ => Ok(vec![IpAddr::from(Ipv4Addr::LOCALHOST)]),
             })
@@ -91,14 +116,31 @@ impl Stage {
             Some(Scene::Leak) if self.forgotten.len() < LIMIT => {
                 return self.forgotten.push(self.client.lease(self.url.as_str()).acquire());
             }
+            Some(Scene::Hole) => {
+                self.send(&format!("http://{HOLE}/"), SHORT_TIMEOUT);
+                1
+            }
+            Some(Scene::Crowd) => {
+                let host = format!("host{}", step as usize % (2 * LIMIT));
+                return self.send(&self.url.replace("backend", &host), LONG_TIMEOUT);
+            }
+            Some(Scene::Flood) => {
+                return (0..8).for_each(|_| self.send(&self.url, 5 * SHORT_TIMEOUT));
+            }
+            Some(Scene::Silent) if step > 150 && step.is_multiple_of(20) => {
+                return self.send(&self.url, SHORT_TIMEOUT);
+            }
+            Some(Scene::Silent) => 0,
             Some(Scene::Surge) => 8,
             Some(Scene::Dead) => usize::from(step % 60 < 10),
             _ => 1,
         };
-        for _ in 0..requests {
-            // Failures are the point here, and the pool's counters have them.
-            _ = self.client.get(self.url.as_str()).send_then(drop);
-        }
+        (0..requests).for_each(|_| self.send(&self.url, LONG_TIMEOUT));
+    }
+
+    fn send(&self, url: &str, timeout: Duration) {
+        // Failures are the point here, and the pool's counters have them.
+        _ = self.client.get(url).timeout(timeout).send_then(drop);
     }
 }
 
@@ -106,6 +148,7 @@ fn answer(exchange: Exchange<'_>, trouble: Option<&Scene>) -> io::Result<()> {
     let is_forgotten = exchange.idle_for > Duration::from_millis(300);
     let (time, headers) = match trouble {
         Some(Scene::Dead) if is_forgotten => return Err(io::ErrorKind::ConnectionReset.into()),
+        Some(Scene::Silent) if is_forgotten => (LONG_TIMEOUT, ""),
         Some(Scene::Down) => return Err(io::ErrorKind::ConnectionReset.into()),
         Some(Scene::Slow) => (ANSWER_TIME * 10, ""),
         Some(Scene::Churn) => (ANSWER_TIME, "Connection: close\r\n"),
@@ -116,4 +159,7 @@ fn answer(exchange: Exchange<'_>, trouble: Option<&Scene>) -> io::Result<()> {
 }
 
 pub(crate) const LIMIT: usize = 8;
+const HOLE: &str = "hole.test";
+const SHORT_TIMEOUT: Duration = Duration::from_millis(100);
+const LONG_TIMEOUT: Duration = Duration::from_secs(60);
 const ANSWER_TIME: Duration = Duration::from_millis(30);

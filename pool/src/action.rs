@@ -117,6 +117,15 @@ pub struct IdleTerms {
     pub nearly_spent: bool,
 }
 
+/// How a caller gave up on a request that had its connection.
+#[derive(Clone, Copy, Debug)]
+pub struct GiveUp {
+    /// It cancelled, as opposed to running out of the time that it had stated.
+    pub is_cancel: bool,
+    /// Some of a response had come.
+    pub was_answered: bool,
+}
+
 /// Why a waiter was not taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -175,6 +184,9 @@ pub enum Action<T: Types> {
     Fail(Failure<T::Error>, T::Waiter),
     /// Open a connection, then call `handle_dialed` or `handle_dial_failed`.
     Dial(ConnectionId, T::Route),
+    /// Drop this dial, and report nothing of it. The pool has forgotten it, and may dial in its
+    /// place next.
+    Abort(ConnectionId),
     /// Close this connection. The pool has forgotten it, and may dial in its place next.
     Close(Home<T::Handle>, CloseReason),
     /// Call `handle_timeout` no later than this.

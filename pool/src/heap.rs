@@ -14,6 +14,10 @@ impl<P: Copy + Ord> Heap<P> {
         self.entries.first().copied()
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     /// Adds, moves or, with `None`, removes `key`.
     pub(crate) fn set(&mut self, key: usize, priority: Option<P>) {
         let position = self.positions.get(key).copied().flatten().map(|at| at as usize);

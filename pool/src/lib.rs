@@ -8,7 +8,8 @@
 //!            Action::Dial         handle_dialed        release
 //!   (none) ──────────────► connecting ─────► leased ◄──────────► idle
 //!                              │                │      lease       │
-//!           handle_dial_failed ▼         remove ▼                  ▼ remove, Action::Close
+//!           handle_dial_failed │                │                  │
+//!                Action::Abort ▼         remove ▼                  ▼ remove, Action::Close
 //! ```
 //!
 //! What holds after every call:
@@ -18,9 +19,8 @@
 //! - A route with nothing in it and no settings of its own is gone.
 //!
 //! A call takes at most logarithmic time for each action that it yields, whatever the number of
-//! waiters and routes. Calls that visit every route do so a page at a time. Only `close_idle`,
-//! `close_expired` and the replacement of a connection on a full route walk the idle connections,
-//! which `max_total` bounds. Its tables grow and shrink inside calls, so a call may allocate.
+//! waiters and routes. Calls that visit every route, or fail a whole queue, do so a page at a time.
+//! A few rare ones walk the idle connections, which `max_total` bounds. Its tables grow and shrink inside calls, so a call may allocate.
 
 #![forbid(unsafe_code)]
 
@@ -28,16 +28,27 @@ mod action;
 mod heap;
 mod list;
 mod pool;
+mod records;
 #[cfg(test)]
 #[path = "../tests/pool/seeded.rs"]
 mod seeded;
 mod settings;
+mod signs;
 mod stats;
 
 pub use action::{
-    Action, Bottleneck, ConnectionId, Demand, Entry, Failure, Grant, Home, IdleTerms, Leased,
-    Refusal, Types, WaiterId,
+    Action, Bottleneck, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home, IdleTerms,
+    Leased, Refusal, Types, WaiterId,
 };
 pub use pool::Pool;
 pub use settings::{Limits, ReuseOrder, RouteSettings};
 pub use stats::{CloseReason, Closes, Counters, Page, RouteReport, Stats};
+
+/// The earlier of two times, where `None` is never.
+#[inline]
+fn earliest<Time: Ord>(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        (one, other) => one.or(other),
+    }
+}

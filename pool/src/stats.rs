@@ -23,6 +23,9 @@ pub struct Stats {
     pub oldest_lease: Option<Duration>,
     /// How long the oldest waiter has waited.
     pub oldest_waiter: Option<Duration>,
+    /// For how long no dial of the route has succeeded, if one has failed or is overdue. It is
+    /// `None` for the whole pool.
+    pub unreachable_for: Option<Duration>,
     /// What has happened so far.
     pub counters: Counters,
 }
@@ -39,10 +42,20 @@ pub struct Counters {
     pub dials: u64,
     /// Dials that failed.
     pub failed_dials: u64,
+    /// Dials that the pool gave up, because they were stuck or another route needed the slot.
+    pub aborted_dials: u64,
     /// Waiters whose lease timeout ran out.
     pub lease_timeouts: u64,
     /// Requests turned away because the queue was full.
     pub queue_full: u64,
+    /// Waiters that left without a connection, at their deadline or by a cancel.
+    pub abandoned_waits: u64,
+    /// Those of them that an overloaded route had passed over, as too late to finish.
+    pub shed: u64,
+    /// Times that a route in repeated use lost its last connection to another, at `max_total`.
+    pub crowded_out: u64,
+    /// Times that a route's idle connections turned out to have died without a word.
+    pub silent_drops: u64,
     /// Requests sent a second time because a reused connection died under them.
     pub replays: u64,
     /// Leases that have ended.
@@ -63,8 +76,13 @@ impl Counters {
             reuses: self.reuses.saturating_sub(earlier.reuses),
             dials: self.dials.saturating_sub(earlier.dials),
             failed_dials: self.failed_dials.saturating_sub(earlier.failed_dials),
+            aborted_dials: self.aborted_dials.saturating_sub(earlier.aborted_dials),
             lease_timeouts: self.lease_timeouts.saturating_sub(earlier.lease_timeouts),
             queue_full: self.queue_full.saturating_sub(earlier.queue_full),
+            abandoned_waits: self.abandoned_waits.saturating_sub(earlier.abandoned_waits),
+            shed: self.shed.saturating_sub(earlier.shed),
+            crowded_out: self.crowded_out.saturating_sub(earlier.crowded_out),
+            silent_drops: self.silent_drops.saturating_sub(earlier.silent_drops),
             replays: self.replays.saturating_sub(earlier.replays),
             releases: self.releases.saturating_sub(earlier.releases),
             lease_time: self.lease_time.saturating_sub(earlier.lease_time),
@@ -121,6 +139,8 @@ pub enum CloseReason {
     ClosedByPeer,
     /// It was leased from the pool, and turned out to be dead.
     FoundDead,
+    /// It was idle for as long as others that turned out to be dead, while new ones worked.
+    PresumedDead,
     /// The peer sent bytes that no request had asked for.
     StrayBytes,
     /// The server would not keep it: `Connection: close`, or HTTP/1.0.
@@ -135,7 +155,7 @@ pub enum CloseReason {
     Abandoned,
     /// An exchange failed on it.
     Failed,
-    /// Its slot was needed for another route, tag or replay.
+    /// Its slot was needed for another route, tag or replay, or its descriptor for a dial.
     MadeRoom,
     /// A limit was lowered.
     OverLimit,
@@ -151,6 +171,7 @@ impl CloseReason {
         Self::Ttl,
         Self::ClosedByPeer,
         Self::FoundDead,
+        Self::PresumedDead,
         Self::StrayBytes,
         Self::ServerDeclined,
         Self::UseLimit,
@@ -172,6 +193,7 @@ impl fmt::Display for CloseReason {
             Self::Ttl => "time to live reached",
             Self::ClosedByPeer => "closed by the peer while idle",
             Self::FoundDead => "found dead on reuse",
+            Self::PresumedDead => "presumed dead, like others as long idle",
             Self::StrayBytes => "stray bytes from the peer",
             Self::ServerDeclined => "the server declined keep-alive",
             Self::UseLimit => "the server's request limit reached",

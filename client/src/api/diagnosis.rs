@@ -11,14 +11,14 @@ use moorline_pool::{CloseReason, Counters, Stats};
 
 use super::snapshot::{RouteStats, Snapshot};
 
-/// One thing that is wrong on one route. Its `Display`, whose wording may change, gives the figures
+/// One thing that is wrong on one route, or with the whole pool. Its `Display`, whose wording may change, gives the figures
 /// and the cure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
     /// What is wrong.
     pub kind: FindingKind,
-    /// The route's [name](RouteStats::name).
+    /// The route's [name](RouteStats::name), or `all routes`.
     pub route: String,
     /// The method of [`ClientBuilder`](crate::ClientBuilder) to look at first.
     pub setting: &'static str,
@@ -47,6 +47,14 @@ pub enum FindingKind {
     FoundDead,
     /// At least half of the dials fail.
     DialsFailing,
+    /// The host does not answer dials, and its requests give up before a dial has failed.
+    DeadRoute,
+    /// More requests come than the route can serve in time, so the pool lets the oldest go unsent.
+    Shedding,
+    /// More routes are in use than `max_total` has slots, so they take turns.
+    TooManyRoutes,
+    /// Idle connections went silent while new ones worked, as they do behind a NAT.
+    SilentlyDropped,
 }
 
 impl Snapshot {
@@ -84,7 +92,29 @@ impl Snapshot {
             }
         }));
         let held_in_all = windows.iter().map(Window::held).sum();
-        windows.iter().flat_map(|window| window.findings(held_in_all)).collect()
+        let crowding = self.too_many_routes(earlier, &windows);
+        // Each route would otherwise report that same limit.
+        let is_news = |finding: &Finding| crowding.is_none() || finding.setting != "max_total";
+        let of_routes = windows.iter().flat_map(|window| window.findings(held_in_all));
+        crowding.clone().into_iter().chain(of_routes.filter(is_news)).collect()
+    }
+
+    fn too_many_routes(&self, earlier: &Self, windows: &[Window<'_>]) -> Option<Finding> {
+        let crowded_out = self.total.counters.since(&earlier.total.counters).crowded_out;
+        let is_in_use =
+            |window: &&Window<'_>| window.change.requests > 0 || window.after.route.pending > 0;
+        let in_use = windows.iter().filter(is_in_use).count();
+        if crowded_out < PATTERN || in_use <= self.total.max {
+            return None;
+        }
+        let explanation = format!(
+            "there are too many routes for `max_total`: at least {in_use} are in use, and it is {}. \
+             {crowded_out} times a route had to give its last connection to another, and wait for \
+             its turn. Raise `max_total`.",
+            self.total.max,
+        );
+        let route = "all routes".to_owned();
+        Some(Finding { kind: FindingKind::TooManyRoutes, route, setting: "max_total", explanation })
     }
 }
 
@@ -100,7 +130,9 @@ struct Window<'a> {
 impl Window<'_> {
     fn findings(&self, held_in_all: usize) -> impl Iterator<Item = Finding> {
         let crowding = self.leases_held(held_in_all).or_else(|| self.queue_growing(held_in_all));
-        [self.dials_failing(), crowding, self.found_dead(), self.churn()].into_iter().flatten()
+        let unreachable = self.dials_failing().or_else(|| self.dead_route());
+        let dropped = self.found_dead().or_else(|| self.silently_dropped());
+        [unreachable, crowding, dropped, self.churn()].into_iter().flatten()
     }
 
     fn leases_held(&self, held_in_all: usize) -> Option<Finding> {
@@ -148,9 +180,14 @@ impl Window<'_> {
         let waited = after.oldest_waiter.unwrap_or_default();
         let tolerated = if before.pending > 0 { STANDING_QUEUE_WAIT } else { BURST_WAIT };
         let has_grown = after.pending > before.pending && waited >= tolerated;
-        let (limit, size) = match self.turned_away() {
-            0 => self.binding_limit(self.after).filter(|_| has_grown)?,
-            _ => self.binding_limit(self.after).or(self.binding_limit(self.before))?,
+        let is_shedding = self.change.shed >= PATTERN;
+        let binding = self.binding_limit(self.after);
+        let (limit, size) = if is_shedding {
+            binding.or(self.binding_limit(self.before)).unwrap_or((self.route_setting(), after.max))
+        } else if self.turned_away() > 0 {
+            binding.or(self.binding_limit(self.before))?
+        } else {
+            binding.filter(|_| has_grown)?
         };
         if limit == "max_total" && held_in_all * 2 >= size {
             // The routes that hold the leases have the finding.
@@ -172,7 +209,8 @@ impl Window<'_> {
             (Some(lease), Some(usual)) if lease / 2 >= usual && needed(usual) <= size => {
                 let cause = format!(
                     "The downstream is slow: a lease takes {lease:.1?}, up from {usual:.1?}, and \
-                     more connections would add to its load. Set `timeout` to shed requests."
+                     more connections would add to its load. Mend it, or send less. With a \
+                     `timeout`, the excess fails unsent."
                 );
                 (FindingKind::SlowDownstream, "timeout", cause)
             }
@@ -189,18 +227,31 @@ impl Window<'_> {
                 (FindingKind::PoolTooSmall, limit, cause)
             }
         };
-        Some(self.finding(kind, setting, format!("{queue} {cause}")))
+        if !is_shedding {
+            return Some(self.finding(kind, setting, format!("{queue} {cause}")));
+        }
+        let explanation = format!(
+            "the route is overloaded, and sheds requests: {} of {arrivals} were passed over and \
+             never sent, as they had waited too long to finish in time. `{limit}` binds at {size}. \
+             {cause}",
+            self.change.shed,
+        );
+        Some(self.finding(FindingKind::Shedding, setting, explanation))
     }
 
     /// The limit that kept the route from growing at `moment`, and its value.
     fn binding_limit(&self, moment: Moment<'_>) -> Option<(&'static str, usize)> {
-        let own = if self.route.has_own_limit { "route_limit" } else { "max_per_route" };
-        let limits = [(own, moment.route), ("max_total", moment.pool)];
+        let limits = [(self.route_setting(), moment.route), ("max_total", moment.pool)];
         limits.into_iter().find(|(_, of)| is_full(of)).map(|(setting, of)| (setting, of.max))
     }
 
+    fn route_setting(&self) -> &'static str {
+        if self.route.has_own_limit { "route_limit" } else { "max_per_route" }
+    }
+
     fn churn(&self) -> Option<Finding> {
-        let Counters { dials, failed_dials, releases, reuses, closes, .. } = &self.change;
+        let Counters { dials, failed_dials, aborted_dials, releases, reuses, closes, .. } =
+            &self.change;
         let most_at_once = self.after.route.max.min(self.after.pool.max) as u64;
         let is_often = |count: u64| count >= CHURN_AT_LEAST && count * CHURN_ONE_IN >= *releases;
         let is_wasteful = |&(reason, count): &(CloseReason, u64)| match reason {
@@ -212,7 +263,7 @@ impl Window<'_> {
             _ => cure(reason).is_some(),
         };
         let wasted = || closes.iter().filter(is_wasteful);
-        let opened = dials.saturating_sub(*failed_dials);
+        let opened = dials.saturating_sub(failed_dials + aborted_dials);
         if !is_often(opened) || !is_often(wasted().map(|(_, count)| count).sum()) {
             return None;
         }
@@ -248,19 +299,46 @@ impl Window<'_> {
         Some(self.finding(FindingKind::FoundDead, setting, explanation))
     }
 
+    fn silently_dropped(&self) -> Option<Finding> {
+        let closed = self.change.closes.get(CloseReason::PresumedDead);
+        let explanation = format!(
+            "idle connections were dropped silently: three got no answer while a new one did, so \
+             {closed} more were closed unused. A NAT, firewall or load balancer forgets idle \
+             flows. Set `idle_timeout` below its limit, or keep them alive with `tcp_keepalive`."
+        );
+        (self.change.silent_drops > 0)
+            .then(|| self.finding(FindingKind::SilentlyDropped, "idle_timeout", explanation))
+    }
+
+    fn dead_route(&self) -> Option<Finding> {
+        let route = self.after.route;
+        let silent = route.unreachable_for.filter(|&silent| silent >= DEAD_AFTER)?;
+        let lost = self.change.abandoned_waits + self.turned_away();
+        if lost == 0 || self.change.releases > 0 && route.leased + route.available > 0 {
+            return None;
+        }
+        let explanation = format!(
+            "the route is dead: no dial has succeeded for {silent:.1?}, and {lost} requests gave \
+             up waiting for one. It is probed until it answers. Check that the server is up, and \
+             that no firewall drops its packets. A lower `connect_timeout` reports it sooner."
+        );
+        Some(self.finding(FindingKind::DeadRoute, "connect_timeout", explanation))
+    }
+
     fn dials_failing(&self) -> Option<Finding> {
         let (route, failed) = (self.after.route, self.change.failed_dials);
         let begun = self.change.dials + self.before.route.connecting as u64;
-        let ended = begun.saturating_sub(route.connecting as u64);
+        let ended = begun.saturating_sub(route.connecting as u64 + self.change.aborted_dials);
         // Backoff leaves few dials in one window, so earlier failures count towards the pattern.
         if failed == 0 || failed * 2 < ended || route.counters.failed_dials < PATTERN {
             return None;
         }
+        let open = route.leased + route.available;
+        let verdict = if open == 0 && failed >= ended { "the route is dead, and " } else { "" };
         let explanation = format!(
-            "dials are failing: {failed} of {ended}, with {} connections open. The requests' \
+            "{verdict}dials are failing: {failed} of {ended}, with {open} connections open. The requests' \
              errors and the debug log say why. Check that the server is up, and its name and \
-             certificate. If the dials time out, see `connect_timeout`.",
-            route.leased + route.available,
+             certificate. If the dials time out, see `connect_timeout`."
         );
         Some(self.finding(FindingKind::DialsFailing, "connect_timeout", explanation))
     }
@@ -334,6 +412,8 @@ const BURST_WAIT: Duration = Duration::from_secs(1);
 /// Churn is this many connections lost and opened, and one for every `CHURN_ONE_IN` requests.
 const CHURN_AT_LEAST: u64 = 10;
 const CHURN_ONE_IN: u64 = 4;
+/// By then a second dial has gone unanswered, so it is more than one lost packet.
+const DEAD_AFTER: Duration = Duration::from_millis(750);
 /// One or two failures are bad luck.
 const PATTERN: u64 = 3;
 /// A connection that dies sooner has crossed a close, as a few do whenever a server restarts.

@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use moorline_pool::{CloseReason, ConnectionId, Entry, Grant, IdleTerms};
+use moorline_pool::{CloseReason, ConnectionId, Entry, GiveUp, Grant, IdleTerms};
 use moorline_reactor::{Input, ReadBuffer, Token, Transport};
 
 use super::dialing::DialMarks;
@@ -28,7 +28,7 @@ use super::signals::Place;
 use super::worker::{Context, Worker};
 use crate::policy::route::Route;
 use crate::policy::{keep_alive, replay};
-use crate::types::error::{Error, ErrorKind};
+use crate::types::error::{Delivery, Error, ErrorKind};
 
 pub(super) struct Connection {
     pub(super) id: ConnectionId,
@@ -332,7 +332,14 @@ impl Worker {
     fn abandon(&mut self, cx: &mut Context, token: Token, error: Error) {
         let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
         let State::Busy(exchange) = &mut connection.state else { return };
-        if !exchange.start_draining(&self.engine.config, Instant::now()) {
+        let now = Instant::now();
+        // A stall is the caller's own doing, and says nothing of the server or the queue.
+        if let Some(attempt) = exchange.attempt().filter(|_| error.kind() != ErrorKind::Stalled) {
+            let is_cancel = error.kind() == ErrorKind::Cancelled;
+            let was_answered = attempt.delivery == Delivery::ResponseBegun;
+            self.engine.report_give_up(connection.id, GiveUp { is_cancel, was_answered }, now);
+        }
+        if !exchange.start_draining(&self.engine.config, now) {
             return self.close_with(cx, token, CloseReason::Abandoned, error);
         }
         let request = exchange.take_request();

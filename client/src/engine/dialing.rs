@@ -139,7 +139,6 @@ impl Engine {
 
     /// Drops a dial that the pool has given up, at whatever stage it is. The pool hears no more of
     /// it, unless it has just finished.
-    #[expect(dead_code)]
     pub(super) fn abort_dial(&self, id: ConnectionId) {
         let Some(Dial { route, openings, .. }) = self.dials.take(id) else { return };
         self.dialer.cancel(id);

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use moorline_pool::{
-    Action, Bottleneck, CloseReason, ConnectionId, Demand, Entry, Failure, Home, IdleTerms, Leased,
-    Limits, Page, Pool, Refusal, RouteReport, RouteSettings, Stats, Types, WaiterId,
+    Action, Bottleneck, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Home, IdleTerms,
+    Leased, Limits, Page, Pool, Refusal, RouteReport, RouteSettings, Stats, Types, WaiterId,
 };
 use moorline_reactor::Token;
 
@@ -153,7 +153,14 @@ impl Engine {
 
     pub(super) fn report_failed_dial(&self, id: ConnectionId, failure: DialFailure) {
         let now = Instant::now();
-        self.transact(|pool, actions| pool.handle_dial_failed(id, failure, now, actions));
+        self.transact(|pool, actions| match failure.error.kind() {
+            ErrorKind::OutOfResources => pool.handle_dial_starved(id, failure, now, actions),
+            _ => pool.handle_dial_failed(id, failure, now, actions),
+        });
+    }
+
+    pub(super) fn report_give_up(&self, id: ConnectionId, give_up: GiveUp, now: Instant) {
+        self.transact(|pool, actions| pool.handle_give_up(id, give_up, now, actions));
     }
 
     #[inline]
@@ -251,7 +258,7 @@ impl Engine {
 
     pub(super) fn close_pool(&self) {
         let now = Instant::now();
-        self.transact(|pool, actions| pool.close(now, actions));
+        while !self.transact(|pool, actions| pool.close(now, actions)) {}
     }
 }
 
@@ -293,6 +300,7 @@ impl Engine {
                         None => self.start_dial(id),
                     }
                 }
+                Action::Abort(id) => self.abort_dial(id),
                 Action::Timer(time) => self.dialer.timer_by(time),
                 Action::DropRoute(_) | Action::DropError(_) => {}
             }

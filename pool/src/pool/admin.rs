@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::route::Route;
-use super::stock::Connection;
-use super::{Pool, earliest};
+use super::{FAILURES_PER_CALL, Pool};
+use crate::records::{Connection, Route};
 use crate::{
     Action, CloseReason, Counters, Failure, Limits, Page, RouteReport, RouteSettings, Stats, Types,
+    earliest,
 };
 
 impl<T: Types> Pool<T> {
@@ -22,10 +22,9 @@ impl<T: Types> Pool<T> {
     /// Waiters over a lowered `max_pending` stay.
     pub fn set_limits(&mut self, limits: Limits, now: Instant, actions: &mut Vec<Action<T>>) {
         self.limits = limits;
-        while self.stock.len() > limits.max_total
-            && let Some(oldest) = self.stock.idle.front()
-        {
-            let route = self.stock[oldest].route;
+        while self.connections.len() > limits.max_total {
+            let Some(oldest) = self.connections.all_idle().next() else { break };
+            let route = self.connections[oldest].route;
             self.close_connection(oldest, CloseReason::OverLimit, now, actions);
             self.review(route, now, actions);
         }
@@ -56,8 +55,10 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) {
-        let key = self.routes.find_or_add(route);
+        let key = self.routes.find_or_add(route, now);
         change(&mut self.routes[key].settings);
+        let idle = Vec::from_iter(self.connections.oldest_first(&self.routes[key].idle));
+        idle.into_iter().for_each(|idle| self.connections.set_reserved(idle, false));
         self.enforce_route_limit(key, now, actions);
         self.serve_claims(now, actions);
     }
@@ -81,28 +82,38 @@ impl<T: Types> Pool<T> {
 
     /// Fails every waiter and closes every idle connection. From now on the pool refuses demands,
     /// starts no dial, and closes each connection that comes back.
-    pub fn close(&mut self, now: Instant, actions: &mut Vec<Action<T>>) {
+    ///
+    /// Returns whether it is done. A long queue takes further calls.
+    #[must_use]
+    pub fn close(&mut self, now: Instant, actions: &mut Vec<Action<T>>) -> bool {
         self.closed = true;
-        while let Some(waiter) = self.queue.oldest() {
-            let route = self.queue[waiter].route;
+        for _ in 0..FAILURES_PER_CALL {
+            let Some(waiter) = self.waiters.oldest() else { break };
+            let route = self.waiters[waiter].route;
             self.fail(waiter, Failure::Closed, actions);
             self.review(route, now, actions);
         }
         self.close_idle_where(now, actions, |_, _| Some(CloseReason::Shutdown));
+        self.waiters.len() == 0
     }
 
     /// The state of the whole pool, in constant time.
     pub fn stats(&self, now: Instant) -> Stats {
-        let (leased, available) = (self.stock.leased.len(), self.stock.idle.len());
+        let (leased, available) = (self.connections.leased.len(), self.connections.idle_count());
         let age = |since| now.saturating_duration_since(since);
         Stats {
             leased,
             available,
-            pending: self.queue.len(),
-            connecting: self.stock.len() - leased - available,
+            pending: self.waiters.len(),
+            connecting: self.connections.len() - leased - available,
             max: self.limits.max_total,
-            oldest_lease: self.stock.leased.front().map(|key| age(self.stock[key].since)),
-            oldest_waiter: self.queue.oldest().map(|key| age(self.queue[key].since)),
+            oldest_lease: self
+                .connections
+                .leased
+                .front()
+                .map(|key| age(self.connections[key].since)),
+            oldest_waiter: self.waiters.oldest().map(|key| age(self.waiters[key].since)),
+            unreachable_for: None,
             counters: self.counters.clone(),
         }
     }
@@ -168,8 +179,8 @@ impl<T: Types> Pool<T> {
         actions: &mut Vec<Action<T>>,
         verdict: impl Fn(&Connection<T>, Duration) -> Option<CloseReason>,
     ) -> usize {
-        let doomed = self.stock.all_idle().filter_map(|key| {
-            let record = &self.stock[key];
+        let doomed = self.connections.all_idle().filter_map(|key| {
+            let record = &self.connections[key];
             let reason = verdict(record, now.saturating_duration_since(record.since))?;
             Some((key, record.route, reason))
         });
@@ -189,15 +200,16 @@ impl<T: Types> Pool<T> {
     fn stats_of(&self, route: &Route<T>, now: Instant) -> Stats {
         let age = |since| now.saturating_duration_since(since);
         let firsts = [route.replays.front(), route.first_ordinary_waiter(), route.warm_ups.front()];
-        let waiting_since = firsts.map(|key| key.map(|key| self.queue[key].since));
+        let waiting_since = firsts.map(|key| key.map(|key| self.waiters[key].since));
         Stats {
             leased: route.leased.len(),
             available: route.idle.len(),
             pending: route.waiting() + route.warm_ups.len(),
             connecting: route.connecting.len(),
             max: route.limit(&self.limits),
-            oldest_lease: route.leased.front().map(|key| age(self.stock[key].since)),
+            oldest_lease: route.leased.front().map(|key| age(self.connections[key].since)),
             oldest_waiter: waiting_since.into_iter().fold(None, earliest).map(age),
+            unreachable_for: route.reach.outage_since().map(age),
             counters: route.counters.clone(),
         }
     }

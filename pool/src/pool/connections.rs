@@ -1,73 +1,13 @@
-//! Connections are opened, released, expired and removed.
+//! Connections are released, offered to waiters, expired and removed.
 
 use std::time::{Duration, Instant};
 
-use super::stock::{Connection, State, Ttl, lead};
-use super::{Pool, earliest};
-use crate::{Action, CloseReason, ConnectionId, Failure, Grant, Home, IdleTerms, Types};
+use super::Pool;
+use super::sharing::Taking;
+use crate::records::{Connection, Lease, State, lead};
+use crate::{Action, CloseReason, ConnectionId, Grant, IdleTerms, Types, earliest};
 
 impl<T: Types> Pool<T> {
-    /// A dial has finished. The connection may live for `ttl`, and stay idle for `idle_life` unless
-    /// a release on its route has said otherwise.
-    ///
-    /// Returns when to call [`handle_idle_timeout`](Self::handle_idle_timeout), if it is idle now.
-    pub fn handle_dialed(
-        &mut self,
-        id: ConnectionId,
-        home: Home<T::Handle>,
-        ttl: Duration,
-        idle_life: Duration,
-        now: Instant,
-        actions: &mut Vec<Action<T>>,
-    ) -> Option<Instant> {
-        let Some(State::Connecting) = self.stock.state(id) else { return None };
-        let record = &mut self.stock[id.key];
-        record.home = Some(home);
-        record.ttl = now.checked_add(ttl).map(|ends| Ttl {
-            ends,
-            renews: ends - lead(ttl),
-            replaced: false,
-        });
-        let route = &mut self.routes[record.route];
-        if let Some(error) = route.dial_error.take() {
-            route.backoff = None;
-            actions.push(Action::DropError(error));
-        }
-        let life = route.idle_life.unwrap_or(idle_life);
-        self.offer(id, IdleTerms { life, nearly_spent: false }, now, actions)
-    }
-
-    /// A dial has failed. Waiters fail with it only if the route has nothing open to wait for.
-    pub fn handle_dial_failed(
-        &mut self,
-        id: ConnectionId,
-        error: T::Error,
-        now: Instant,
-        actions: &mut Vec<Action<T>>,
-    ) {
-        let Some(State::Connecting) = self.stock.state(id) else {
-            return actions.push(Action::DropError(error));
-        };
-        let key = self.stock.remove(&mut self.routes, id.key).route;
-        self.count(key, |count| count.failed_dials += 1);
-        let route = &mut self.routes[key];
-        route.back_off(now);
-        route.replacements = 0;
-
-        // An open connection is no hope for a replay, which takes only a new one.
-        let hopeless = if route.open() == 0 { route.waiting() } else { route.replays.len() };
-        let doomed = if route.connecting.is_empty() { hopeless } else { hopeless.min(1) };
-        for _ in 0..doomed {
-            let waiter = self.routes[key].first_waiter().expect("it has this many waiters");
-            self.fail(waiter, Failure::Dial(error.clone()), actions);
-        }
-        while let Some(warm_up) = self.routes[key].warm_ups.front() {
-            self.fail(warm_up, Failure::Dial(error.clone()), actions);
-        }
-        actions.extend(self.routes[key].dial_error.replace(error).map(Action::DropError));
-        self.settle(key, now, actions);
-    }
-
     /// A lease has ended, and the connection can serve another.
     ///
     /// Returns when to call [`handle_idle_timeout`](Self::handle_idle_timeout), if it is idle now.
@@ -79,8 +19,9 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<Instant> {
-        let Some(State::Leased { .. }) = self.stock.state(id) else { return None };
-        self.routes[self.stock[id.key].route].idle_life = Some(terms.life);
+        let Some(State::Leased(_)) = self.connections.state(id) else { return None };
+        self.routes[self.connections[id.key].route].idle_life = Some(terms.life);
+        self.note_answer(id.key, now);
         self.replace_if_old(id.key, now);
         self.offer(id, terms, now, actions)
     }
@@ -95,8 +36,8 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<Instant> {
-        let Some(State::Leased { .. }) = self.stock.state(id) else { return None };
-        let route = self.stock[id.key].route;
+        let Some(State::Leased(_)) = self.connections.state(id) else { return None };
+        let route = self.connections[id.key].route;
         let whole = self.routes[route].idle_life.map_or(terms.life, |life| life.min(terms.life));
         if quiet_for < whole {
             self.replace_if_old(id.key, now);
@@ -116,11 +57,20 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) {
-        let Some(State::Leased { .. } | State::Idle { .. }) = self.stock.state(id) else { return };
+        let Some(State::Leased(_) | State::Idle { .. }) = self.connections.state(id) else {
+            return;
+        };
+        match reason {
+            CloseReason::FoundDead => self.note_silence(id.key, now, actions),
+            CloseReason::ServerDeclined | CloseReason::UseLimit | CloseReason::ClientDeclined => {
+                self.note_answer(id.key, now);
+            }
+            _ => {}
+        }
         let record = self.forget(id.key, reason, now);
         // A server that accepts and then closes must not make `min_idle` dial in a loop.
         if record.went_unused_within(STILLBORN_WITHIN, now) {
-            self.routes[record.route].back_off(now);
+            self.routes[record.route].reach.back_off(now);
         }
         self.settle(record.route, now, actions);
     }
@@ -133,16 +83,16 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<Instant> {
-        let Some(State::Idle { .. }) = self.stock.state(id) else { return None };
-        let record = &self.stock[id.key];
+        let Some(State::Idle { .. }) = self.connections.state(id) else { return None };
+        let record = &self.connections[id.key];
         let route = record.route;
         if let Some(reason) = record.expiry(now.saturating_duration_since(record.since), now) {
             self.close_connection(id.key, reason, now, actions);
         } else if next_check(record).is_some_and(|renews| renews <= now) {
-            self.stock.mark_expiring(&mut self.routes, id.key);
+            self.connections.mark_expiring(&mut self.routes, id.key);
         }
         self.settle(route, now, actions);
-        self.stock.state(id).and_then(|_| next_check(&self.stock[id.key]))
+        self.connections.state(id).and_then(|_| next_check(&self.connections[id.key]))
     }
 
     #[inline]
@@ -150,17 +100,17 @@ impl<T: Types> Pool<T> {
         &mut self,
         key: usize,
         tag: Option<T::Tag>,
-        idle_for: Option<Duration>,
+        lease: Lease,
         now: Instant,
     ) -> Grant<T::Handle> {
-        let state = State::Leased { idle_before: idle_for.unwrap_or_default() };
-        self.stock.set_state(&mut self.routes, key, state, now);
-        let record = &mut self.stock[key];
-        record.used = true;
+        let idle_for = lease.idle_before;
+        self.connections.set_state(&mut self.routes, key, State::Leased(lease), now);
+        let record = &mut self.connections[key];
+        record.uses = record.uses.saturating_add(1);
         record.tag = tag;
         let (route, home) = (record.route, record.home.expect("its dial has finished"));
         self.count(route, |count| count.reuses += u64::from(idle_for.is_some()));
-        Grant { connection: self.stock.id(key), home, idle_for }
+        Grant { connection: self.connections.id(key), home, idle_for }
     }
 
     /// The caller must settle the route afterwards.
@@ -176,7 +126,7 @@ impl<T: Types> Pool<T> {
         if matches!(reason, CloseReason::IdleTimeout | CloseReason::Ttl)
             && record.went_unused_within(SHORTEST_USEFUL_LIFE, now)
         {
-            self.routes[record.route].back_off(now);
+            self.routes[record.route].reach.back_off(now);
         }
         actions.extend(record.home.map(|home| Action::Close(home, reason)));
     }
@@ -184,7 +134,7 @@ impl<T: Types> Pool<T> {
     /// A connection that is leased this close to its end will be missed when it has gone.
     #[inline]
     fn replace_if_old(&mut self, key: usize, now: Instant) {
-        let record = &mut self.stock[key];
+        let record = &mut self.connections[key];
         if let Some(ttl) = &mut record.ttl
             && (ttl.renews..ttl.ends).contains(&now)
             && !std::mem::replace(&mut ttl.replaced, true)
@@ -195,13 +145,27 @@ impl<T: Types> Pool<T> {
 
     fn forget(&mut self, key: usize, reason: CloseReason, now: Instant) -> Connection<T> {
         self.count_end_of_lease(key, now);
-        let record = self.stock.remove(&mut self.routes, key);
+        let is_crowded = self.claims.len() > 0;
+        let record = self.connections.remove(&mut self.routes, key);
+        // In a crowded pool a slot that is let go is hard to get back, so a route in use keeps its
+        // last one.
+        let route = &mut self.routes[record.route];
+        let is_in_use =
+            record.uses > 0 && route.rhythm.gap().is_some_and(|gap| gap < IN_USE_WITHIN);
+        let is_given_up = matches!(
+            reason,
+            CloseReason::MadeRoom
+                | CloseReason::OnDemand
+                | CloseReason::IdleTimeout
+                | CloseReason::OverLimit
+        );
+        if route.held() == 0 && is_in_use && !is_given_up && is_crowded {
+            route.replacements = 1;
+        }
         self.count(record.route, |count| {
             count.closes.add(reason);
-            if let (CloseReason::FoundDead, State::Leased { idle_before }) =
-                (reason, record.state())
-            {
-                count.idle_before_found_dead += idle_before;
+            if let (CloseReason::FoundDead, State::Leased(lease)) = (reason, record.state()) {
+                count.idle_before_found_dead += lease.idle_before.unwrap_or_default();
             }
         });
         record
@@ -209,9 +173,10 @@ impl<T: Types> Pool<T> {
 
     #[inline]
     fn count_end_of_lease(&mut self, key: usize, now: Instant) {
-        let record = &self.stock[key];
-        if let State::Leased { .. } = record.state() {
+        let record = &self.connections[key];
+        if let State::Leased(_) = record.state() {
             let held = now.saturating_duration_since(record.since);
+            self.routes[record.route].rhythm.handle_release(now);
             self.count(record.route, |count| {
                 count.releases += 1;
                 count.lease_time = count.lease_time.saturating_add(held);
@@ -221,69 +186,84 @@ impl<T: Types> Pool<T> {
 
     /// Decides what becomes of a connection that was just opened or released.
     #[inline]
-    fn offer(
+    pub(super) fn offer(
         &mut self,
         id: ConnectionId,
         terms: IdleTerms,
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<Instant> {
-        let (key, route) = (id.key, self.stock[id.key].route);
-        let is_new = matches!(self.stock[key].state(), State::Connecting);
+        let (key, route) = (id.key, self.connections[id.key].route);
+        let is_new = matches!(self.connections[key].state(), State::Connecting { .. });
         match self.fate(key, is_new, now) {
             Fate::Close(reason) => self.close_connection(key, reason, now, actions),
+            Fate::Yield(heir, taking) => self.take(taking, heir, now, actions),
             Fate::Serve(waiter) => {
                 self.count_end_of_lease(key, now);
-                let waiter = self.queue.remove(&mut self.routes, waiter);
-                let grant = self.grant(key, waiter.tag, (!is_new).then_some(Duration::ZERO), now);
+                let waiter = self.waiters.remove(&mut self.routes, waiter);
+                let lease = Lease {
+                    idle_before: (!is_new).then_some(Duration::ZERO),
+                    waited: now.saturating_duration_since(waiter.since),
+                };
+                let grant = self.grant(key, waiter.tag, lease, now);
                 actions.push(Action::Grant(grant, waiter.payload));
             }
             Fate::Idle => {
                 self.count_end_of_lease(key, now);
-                let expiring = terms.nearly_spent || self.stock[key].is_replaced();
+                let expiring = terms.nearly_spent || self.connections[key].is_replaced();
                 let state = State::Idle { life: terms.life, expiring };
-                self.stock.set_state(&mut self.routes, key, state, now);
+                self.connections.set_state(&mut self.routes, key, state, now);
             }
         }
         self.settle(route, now, actions);
-        self.stock.state(id).and_then(|_| next_check(&self.stock[key]))
+        self.connections.state(id).and_then(|_| next_check(&self.connections[key]))
     }
 
     #[inline]
     fn fate(&mut self, key: usize, is_new: bool, now: Instant) -> Fate {
-        let record = &self.stock[key];
+        let record = &self.connections[key];
         let (route_key, route) = (record.route, &self.routes[record.route]);
         if self.closed {
             return Fate::Close(CloseReason::Shutdown);
         }
-        if route.held() > route.limit(&self.limits) || self.stock.len() > self.limits.max_total {
+        if self.is_over_a_limit(route_key) {
             return Fate::Close(CloseReason::OverLimit);
         }
-        if is_new {
-            return route.first_waiter().map_or(Fate::Idle, Fate::Serve);
+        if let Some(replay) = route.replays.front().filter(|_| is_new) {
+            return Fate::Serve(replay);
         }
-        if record.ttl.is_some_and(|ttl| now >= ttl.ends) {
+        if !is_new && record.ttl.is_some_and(|ttl| now >= ttl.ends) {
             return Fate::Close(CloseReason::Ttl);
         }
-        let taker = match &record.tag {
-            Some(tag) => route.waiters_by_tag.get(tag).and_then(|waiters| waiters.front()),
-            None => route.first_ordinary_waiter(),
+        let takers = match &record.tag {
+            Some(tag) => {
+                route.waiters_by_tag.get(tag).and_then(|line| line.front().zip(line.back()))
+            }
+            None => route.first_ordinary_waiter().zip(route.newest_ordinary_waiter()),
         };
-        let Some(taker) = taker else { return Fate::Idle };
-        // The first waiter cannot use this one and has no dial, as no slot is free. Serving those
-        // behind it would starve it.
-        let starves_first =
-            route.first_waiter() != Some(taker) && self.lacks_a_slot(route_key, now);
-        if starves_first || self.owes_slot_to_another_route(route_key, now) {
+        let Some((first, newest)) = takers else { return Fate::Idle };
+        // The route's first waiter cannot use this one and has no dial, as no slot is free. Serving
+        // those behind it would starve it.
+        if route.first_waiter() != Some(first) && self.lacks_a_slot(route_key, now) {
             return Fate::Close(CloseReason::MadeRoom);
         }
-        Fate::Serve(taker)
+        if !is_new && let Some((heir, taking)) = self.heir(key, now) {
+            return Fate::Yield(heir, taking);
+        }
+        let (waiter, load) = (&self.waiters[first], &mut self.routes[route_key].load);
+        if first != newest && load.is_late(waiter.since, waiter.deadline, now) {
+            load.handle_overtaking(now);
+            return Fate::Serve(newest);
+        }
+        Fate::Serve(first)
     }
 }
 
 enum Fate {
     Serve(usize),
     Idle,
+    /// Its slot goes to this route.
+    Yield(usize, Taking),
     Close(CloseReason),
 }
 
@@ -298,6 +278,8 @@ fn next_check<T: Types>(record: &Connection<T>) -> Option<Instant> {
     earliest(record.since.checked_add(idle), ttl)
 }
 
+/// A route whose requests follow one another this closely is in use.
+const IN_USE_WITHIN: Duration = Duration::from_secs(5);
 /// An unused connection that ends this soon counts like a failed dial.
 const STILLBORN_WITHIN: Duration = Duration::from_secs(1);
 /// So does one that expires this soon. It is well under the shortest `Keep-Alive: timeout`.

@@ -1,39 +1,47 @@
 //! The pool's state. Its methods are split by subject:
 //!
 //! - `leasing`: waiters come in, and leave by cancel or timeout;
-//! - `connections`: connections are opened, released, expired and removed;
-//! - `dialing`: which route dials next, which ends every change;
+//! - `connections`: connections are released, offered to waiters, expired and removed;
+//! - `dialing`: dials start and end;
+//! - `review`: what one route needs next, which ends every change;
+//! - `sharing`: which route gets a slot at `max_total`, and which gives one up;
+//! - `silence`: callers give up, and connections turn out to be dead;
 //! - `admin`: limits, reports and closing.
-//!
-//! `queue`, `stock` and `route` hold the records, and keep their lists in step.
 
 mod admin;
 mod connections;
 mod dialing;
 mod leasing;
-mod queue;
-mod route;
-mod stock;
+mod review;
+mod sharing;
+mod silence;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use self::dialing::DialQueue;
-use self::queue::Queue;
-use self::route::Routes;
-use self::stock::Stock;
-use crate::{Action, Counters, Limits, ReuseOrder, Types};
+use self::sharing::Turns;
+use crate::heap::Heap;
+use crate::records::{Claims, Connections, Dialers, Routes, Waiters};
+use crate::{Action, Counters, Limits, ReuseOrder, Types, earliest};
 
 /// A connection pool, as a state machine. See the [crate's documentation](crate).
 ///
-/// Methods that take `actions` append to it and never read it.
+/// Methods that take `actions` append to it, and leave what is there.
 #[derive(Debug)]
 pub struct Pool<T: Types> {
     limits: Limits,
     order: ReuseOrder,
     routes: Routes<T>,
-    stock: Stock<T>,
-    queue: Queue<T>,
-    dials: DialQueue,
+    connections: Connections<T>,
+    waiters: Waiters<T>,
+    claims: Claims,
+    dialers: Dialers,
+    turns: Turns,
+    /// Routes, by when something of theirs falls due.
+    reviews: Heap<Instant>,
+    /// When a claim that stands may be able to take a slot.
+    next_taking: Option<Instant>,
+    /// How long dials have lately taken, over all routes.
+    dial_time: Duration,
     counters: Counters,
     /// When the driver has been told to call `handle_timeout`.
     timer: Option<Instant>,
@@ -47,9 +55,14 @@ impl<T: Types> Pool<T> {
             limits,
             order,
             routes: Routes::default(),
-            stock: Stock::default(),
-            queue: Queue::default(),
-            dials: DialQueue::default(),
+            connections: Connections::default(),
+            waiters: Waiters::default(),
+            claims: Claims::default(),
+            dialers: Dialers::default(),
+            turns: Turns::default(),
+            reviews: Heap::default(),
+            next_taking: None,
+            dial_time: Duration::ZERO,
             counters: Counters::default(),
             timer: None,
             closed: false,
@@ -63,10 +76,14 @@ impl<T: Types> Pool<T> {
         event(&mut self.routes[route].counters);
     }
 
+    fn has_room(&self) -> bool {
+        self.connections.len() < self.limits.max_total
+    }
+
     /// The timer only ever moves earlier. If it fires early, `handle_timeout` sets it again.
     fn arm_timer(&mut self, actions: &mut Vec<Action<T>>) {
-        let next = earliest(self.queue.next_timeout(), self.dials.next_retry());
-        if let Some((next, _)) = next
+        let next = earliest(self.waiters.next_timeout(), self.reviews.peek()).map(|(at, _)| at);
+        if let Some(next) = earliest(next, self.next_taking)
             && self.timer.is_none_or(|armed| next < armed)
         {
             self.timer = Some(next);
@@ -75,11 +92,5 @@ impl<T: Types> Pool<T> {
     }
 }
 
-/// The earlier of two times, where `None` is never.
-#[inline]
-fn earliest<Time: Ord>(one: Option<Time>, other: Option<Time>) -> Option<Time> {
-    match (one, other) {
-        (Some(one), Some(other)) => Some(one.min(other)),
-        (one, other) => one.or(other),
-    }
-}
+/// Keeps the driver's lock short when a whole queue fails at once.
+const FAILURES_PER_CALL: usize = 256;

@@ -1,6 +1,6 @@
 //! When dials start, and who hears of their end.
 
-use moorline_pool::{Bottleneck, CloseReason, Demand, Entry, Failure};
+use moorline_pool::{Bottleneck, CloseReason, Demand, Entry, Failure, Pool};
 
 use crate::sim::Answer::*;
 use crate::sim::*;
@@ -102,7 +102,7 @@ fn a_failing_route_backs_off_and_probes_with_one_dial_until_one_succeeds() {
     sim.ask_many::<3>(A);
     sim.refuse();
     sim.refuse();
-    for delay in [50, 100, 200, 400, 800, 1600, 3200, 5000, 5000] {
+    for delay in [50, 100, 200, 200, 200] {
         sim.refuse();
         sim.advance(ms(delay - 1));
         assert_eq!(sim.dialing(), []);
@@ -134,7 +134,74 @@ fn dials_into_a_black_hole_stay_capped_under_100_000_short_waiters() {
         sim.advance(ms(1));
         assert_eq!(sim.counts(), [0, 0, 1, 5]);
     }
-    assert_eq!((sim.answer(patient), sim.stats().counters.dials), (Waiting, 5));
+    // One of the five is started afresh every 350 ms.
+    assert_eq!((sim.answer(patient), sim.stats().counters.dials), (Waiting, 5 + 28));
+}
+
+#[test]
+fn a_slow_first_contact_is_left_alone_while_its_callers_are_content() {
+    let mut sim = Sim::new(9, 9);
+    let tickets = sim.ask_many::<3>(A);
+    sim.advance(secs(5));
+    sim.connect_remaining();
+    assert!(sim.answers(tickets).iter().all(|answer| matches!(answer, Granted(_))));
+    assert_eq!(sim.stats().counters.dials, 3);
+}
+
+#[test]
+fn a_connection_whose_dial_was_aborted_meanwhile_is_closed() {
+    let mut sim = Sim::new(2, 2);
+    sim.ask_many::<2>(A);
+    let late = sim.dials[1];
+    sim.ask(B);
+    assert_eq!((sim.dialing(), &sim.aborted), (vec![A, B], &vec![late.0]));
+    sim.dials.push_front(late);
+    sim.connect();
+    assert_eq!((sim.counts(), sim.closed), ([0, 0, 3, 2], vec![(late.0, CloseReason::MadeRoom)]));
+}
+
+#[test]
+fn a_failed_dial_fails_a_long_queue_in_short_calls_and_spares_those_who_come_later() {
+    let mut sim = Sim::new(1, 1);
+    let doomed = Vec::from_iter((0..9000).map(|_| sim.ask(A)));
+    sim.refuse();
+    assert_eq!(sim.stats().pending, 9000 - 256);
+    let later = sim.ask(A);
+    sim.call(Pool::handle_timeout);
+    assert!(sim.stats().pending > 8000);
+    sim.advance(ms(0));
+    assert!(doomed.into_iter().all(|ticket| sim.answer(ticket) == DIAL_FAILED));
+    assert_eq!((sim.answer(later), sim.dialing()), (Waiting, vec![A]));
+}
+
+#[test]
+fn after_many_refusals_requests_fail_at_once_but_never_on_old_news() {
+    let mut sim = Sim::new(9, 9);
+    for _ in 0..16 {
+        sim.ask(A);
+        sim.advance(ms(1));
+        sim.refuse();
+    }
+    sim.advance(ms(99));
+    let early = sim.ask(A);
+    assert_eq!((sim.answer(early), sim.dialing()), (DIAL_FAILED, vec![]));
+    sim.advance(ms(1));
+    let later = sim.ask(A);
+    let id = sim.connect();
+    assert_eq!(sim.answer(later), Granted(id));
+}
+
+#[test]
+fn without_descriptors_one_idle_connection_at_a_time_makes_room() {
+    let mut sim = Sim::new(9, 9);
+    let [oldest, _] = sim.idle(B);
+    let tickets = sim.ask_many::<3>(A);
+    (0..3).for_each(|_| sim.starve());
+    assert_eq!((sim.dialing(), &sim.closed), (vec![A], &vec![(oldest, CloseReason::MadeRoom)]));
+    sim.starve();
+    assert_eq!(sim.answers(tickets), [Waiting, Waiting, Waiting]);
+    sim.starve();
+    assert_eq!(sim.answers(tickets), [DIAL_FAILED; 3]);
 }
 
 #[test]

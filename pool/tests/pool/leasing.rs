@@ -11,9 +11,9 @@ use crate::sim::*;
 fn a_warm_lease_and_its_release_ask_nothing_of_the_driver() {
     let mut sim = Sim::new(4, 4);
     let [id] = sim.idle(A);
-    sim.advance(ms(7));
+    sim.advance(secs(7));
     assert_eq!(sim.take(A, within(secs(1))), id);
-    assert_eq!(sim.last_grant.unwrap().idle_for, Some(ms(7)));
+    assert_eq!(sim.last_grant.unwrap().idle_for, Some(secs(7)));
     sim.release(id);
     assert_eq!((sim.dialing(), sim.closed.len(), sim.timer), (vec![], 0, None));
     assert_eq!(sim.counts(), [0, 1, 0, 0]);
@@ -176,6 +176,7 @@ fn a_waiter_id_stays_stale_after_a_long_queue_has_given_back_its_memory() {
     let mut sim = Sim::new(1, 1);
     let [first, ..] = sim.ask_many::<2000>(A);
     sim.refuse();
+    sim.advance(ms(0));
     let next = sim.ask(A);
     assert!(!sim.cancel(first));
     assert_eq!(sim.answer(next), Waiting);
@@ -253,11 +254,19 @@ fn full_capacity_remains_after_cancel_timeout_and_grant_race_in_every_order() {
 }
 
 #[test]
+fn a_long_queue_is_closed_in_short_calls() {
+    let mut sim = Sim::new(1, 1);
+    sim.ask_many::<600>(A);
+    assert_eq!([(); 3].map(|()| sim.call(Pool::close)), [false, false, true]);
+    assert_eq!(sim.stats().pending, 0);
+}
+
+#[test]
 fn closing_fails_waiters_refuses_new_ones_and_closes_whatever_comes_back() {
     let mut sim = Sim::new(9, 2);
     let ([leased], [idle]) = (sim.leased(A), sim.idle(B));
     let waiting = [sim.ask(A), sim.warm_up(A, 2)];
-    sim.call(Pool::close);
+    assert!(sim.call(Pool::close));
     assert_eq!(sim.answers(waiting), [Failed(Failure::Closed), Failed(Failure::Closed)]);
     let late = [sim.ask_for(A, entering(Entry::Again)), sim.warm_up(A, 1)];
     assert_eq!(sim.answers(late), [Refused(Refusal::Closed), Refused(Refusal::Closed)]);

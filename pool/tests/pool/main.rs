@@ -1,5 +1,6 @@
 //! The pool on a simulated clock: each rule by name, and then all of them against a model.
 
+mod anything;
 mod dialing;
 mod expiry;
 mod fairness;
@@ -8,5 +9,6 @@ mod limits;
 mod model;
 mod reporting;
 mod seeded;
+mod silence;
 mod sim;
 mod warmth;

@@ -130,7 +130,10 @@ fn the_last_copy_of_a_route_or_an_error_is_never_dropped_inside_a_call() {
         else {
             panic!("nothing is idle")
         };
-        let Some(moorline_pool::Action::Dial(dial, _)) = actions.pop() else { panic!("no dial") };
+        let Some(&moorline_pool::Action::Dial(dial, _)) = actions.first() else {
+            panic!("no dial")
+        };
+        actions.clear();
         pool.cancel(waiter, now, &mut actions);
         drop(route);
         pool.handle_dial_failed(dial, error, now, &mut actions);

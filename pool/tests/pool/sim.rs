@@ -4,8 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use moorline_pool::{
-    Action, CloseReason, ConnectionId, Demand, Entry, Failure, Grant, Home, IdleTerms, Leased,
-    Limits, Page, Pool, Refusal, ReuseOrder, RouteSettings, Stats, Types, WaiterId,
+    Action, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home, IdleTerms,
+    Leased, Limits, Page, Pool, Refusal, ReuseOrder, RouteSettings, Stats, Types, WaiterId,
 };
 
 #[derive(Debug)]
@@ -46,6 +46,7 @@ pub(crate) struct Sim {
     pub(crate) owner: usize,
     /// Dials that have not ended, oldest first.
     pub(crate) dials: VecDeque<(ConnectionId, Route)>,
+    pub(crate) aborted: Vec<ConnectionId>,
     pub(crate) closed: Vec<(ConnectionId, CloseReason)>,
     pub(crate) last_grant: Option<Grant<ConnectionId>>,
     pub(crate) timer: Option<Instant>,
@@ -66,6 +67,7 @@ impl Sim {
             idle_life: Duration::MAX,
             owner: 0,
             dials: VecDeque::new(),
+            aborted: Vec::new(),
             closed: Vec::new(),
             last_grant: None,
             timer: None,
@@ -87,6 +89,10 @@ impl Sim {
                 Action::Warm(ticket) => self.conclude(ticket, Answer::Warm),
                 Action::Fail(failure, ticket) => self.conclude(ticket, Answer::Failed(failure)),
                 Action::Dial(id, route) => self.dials.push_back((id, route)),
+                Action::Abort(id) => {
+                    self.dials.retain(|&(dial, _)| dial != id);
+                    self.aborted.push(id);
+                }
                 Action::Close(home, reason) => self.closed.push((home.handle, reason)),
                 Action::Timer(at) => self.timer = Some(self.timer.map_or(at, |set| set.min(at))),
                 Action::DropRoute(_) | Action::DropError(_) => {}
@@ -137,6 +143,18 @@ impl Sim {
     pub(crate) fn refuse(&mut self) {
         let (id, _) = self.dials.pop_front().expect("a dial is in flight");
         self.call(|pool, now, actions| pool.handle_dial_failed(id, REFUSED, now, actions));
+    }
+
+    /// Lets the oldest dial fail for want of a descriptor.
+    pub(crate) fn starve(&mut self) {
+        let (id, _) = self.dials.pop_front().expect("a dial is in flight");
+        self.call(|pool, now, actions| pool.handle_dial_starved(id, REFUSED, now, actions));
+    }
+
+    /// Has the holder of a lease time out, with no byte of an answer.
+    pub(crate) fn time_out(&mut self, id: ConnectionId) {
+        let give_up = GiveUp { is_cancel: false, was_answered: false };
+        self.call(|pool, now, actions| pool.handle_give_up(id, give_up, now, actions));
     }
 
     /// New connections, leased.

@@ -151,13 +151,13 @@ fn deadlines_shorter_than_the_handshake_do_not_keep_the_pool_cold() {
 }
 
 #[test]
-fn expiring_waiters_at_a_black_hole_add_no_dials_and_no_memory() {
+fn expiring_waiters_at_a_black_hole_add_only_probes_and_no_memory() {
     scenario(|| {
         let hole = BlackHole::new();
         let client = Audited::new(
             builder().max_per_route(4).connect_timeout(Duration::MAX).lease_timeout(Duration::MAX),
         );
-        let url = &hole.url("/");
+        let (url, start) = (&hole.url("/"), Instant::now());
         let _patient = client.get(url).send();
         let expire = |thousands| {
             for _ in 0..thousands {
@@ -174,7 +174,9 @@ fn expiring_waiters_at_a_black_hole_add_no_dials_and_no_memory() {
         // That is 50 bytes for each request since.
         assert!(at_the_end < warm + 4_000_000, "memory grew from {warm} to {at_the_end} bytes");
         let stats = client.stats();
-        assert_eq!((stats.pending, stats.connecting, stats.counters.dials), (1, 4, 4));
+        let probes = stats.counters.aborted_dials;
+        assert_eq!((stats.pending, stats.connecting, stats.counters.dials), (1, 4, 4 + probes));
+        assert!(ms(350 * probes) <= start.elapsed(), "{probes} probes");
     });
 }
 

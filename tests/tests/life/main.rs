@@ -9,6 +9,7 @@ mod leases;
 mod limits;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod pressure;
 mod replay;
 mod reuse;
 mod support;

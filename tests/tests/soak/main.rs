@@ -50,7 +50,8 @@ fn no_request_is_lost_repeated_or_crossed_in_chaos() {
         // Spare buffers and the TLS session caches stay, and each has a bound.
         assert!(idle.heap_blocks <= fresh.heap_blocks + 3_000, "a living client grows");
         assert!(idle.heap_bytes <= fresh.heap_bytes + (32 << 20), "a living client grows");
-        assert_eq!(counters.dials, counters.failed_dials + counters.closes.total());
+        let unopened = counters.failed_dials + counters.aborted_dials;
+        assert_eq!(counters.dials, unopened + counters.closes.total());
         for reason in [CloseReason::FoundDead, CloseReason::Abandoned, CloseReason::OverLimit] {
             assert_ne!(counters.closes.get(reason), 0, "no connection ended as: {reason}");
         }

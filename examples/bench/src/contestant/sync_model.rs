@@ -170,7 +170,11 @@ fn carry_out(client: &Client, actions: &mut Vec<Action<Blocking>>) -> Result<()>
                 drop(stream);
             }
             Action::Fail(_, seat) => seat.serve(None),
-            Action::Timer(_) | Action::Warm(_) | Action::DropRoute(_) | Action::DropError(()) => {}
+            Action::Abort(_)
+            | Action::Timer(_)
+            | Action::Warm(_)
+            | Action::DropRoute(_)
+            | Action::DropError(()) => {}
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! What must hold after every step.
 
-use moorline_pool::{Closes, Pool, Stats};
+use moorline_pool::{CloseReason, Closes, Pool, Stats};
 
 use super::state::{Model, Phase, ROUTES};
 use crate::sim::{Plain, Route, counts};
@@ -19,10 +19,9 @@ impl Model {
         assert_eq!(rest, Default::default(), "the total counts more than the routes");
         assert_eq!(pool.stats(self.now).counters.dials, self.dialled.len() as u64);
         if !self.closed {
-            assert_eq!(
-                pool.route_count(),
-                (0..ROUTES).filter(|&route| self.is_kept(route)).count()
-            );
+            let kept = (0..ROUTES).filter(|&route| self.is_kept(route)).count();
+            let lingering = (0..ROUTES).filter(|&route| self.may_fail_fast(route)).count();
+            assert!((kept..=kept + lingering).contains(&pool.route_count()));
         }
         self.audit_timers();
     }
@@ -44,6 +43,11 @@ impl Model {
     fn audit_counters(&self, route: Route, mut stats: Stats) {
         let facts = &self.routes[route];
         let closes: Closes = std::mem::take(&mut stats.counters.closes);
+        // These two tell of the pool's choices, and not of its books.
+        assert!(std::mem::take(&mut stats.counters.shed) <= stats.counters.abandoned_waits);
+        assert!(
+            std::mem::take(&mut stats.counters.crowded_out) <= closes.get(CloseReason::MadeRoom)
+        );
         assert_eq!((stats.max, &stats.counters), (self.limit(route), &facts.counters));
         assert_eq!(closes.total(), facts.closes.len() as u64);
         if let Some(&latest) = facts.closes.last() {
@@ -64,21 +68,18 @@ impl Model {
         assert!(self.warm_ups(route).all(|warm_up| self.open(route) < self.target(warm_up)));
 
         let facts = &self.routes[route];
-        let is_failing = facts.dial_error.is_some();
-        if self.closed || (is_failing && self.count(route, Phase::Connecting) > 0) {
+        if self.closed || (facts.may_be_doubted && self.count(route, Phase::Connecting) > 0) {
             return;
         }
-        let backs_off = self.timer.zip(facts.calm_at).is_some_and(|(timer, calm)| timer <= calm);
+        let is_paced = facts.may_be_doubted && self.timer.is_some();
+        let has_free_slot = !self.is_full(route) && !self.is_full_in_total();
         if self.has_more_waiters_than_dials(route) {
-            let has_slot = match self.is_full(route) {
-                true => idle().next().is_some(),
-                false => !self.is_full_in_total() || self.idle().next().is_some(),
-            };
-            let is_excused = is_failing && backs_off && self.open(route) > 0;
-            assert!(!has_slot || is_excused, "route {route} should dial for a waiter");
+            let has_slot = has_free_slot || (self.is_full(route) && idle().next().is_some());
+            assert!(!has_slot || is_paced, "route {route} should dial for a waiter");
         } else if self.lacks_spares(route, |idle| !idle.terms.nearly_spent) {
-            let has_slot = !self.is_full(route) && !self.is_full_in_total();
-            assert!(!has_slot || backs_off, "route {route} should dial a spare");
+            let backs_off =
+                self.timer.zip(facts.calm_at).is_some_and(|(timer, calm)| timer <= calm);
+            assert!(!has_free_slot || backs_off || is_paced, "route {route} should dial a spare");
         }
     }
 

@@ -8,7 +8,7 @@ use moorline_pool::{
     Leased, Refusal, ReuseOrder,
 };
 
-use super::state::{Connection, Model, Phase, ROUTES, Waiter, Want};
+use super::state::{Connection, Model, Phase, ROUTES, SLOW_DIAL, Waiter, Want};
 use crate::sim::{Plain, Route, Ticket};
 
 impl Model {
@@ -57,6 +57,7 @@ impl Model {
             }
             Action::Fail(failure, ticket) => self.judge_failure(failure, ticket),
             Action::Dial(id, route) => self.judge_dial(id, route),
+            Action::Abort(id) => self.judge_abort(id),
             Action::Close(home, reason) => self.judge_close(home.handle, reason),
             Action::Timer(at) => self.timer = Some(self.timer.map_or(at, |set| set.min(at))),
             Action::DropRoute(_) | Action::DropError(_) => {}
@@ -143,16 +144,17 @@ impl Model {
         assert!(!self.closed && !self.is_over_a_limit(route));
 
         let line = self.line(route);
-        let first =
-            line.iter().position(|waiter| is_new || connection.suits(waiter.demand().unwrap()));
-        assert_eq!(first.map(|at| line[at].ticket), Some(ticket), "it is not first in line");
+        let suits = |waiter: &&Waiter| is_new || connection.suits(waiter.demand().unwrap());
+        let (first, last) = (line.iter().position(suits), line.iter().rposition(suits));
+        let may_be_late =
+            first.is_some_and(|at| line[at].deadline().is_some() && line[at].since < self.now);
+        let served = line.iter().position(|waiter| waiter.ticket == ticket);
+        assert!(served == first || (served == last && may_be_late), "it is not first in line");
         if !is_new {
             assert!(self.now - connection.opened < connection.ttl, "it is past its TTL");
             let may_overtake =
-                self.count(route, Phase::Connecting) > 0 || self.routes[route].dial_error.is_some();
+                self.count(route, Phase::Connecting) > 0 || self.routes[route].may_be_doubted;
             assert!(first == Some(0) || may_overtake, "the first in line is starved");
-            let is_shut_out = |other| self.held(other) == 0 && !self.line(other).is_empty();
-            assert!(!(0..ROUTES).any(is_shut_out), "a route with no connection is owed the slot");
         }
         let waiter = self.take_waiter(ticket).unwrap();
         self.lease(grant, &waiter, is_new);
@@ -192,10 +194,17 @@ impl Model {
                     self.connections.iter().filter(|one| one.phase == Phase::Connecting);
                 let dial = dials.find(|dial| is_covered && dial.route == route).map(|dial| dial.id);
                 assert_eq!(failure, Failure::Deadline { dial, dial_error });
+                self.routes[route].counters.abandoned_waits += 1;
             }
-            Failure::Dial(_) => {
-                assert_eq!(self.due_failures.first(), Some(&(ticket, failure.clone())));
-                self.due_failures.remove(0);
+            Failure::Dial(error) => {
+                assert_eq!(Some(error), dial_error);
+                let due = self.due_failures.iter().position(|&(due, _)| due == ticket);
+                let is_hopeless = self.open(route) == 0 || waiter.is_replay();
+                let may_fail = self.may_fail_all == Some(route) || self.may_fail_fast(route);
+                match due {
+                    Some(at) => _ = self.due_failures.remove(at),
+                    None => assert!(is_hopeless && may_fail, "{waiter:?} still had hope"),
+                }
             }
             Failure::Displaced(size) => {
                 assert!(std::mem::take(&mut self.displaceable).contains(&ticket));
@@ -212,13 +221,18 @@ impl Model {
         assert!(!self.closed && !self.is_full(route) && !self.is_full_in_total(), "over a limit");
         assert_eq!(id.serial(), self.dialled.len() as u64 + 1);
         let is_failing = self.routes[route].dial_error.is_some();
-        assert!(!is_failing || self.count(route, Phase::Connecting) == 0, "a second probe");
+        let is_renewal = self.has_slow_dial(route) && !self.line(route).is_empty();
+        let are_slow = self.dials(route).all(|dial| self.now - dial.since >= SLOW_DIAL);
+        assert!(!is_failing || are_slow, "a second probe");
 
         let now = self.now;
         let is_fresh = |idle: &Connection| {
             !(idle.is_old(now) || idle.is_stale(now) || idle.terms.nearly_spent)
         };
-        if !self.has_more_waiters_than_dials(route) && !self.lacks_spares(route, is_fresh) {
+        if !is_renewal
+            && !self.has_more_waiters_than_dials(route)
+            && !self.lacks_spares(route, is_fresh)
+        {
             let replaceable = &mut self.routes[route].replaceable;
             *replaceable = replaceable.checked_sub(1).expect("a dial needs a reason");
         }
@@ -240,7 +254,27 @@ impl Model {
         });
     }
 
+    fn judge_abort(&mut self, id: ConnectionId) {
+        let at = self.find(id, Phase::Connecting).expect("only a dial is aborted");
+        let route = self.connections[at].route;
+        let is_needed = self.is_full_in_total()
+            && (0..ROUTES).any(|other| other != route && self.may_claim(other));
+        assert!(is_needed || self.has_slow_dial(route), "{id} is neither stuck nor in the way");
+        self.routes[route].may_be_doubted |= self.has_slow_dial(route);
+        self.routes[route].counters.aborted_dials += 1;
+        self.connections.remove(at);
+        self.note("Abort");
+    }
+
+    fn may_claim(&self, route: Route) -> bool {
+        let wants_spare = self.routes[route].settings.min_idle + self.routes[route].replaceable > 0;
+        !self.is_full(route) && (self.pending(route) > 0 || wants_spare)
+    }
+
     fn judge_close(&mut self, id: ConnectionId, reason: CloseReason) {
+        if self.orphan.take_if(|orphan| *orphan == id).is_some() {
+            return;
+        }
         let at = self.find(id, Phase::Idle).expect("only an idle connection is closed");
         let connection = &self.connections[at];
         let route = connection.route;
@@ -262,17 +296,15 @@ impl Model {
         self.note(reason);
     }
 
-    /// Whether a waiter needs the slot, and no older idle connection would do as well.
+    /// Whether a waiter needs the slot.
     fn makes_room(&self, victim: &Connection) -> bool {
-        let older = || self.idle().filter(|idle| idle.since < victim.since);
-        let was_just_freed = self.offered == Some(victim.id);
-        let for_own_route = self.is_full(victim.route)
-            && self.has_more_waiters_than_dials(victim.route)
-            && (was_just_freed || older().all(|idle| idle.route != victim.route));
+        let needs_dial = |route| {
+            self.has_more_waiters_than_dials(route)
+                || (self.has_slow_dial(route) && !self.line(route).is_empty())
+        };
+        let for_own_route = self.is_full(victim.route) && needs_dial(victim.route);
         let for_any_route = self.is_full_in_total()
-            && (0..ROUTES)
-                .any(|route| self.has_more_waiters_than_dials(route) && !self.is_full(route))
-            && (was_just_freed || older().next().is_none());
+            && (0..ROUTES).any(|route| needs_dial(route) && !self.is_full(route));
         for_own_route || for_any_route
     }
 

@@ -2,7 +2,8 @@
 //!
 //! The model is two vectors that it searches for every question. It does not predict the pool's
 //! choices where the rules leave one. Instead `judge` demands a reason for all that the pool does,
-//! and `audit`, after each step, demands that it has left nothing undone.
+//! and `audit`, after each step, demands that it has left nothing undone. That checks the books.
+//! Whether the choices are good ones is for the simulation in `tests/outcomes`.
 
 mod audit;
 mod judge;
@@ -33,7 +34,7 @@ fn the_pool_agrees_with_a_naive_model() {
         seen.append(&mut run.model.seen);
     });
     // Otherwise the events have become too tame to test some rule.
-    let outcomes = "Deadline Dial Displaced Grant IdleTimeout LeaseTimeout MadeRoom OnDemand \
+    let outcomes = "Abort Deadline Dial Displaced Grant IdleTimeout LeaseTimeout MadeRoom OnDemand \
         OverLimit QueueFull Shutdown Ttl Warm";
     for outcome in outcomes.split(' ') {
         assert!(seen.contains(outcome), "no run came to {outcome}");
@@ -122,7 +123,7 @@ impl Run {
     fn wind_down(&mut self) {
         let mut actions = Vec::new();
         self.model.closed = true;
-        self.pool.close(self.model.now, &mut actions);
+        assert!(self.pool.close(self.model.now, &mut actions));
         self.conclude(actions);
         assert!(self.model.waiters.is_empty());
         for _ in 0..10_000 {
@@ -167,7 +168,11 @@ impl Run {
         let Some(&(id, ticket)) = self.rng.choice(self.waiter_ids.iter().rev().take(12)) else {
             return;
         };
-        let expected = self.model.take_waiter(ticket).map(|_| ticket);
+        let cancelled = self.model.take_waiter(ticket);
+        if let Some(waiter) = &cancelled {
+            self.model.routes[waiter.route].counters.abandoned_waits += 1;
+        }
+        let expected = cancelled.map(|_| ticket);
         assert_eq!(self.pool.waiter(id).copied(), expected);
         assert_eq!(self.pool.cancel(id, self.model.now, out), expected);
     }

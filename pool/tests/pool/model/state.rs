@@ -29,7 +29,11 @@ pub(super) struct Model {
     // These last for one step.
     /// The connection that has just been opened or released.
     pub(super) offered: Option<ConnectionId>,
+    /// A connection that has opened although the pool had forgotten its dial.
+    pub(super) orphan: Option<ConnectionId>,
     pub(super) due_failures: Vec<(Ticket, Failure<&'static str>)>,
+    /// A route whose other waiters may fail with those that are due to.
+    pub(super) may_fail_all: Option<Route>,
     pub(super) due_closes: Vec<ConnectionId>,
     /// One of these must be displaced.
     pub(super) displaceable: Vec<Ticket>,
@@ -41,10 +45,13 @@ pub(super) struct RouteFacts {
     pub(super) counters: Counters,
     pub(super) closes: Vec<CloseReason>,
     pub(super) dial_error: Option<&'static str>,
+    /// A dial has failed or been slow, and none has succeeded since.
+    pub(super) may_be_doubted: bool,
+    pub(super) failures_in_a_row: usize,
     /// No backoff lasts beyond this.
     pub(super) calm_at: Option<Instant>,
     pub(super) idle_life: Option<Duration>,
-    /// How many connections were in use near their TTL, and have not been replaced.
+    /// How many connections were in use near their TTL or were the route's last, and have not been replaced.
     pub(super) replaceable: usize,
 }
 
@@ -101,7 +108,9 @@ impl Model {
             dialled: Vec::new(),
             seen: BTreeSet::new(),
             offered: None,
+            orphan: None,
             due_failures: Vec::new(),
+            may_fail_all: None,
             due_closes: Vec::new(),
             displaceable: Vec::new(),
         }
@@ -114,10 +123,13 @@ impl Model {
         ttl: Duration,
         life: Duration,
     ) {
+        self.orphan = self.connections.iter().all(|known| known.id != id).then_some(id);
         let Some(at) = self.find(id, Phase::Connecting) else { return };
         let connection = &mut self.connections[at];
         let route = &mut self.routes[connection.route];
         route.dial_error = None;
+        route.may_be_doubted = false;
+        route.failures_in_a_row = 0;
         (connection.owner, connection.ttl, connection.opened) = (owner, ttl, self.now);
         connection.terms.life = route.idle_life.unwrap_or(life);
         (connection.phase, connection.since, self.offered) = (Phase::Idle, self.now, Some(id));
@@ -125,12 +137,17 @@ impl Model {
 
     pub(super) fn handle_dial_failed(&mut self, id: ConnectionId, error: &'static str) {
         let Some(at) = self.find(id, Phase::Connecting) else { return };
-        let route = self.connections.remove(at).route;
+        let Connection { route, since: began, .. } = self.connections.remove(at);
         let facts = &mut self.routes[route];
         facts.counters.failed_dials += 1;
+        facts.may_be_doubted = true;
+        facts.failures_in_a_row += 1;
         (facts.dial_error, facts.calm_at) = (Some(error), Some(self.now + LONGEST_BACKOFF));
         let open = self.open(route);
-        let most = if self.held(route) == open { usize::MAX } else { 1 };
+        let next = self.dials(route).next().map(|dial| dial.since);
+        let most = if next.is_none() { usize::MAX } else { 1 };
+        // A dial that began much later may be the probe that renewed this one.
+        self.may_fail_all = next.is_some_and(|next| next >= began + SLOW_DIAL).then_some(route);
         let hopeless =
             self.line(route).into_iter().filter(|waiter| open == 0 || waiter.is_replay());
         let doomed = hopeless.take(most).chain(self.warm_ups(route));
@@ -196,9 +213,12 @@ impl Model {
         assert_eq!(self.due_failures, [], "these should have failed");
         assert_eq!(self.due_closes, [], "these should have been closed");
         assert_eq!(self.displaceable, [], "one of these should have been displaced");
+        assert_eq!(self.orphan, None, "it should have been closed");
         self.offered = None;
+        self.may_fail_all = None;
         for route in 0..ROUTES {
-            if !self.is_kept(route) {
+            self.routes[route].may_be_doubted |= self.has_slow_dial(route);
+            if !self.is_kept(route) && !self.may_fail_fast(route) {
                 let facts = &mut self.routes[route];
                 (facts.dial_error, facts.idle_life, facts.replaceable) = (None, None, 0);
             }
@@ -214,6 +234,9 @@ impl Model {
         let connection = self.connections.remove(at);
         let facts = &mut self.routes[connection.route];
         facts.closes.push(reason);
+        if connection.used && self.connections.iter().all(|other| other.route != connection.route) {
+            facts.replaceable = facts.replaceable.max(1);
+        }
         if !connection.used {
             facts.calm_at = Some(self.now + LONGEST_BACKOFF);
         }
@@ -236,6 +259,20 @@ impl Model {
 
     pub(super) fn count(&self, route: Route, phase: Phase) -> usize {
         self.connections.iter().filter(|one| (one.route, one.phase) == (route, phase)).count()
+    }
+
+    pub(super) fn dials(&self, route: Route) -> impl Iterator<Item = &Connection> {
+        self.connections
+            .iter()
+            .filter(move |one| (one.route, one.phase) == (route, Phase::Connecting))
+    }
+
+    pub(super) fn has_slow_dial(&self, route: Route) -> bool {
+        self.dials(route).any(|dial| self.now - dial.since >= SLOW_DIAL)
+    }
+
+    pub(super) fn may_fail_fast(&self, route: Route) -> bool {
+        self.held(route) == 0 && self.routes[route].failures_in_a_row >= 16
     }
 
     pub(super) fn open(&self, route: Route) -> usize {
@@ -291,6 +328,12 @@ impl Model {
     }
 
     pub(super) fn is_covered(&self, waiter: &Waiter) -> bool {
+        if self.routes[waiter.route].dial_error.is_some()
+            && self.open(waiter.route) > 0
+            && !waiter.is_replay()
+        {
+            return false;
+        }
         let dials = self.count(waiter.route, Phase::Connecting);
         self.line(waiter.route).iter().take(dials).any(|first| first.ticket == waiter.ticket)
     }
@@ -364,4 +407,6 @@ impl Waiter {
     }
 }
 
+/// No dial is overdue before this.
+pub(super) const SLOW_DIAL: Duration = Duration::from_millis(350);
 const LONGEST_BACKOFF: Duration = secs(5);

@@ -6,29 +6,28 @@ use std::time::Instant;
 
 use slab::Slab;
 
-use super::earliest;
-use super::route::{Route, Routes};
+use super::routes::{Route, Routes};
 use crate::heap::Heap;
 use crate::list::{Links, List};
-use crate::{Demand, Entry, Types, WaiterId};
+use crate::{Demand, Entry, Types, WaiterId, earliest};
 
 #[derive(Debug)]
-pub(super) struct Waiter<T: Types> {
+pub(crate) struct Waiter<T: Types> {
     serial: u64,
-    pub(super) route: usize,
+    pub(crate) route: usize,
     line: Line,
-    pub(super) tag: Option<T::Tag>,
-    pub(super) since: Instant,
-    pub(super) deadline: Option<Instant>,
+    pub(crate) tag: Option<T::Tag>,
+    pub(crate) since: Instant,
+    pub(crate) deadline: Option<Instant>,
     lease_deadline: Option<Instant>,
     /// Its lease timeout ran out while a dial covered it, so its timer is at `deadline` for now.
     reprieved: bool,
-    pub(super) payload: T::Waiter,
+    pub(crate) payload: T::Waiter,
 }
 
 /// Which of its route's lists a waiter is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Line {
+pub(crate) enum Line {
     Replay,
     Covered,
     Uncovered,
@@ -37,7 +36,7 @@ pub(super) enum Line {
 }
 
 #[derive(Debug)]
-pub(super) struct Queue<T: Types> {
+pub(crate) struct Waiters<T: Types> {
     records: Slab<Waiter<T>>,
     last_serial: u64,
     /// Over all routes, oldest first.
@@ -50,28 +49,28 @@ pub(super) struct Queue<T: Types> {
     longest: Heap<Reverse<usize>>,
 }
 
-impl<T: Types> Queue<T> {
-    pub(super) fn len(&self) -> usize {
+impl<T: Types> Waiters<T> {
+    pub(crate) fn len(&self) -> usize {
         self.records.len()
     }
 
-    pub(super) fn find(&self, id: WaiterId) -> Option<&Waiter<T>> {
+    pub(crate) fn find(&self, id: WaiterId) -> Option<&Waiter<T>> {
         self.records.get(id.key).filter(|record| record.serial == id.serial)
     }
 
-    pub(super) fn oldest(&self) -> Option<usize> {
+    pub(crate) fn oldest(&self) -> Option<usize> {
         self.all.front()
     }
 
-    pub(super) fn next_timeout(&self) -> Option<(Instant, usize)> {
+    pub(crate) fn next_timeout(&self) -> Option<(Instant, usize)> {
         self.timers.peek()
     }
 
-    pub(super) fn longest_route(&self) -> Option<usize> {
+    pub(crate) fn longest_route(&self) -> Option<usize> {
         self.longest.peek().map(|(_, route)| route)
     }
 
-    pub(super) fn add(
+    pub(crate) fn add(
         &mut self,
         routes: &mut Routes<T>,
         route_key: usize,
@@ -81,7 +80,8 @@ impl<T: Types> Queue<T> {
         now: Instant,
     ) -> WaiterId {
         let route = &mut routes[route_key];
-        let (key, goes_first) = (self.records.vacant_key(), demand.entry == Entry::Again);
+        let key = self.records.vacant_key();
+        let goes_first = demand.entry == Entry::Again && line != Line::Replay;
         let push = if goes_first { Links::push_front } else { Links::push_back };
         // In front of everyone means in front of the covered. `cover` restores their number.
         let line = if goes_first { Line::Covered } else { line };
@@ -119,7 +119,7 @@ impl<T: Types> Queue<T> {
         WaiterId { key, serial: self.last_serial }
     }
 
-    pub(super) fn remove(&mut self, routes: &mut Routes<T>, key: usize) -> Waiter<T> {
+    pub(crate) fn remove(&mut self, routes: &mut Routes<T>, key: usize) -> Waiter<T> {
         let record = self.records.remove(key);
         let route = &mut routes[record.route];
         self.line_links.remove(list(route, record.line), key);
@@ -143,7 +143,7 @@ impl<T: Types> Queue<T> {
     }
 
     /// Whether a dial in flight will serve this waiter, unless something else does first.
-    pub(super) fn is_covered(&self, route: &Route<T>, key: usize) -> bool {
+    pub(crate) fn is_covered(&self, route: &Route<T>, key: usize) -> bool {
         match self.records[key].line {
             Line::Covered => true,
             Line::Replay => {
@@ -155,14 +155,17 @@ impl<T: Types> Queue<T> {
     }
 
     /// Suspends the lease timeout of a covered waiter, which is to report its dial's result.
-    pub(super) fn reprieve(&mut self, key: usize) {
+    pub(crate) fn reprieve(&mut self, key: usize) {
         self.records[key].reprieved = true;
         self.timers.set(key, self.records[key].deadline);
     }
 
     /// Moves the border between covered and uncovered waiters to match the dials in flight.
-    pub(super) fn cover(&mut self, route: &mut Route<T>) {
-        let dials = route.connecting.len().saturating_sub(route.replays.len());
+    pub(crate) fn cover(&mut self, route: &mut Route<T>) {
+        // Probes follow one another without a gap, so they would suspend a lease timeout for good.
+        let is_probing = route.dial_error.is_some() && route.open() > 0;
+        let dials = if is_probing { 0 } else { route.connecting.len() };
+        let dials = dials.saturating_sub(route.replays.len());
         while route.covered.len() < dials
             && let Some(key) = route.uncovered.front()
         {
@@ -206,7 +209,7 @@ fn list<T: Types>(route: &mut Route<T>, line: Line) -> &mut List {
     }
 }
 
-impl<T: Types> Default for Queue<T> {
+impl<T: Types> Default for Waiters<T> {
     fn default() -> Self {
         Self {
             records: Slab::new(),
@@ -221,7 +224,7 @@ impl<T: Types> Default for Queue<T> {
     }
 }
 
-impl<T: Types> Index<usize> for Queue<T> {
+impl<T: Types> Index<usize> for Waiters<T> {
     type Output = Waiter<T>;
 
     fn index(&self, key: usize) -> &Waiter<T> {

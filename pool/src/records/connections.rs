@@ -5,34 +5,36 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use super::route::{Route, Routes};
+use super::routes::{Route, Routes};
 use crate::list::{Links, List};
 use crate::{CloseReason, ConnectionId, Home, ReuseOrder, Types};
 
 #[derive(Debug)]
-pub(super) struct Connection<T: Types> {
+pub(crate) struct Connection<T: Types> {
     serial: u64,
-    pub(super) route: usize,
+    pub(crate) route: usize,
     /// `None` until the dial has finished.
-    pub(super) home: Option<Home<T::Handle>>,
+    pub(crate) home: Option<Home<T::Handle>>,
     /// May change only while the connection is not idle.
-    pub(super) tag: Option<T::Tag>,
-    pub(super) ttl: Option<Ttl>,
-    /// It has been leased at least once.
-    pub(super) used: bool,
+    pub(crate) tag: Option<T::Tag>,
+    pub(crate) ttl: Option<Ttl>,
+    /// How often it has been leased.
+    pub(crate) uses: u32,
     /// When it entered its state.
-    pub(super) since: Instant,
+    pub(crate) since: Instant,
     state: State,
+    /// It is in `Connections::reserved`, and not in `idle`.
+    is_reserved: bool,
 }
 
 impl<T: Types> Connection<T> {
-    pub(super) fn state(&self) -> State {
+    pub(crate) fn state(&self) -> State {
         self.state
     }
 
     /// Why an idle connection may no longer be used, if so.
     #[inline]
-    pub(super) fn expiry(&self, idle_for: Duration, now: Instant) -> Option<CloseReason> {
+    pub(crate) fn expiry(&self, idle_for: Duration, now: Instant) -> Option<CloseReason> {
         match self.state {
             _ if self.ttl.is_some_and(|ttl| now >= ttl.ends) => Some(CloseReason::Ttl),
             State::Idle { life, .. } if idle_for >= life => {
@@ -44,17 +46,25 @@ impl<T: Types> Connection<T> {
     }
 
     #[inline]
-    pub(super) fn is_replaced(&self) -> bool {
+    pub(crate) fn is_replaced(&self) -> bool {
         self.ttl.is_some_and(|ttl| ttl.replaced)
     }
 
     /// Whether it has served nobody, and was opened less than `time` ago.
-    pub(super) fn went_unused_within(&self, time: Duration, now: Instant) -> bool {
-        !self.used && now.saturating_duration_since(self.since) < time
+    pub(crate) fn went_unused_within(&self, time: Duration, now: Instant) -> bool {
+        self.uses == 0 && now.saturating_duration_since(self.since) < time
+    }
+
+    /// When the peer last showed that the connection is alive.
+    pub(crate) fn last_heard(&self) -> Instant {
+        match self.state {
+            State::Leased(lease) => self.since - lease.idle_before.unwrap_or_default(),
+            State::Connecting { .. } | State::Idle { .. } => self.since,
+        }
     }
 
     /// What is about to end a connection that is idle and expiring.
-    pub(super) fn why_expiring(&self, now: Instant) -> CloseReason {
+    pub(crate) fn why_expiring(&self, now: Instant) -> CloseReason {
         let idle_for = now.saturating_duration_since(self.since);
         match self.state {
             _ if self.ttl.is_some_and(|ttl| now >= ttl.renews) => CloseReason::Ttl,
@@ -65,68 +75,100 @@ impl<T: Types> Connection<T> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum State {
-    Connecting,
-    Leased { idle_before: Duration },
-    Idle { life: Duration, expiring: bool },
+pub(crate) enum State {
+    Connecting {
+        /// Until then no other doubted route may have its slot.
+        chance_ends: Instant,
+    },
+    Leased(Lease),
+    Idle {
+        life: Duration,
+        expiring: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Ttl {
-    pub(super) ends: Instant,
+pub(crate) struct Lease {
+    /// How long the connection had been idle, or `None` if it came straight from its dial.
+    pub(crate) idle_before: Option<Duration>,
+    /// How long the holder had waited for it.
+    pub(crate) waited: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ttl {
+    pub(crate) ends: Instant,
     /// From here on a replacement is due.
-    pub(super) renews: Instant,
+    pub(crate) renews: Instant,
     /// A replacement has been called for. May change only while the connection is not idle.
-    pub(super) replaced: bool,
+    pub(crate) replaced: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Stock<T: Types> {
+pub(crate) struct Connections<T: Types> {
     records: Slab<Connection<T>>,
     last_serial: u64,
+    /// How many routes have a connection or a dial.
+    holders: usize,
     // Over all routes, oldest first.
-    pub(super) idle: List,
-    pub(super) leased: List,
+    idle: List,
+    /// Idle connections that were found to be kept by a `min_idle`. They are set apart so that the
+    /// search for a slot passes each only once.
+    reserved: List,
+    pub(crate) leased: List,
     pool_links: Links,
     route_links: Links,
     /// For a route's idle connections by owner or by tag.
     shelf_links: Links,
 }
 
-impl<T: Types> Stock<T> {
+impl<T: Types> Connections<T> {
     /// What counts against `max_total`.
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.records.len()
     }
 
-    pub(super) fn id(&self, key: usize) -> ConnectionId {
+    /// The slots that a route has on average, of those that have any. It is rounded down.
+    pub(crate) fn average_held(&self) -> usize {
+        self.len() / self.holders.max(1)
+    }
+
+    pub(crate) fn id(&self, key: usize) -> ConnectionId {
         ConnectionId { key, serial: self.records[key].serial }
     }
 
     /// The state of a connection, unless its id is stale.
     #[inline]
-    pub(super) fn state(&self, id: ConnectionId) -> Option<State> {
+    pub(crate) fn state(&self, id: ConnectionId) -> Option<State> {
         self.records.get(id.key).filter(|record| record.serial == id.serial).map(Connection::state)
     }
 
-    pub(super) fn add(&mut self, routes: &mut Routes<T>, route: usize, now: Instant) -> usize {
+    pub(crate) fn add(
+        &mut self,
+        routes: &mut Routes<T>,
+        route: usize,
+        chance_ends: Instant,
+        now: Instant,
+    ) -> usize {
         self.last_serial += 1;
+        self.holders += usize::from(routes[route].held() == 0);
         let key = self.records.insert(Connection {
             serial: self.last_serial,
             route,
             home: None,
             tag: None,
             ttl: None,
-            used: false,
+            uses: 0,
             since: now,
-            state: State::Connecting,
+            state: State::Connecting { chance_ends },
+            is_reserved: false,
         });
         self.link(&mut routes[route], key);
         key
     }
 
     #[inline]
-    pub(super) fn set_state(
+    pub(crate) fn set_state(
         &mut self,
         routes: &mut Routes<T>,
         key: usize,
@@ -136,12 +178,14 @@ impl<T: Types> Stock<T> {
         let route = &mut routes[self.records[key].route];
         self.unlink(route, key);
         let record = &mut self.records[key];
-        (record.state, record.since) = (state, now);
+        record.state = state;
+        record.since = now;
+        record.is_reserved = false;
         self.link(route, key);
     }
 
     /// Stops counting an idle connection as a spare. It keeps its place, and can still be leased.
-    pub(super) fn mark_expiring(&mut self, routes: &mut Routes<T>, key: usize) {
+    pub(crate) fn mark_expiring(&mut self, routes: &mut Routes<T>, key: usize) {
         let record = &mut self.records[key];
         if let State::Idle { expiring: expiring @ false, .. } = &mut record.state {
             *expiring = true;
@@ -150,8 +194,10 @@ impl<T: Types> Stock<T> {
         }
     }
 
-    pub(super) fn remove(&mut self, routes: &mut Routes<T>, key: usize) -> Connection<T> {
-        self.unlink(&mut routes[self.records[key].route], key);
+    pub(crate) fn remove(&mut self, routes: &mut Routes<T>, key: usize) -> Connection<T> {
+        let route = &mut routes[self.records[key].route];
+        self.unlink(route, key);
+        self.holders -= usize::from(route.held() == 0);
         self.records.remove(key)
     }
 
@@ -160,7 +206,7 @@ impl<T: Types> Stock<T> {
     /// One that is being replaced comes last. Otherwise it could keep the load off a connection
     /// that will be needed next, which would then expire unused and with no replacement.
     #[inline]
-    pub(super) fn pick(
+    pub(crate) fn pick(
         &self,
         route: &Route<T>,
         tag: Option<&T::Tag>,
@@ -184,12 +230,49 @@ impl<T: Types> Stock<T> {
         }
     }
 
-    /// All idle connections, oldest first.
-    pub(super) fn all_idle(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn idle_count(&self) -> usize {
+        self.idle.len() + self.reserved.len()
+    }
+
+    /// All idle connections, oldest first, but those that are reserved last.
+    pub(crate) fn all_idle(&self) -> impl Iterator<Item = usize> {
+        self.unreserved().chain(self.pool_links.iter(&self.reserved))
+    }
+
+    /// The idle connections that are not known to be reserved, oldest first.
+    pub(crate) fn unreserved(&self) -> impl Iterator<Item = usize> {
         self.pool_links.iter(&self.idle)
     }
 
-    pub(super) fn oldest_expiring(&self, route: &Route<T>) -> Option<usize> {
+    pub(crate) fn newest_unreserved(&self) -> Option<usize> {
+        self.idle.back()
+    }
+
+    pub(crate) fn oldest_reserved(&self) -> Option<usize> {
+        self.reserved.front()
+    }
+
+    /// Sets an idle connection apart as one that `min_idle` keeps, or takes that back.
+    pub(crate) fn set_reserved(&mut self, key: usize, is_reserved: bool) {
+        match (std::mem::replace(&mut self.records[key].is_reserved, is_reserved), is_reserved) {
+            (false, true) => {
+                self.pool_links.remove(&mut self.idle, key);
+                self.pool_links.push_back(&mut self.reserved, key);
+            }
+            (true, false) => {
+                self.pool_links.remove(&mut self.reserved, key);
+                self.pool_links.push_front(&mut self.idle, key);
+            }
+            (false, false) | (true, true) => {}
+        }
+    }
+
+    /// The members of one of a route's lists of connections, oldest first.
+    pub(crate) fn oldest_first(&self, list: &List) -> impl Iterator<Item = usize> {
+        self.route_links.iter(list)
+    }
+
+    pub(crate) fn oldest_expiring(&self, route: &Route<T>) -> Option<usize> {
         let mut idle = self.route_links.iter(&route.idle);
         idle.find(|&key| matches!(self.records[key].state, State::Idle { expiring: true, .. }))
     }
@@ -198,8 +281,8 @@ impl<T: Types> Stock<T> {
     fn link(&mut self, route: &mut Route<T>, key: usize) {
         let record = &self.records[key];
         match record.state {
-            State::Connecting => self.route_links.push_back(&mut route.connecting, key),
-            State::Leased { .. } => {
+            State::Connecting { .. } => self.route_links.push_back(&mut route.connecting, key),
+            State::Leased(_) => {
                 self.route_links.push_back(&mut route.leased, key);
                 self.pool_links.push_back(&mut self.leased, key);
             }
@@ -217,14 +300,15 @@ impl<T: Types> Stock<T> {
     fn unlink(&mut self, route: &mut Route<T>, key: usize) {
         let record = &self.records[key];
         match record.state {
-            State::Connecting => self.route_links.remove(&mut route.connecting, key),
-            State::Leased { .. } => {
+            State::Connecting { .. } => self.route_links.remove(&mut route.connecting, key),
+            State::Leased(_) => {
                 self.route_links.remove(&mut route.leased, key);
                 self.pool_links.remove(&mut self.leased, key);
             }
             State::Idle { expiring, .. } => {
                 self.route_links.remove(&mut route.idle, key);
-                self.pool_links.remove(&mut self.idle, key);
+                let list = if record.is_reserved { &mut self.reserved } else { &mut self.idle };
+                self.pool_links.remove(list, key);
                 let shelf = shelf(route, record);
                 self.shelf_links.remove(shelf, key);
                 if let Some(tag) = &record.tag
@@ -255,12 +339,14 @@ fn shelf<'a, T: Types>(route: &'a mut Route<T>, record: &Connection<T>) -> &'a m
     &mut route.untagged_idle_by_owner[owner]
 }
 
-impl<T: Types> Default for Stock<T> {
+impl<T: Types> Default for Connections<T> {
     fn default() -> Self {
         Self {
             records: Slab::new(),
             last_serial: 0,
+            holders: 0,
             idle: List::default(),
+            reserved: List::default(),
             leased: List::default(),
             pool_links: Links::default(),
             route_links: Links::default(),
@@ -269,7 +355,7 @@ impl<T: Types> Default for Stock<T> {
     }
 }
 
-impl<T: Types> Index<usize> for Stock<T> {
+impl<T: Types> Index<usize> for Connections<T> {
     type Output = Connection<T>;
 
     fn index(&self, key: usize) -> &Connection<T> {
@@ -277,7 +363,7 @@ impl<T: Types> Index<usize> for Stock<T> {
     }
 }
 
-impl<T: Types> IndexMut<usize> for Stock<T> {
+impl<T: Types> IndexMut<usize> for Connections<T> {
     fn index_mut(&mut self, key: usize) -> &mut Connection<T> {
         &mut self.records[key]
     }
@@ -285,7 +371,7 @@ impl<T: Types> IndexMut<usize> for Stock<T> {
 
 /// How long before the end of `life` a replacement is dialled.
 #[inline]
-pub(super) fn lead(life: Duration) -> Duration {
+pub(crate) fn lead(life: Duration) -> Duration {
     (life / 4).min(LONGEST_LEAD)
 }
 

@@ -1,0 +1,84 @@
+//! Model callers, and the record of each request.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::world::{exponential, secs};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Caller {
+    /// The routes that it sends to, in rotation.
+    pub(crate) routes: std::ops::Range<usize>,
+    pub(crate) pace: Pace,
+    pub(crate) starts: Duration,
+    pub(crate) timeout: Duration,
+    /// It keeps its timeout to itself, and cancels when that has passed.
+    pub(crate) cancels: bool,
+    /// How long its answers take, in place of the server's usual time.
+    pub(crate) answer_time: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Pace {
+    /// Open loop: requests come at random, this many a second, whatever becomes of them.
+    Rate(f64),
+    /// Closed loop: the next request comes about this long after the last has ended.
+    Pause(Duration),
+    Once,
+}
+
+impl Caller {
+    pub(crate) fn new(route: usize, pace: Pace) -> Self {
+        Self {
+            routes: route..route + 1,
+            pace,
+            starts: Duration::ZERO,
+            timeout: secs(300),
+            cancels: false,
+            answer_time: None,
+        }
+    }
+
+    pub(crate) fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub(crate) fn starting(self, starts: Duration) -> Self {
+        Self { starts, ..self }
+    }
+
+    /// The time from one request to the next, in an open loop.
+    pub(crate) fn interval(&self, rng: &mut Rng) -> Option<Duration> {
+        let Pace::Rate(rate) = self.pace else { return None };
+        Some(exponential(rng, Duration::from_secs_f64(1.0 / rate)))
+    }
+
+    /// The time from the end of one request to the next, in a closed loop.
+    pub(crate) fn pause(&self, rng: &mut Rng) -> Option<Duration> {
+        let Pace::Pause(pause) = self.pace else { return None };
+        Some(pause.mul_f64(0.5 + rng.f64()))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    pub(crate) caller: usize,
+    pub(crate) route: usize,
+    pub(crate) began: Duration,
+    pub(crate) answer_time: Duration,
+    /// When it got a connection.
+    pub(crate) sent: Option<Duration>,
+    /// When it ended, and whether it had its answer.
+    pub(crate) end: Option<(Duration, bool)>,
+}
+
+impl Request {
+    pub(crate) fn succeeded_at(&self) -> Option<Duration> {
+        self.end.filter(|&(_, is_success)| is_success).map(|(at, _)| at)
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.end, Some((_, false)))
+    }
+}

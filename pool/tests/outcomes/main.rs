@@ -1,0 +1,15 @@
+//! The pool, judged by what its callers get.
+//!
+//! A discrete-event simulation runs the real pool between model servers and model callers, on a
+//! virtual clock. The tests know none of the pool's rules. They draw a world at random, and assert
+//! what a user would measure.
+
+mod callers;
+mod dials;
+mod isolation;
+mod overload;
+mod recovery;
+#[path = "../pool/seeded.rs"]
+mod seeded;
+mod servers;
+mod world;

@@ -1,0 +1,357 @@
+//! The event loop, which drives the pool as the client's engine does.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use moorline_pool::{
+    Action, CloseReason, ConnectionId, Demand, Entry, GiveUp, Home, IdleTerms, Leased, Limits,
+    Pool, ReuseOrder, Types, WaiterId,
+};
+use slab::Slab;
+
+use crate::callers::{Caller, Pace, Request};
+use crate::servers::{Down, Server};
+
+#[derive(Debug)]
+struct Numbers;
+
+impl Types for Numbers {
+    type Route = usize;
+    type Tag = ();
+    /// The request's index.
+    type Waiter = usize;
+    type Handle = ConnectionId;
+    type Error = ();
+}
+
+pub(crate) struct World {
+    pool: Pool<Numbers>,
+    rng: Rng,
+    epoch: Instant,
+    now: Duration,
+    /// The keys of `events`, by time and then by order of arrival.
+    agenda: BinaryHeap<Reverse<(Duration, u64, usize)>>,
+    events: Slab<Event>,
+    scheduled: u64,
+    /// Dials and connections, by serial number.
+    sockets: BTreeMap<u64, Socket>,
+    /// One for each route.
+    servers: Vec<Server>,
+    /// Each with how many requests it has made.
+    callers: Vec<(Caller, usize)>,
+    /// Where each request is.
+    places: Vec<Option<Place>>,
+    pub(crate) ttl: Duration,
+    pub(crate) requests: Vec<Request>,
+    /// When each dial began, and its route.
+    pub(crate) dials: Vec<(Duration, usize)>,
+}
+
+struct Socket {
+    id: ConnectionId,
+    route: usize,
+    is_open: bool,
+    /// Its request, and when the answer comes, if it does.
+    exchange: Option<(usize, Option<Duration>)>,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Queue(WaiterId),
+    Connection(ConnectionId),
+}
+
+enum Event {
+    Send { caller: usize },
+    DialEnds { id: ConnectionId, is_success: bool },
+    Answer { id: ConnectionId, request: usize },
+    GiveUp { request: usize },
+    DrainEnds { id: ConnectionId, request: usize },
+    Crash { route: usize },
+    IdleTimer(ConnectionId),
+    PoolTimer,
+}
+
+impl World {
+    #[expect(clippy::disallowed_methods, reason = "there is no other way to make an `Instant`")]
+    pub(crate) fn new(max_total: usize, max_per_route: usize, rng: &mut Rng) -> Self {
+        let limits = Limits { max_total, max_per_route, max_pending: 100_000 };
+        Self {
+            pool: Pool::new(limits, ReuseOrder::default()),
+            rng: rng.fork(),
+            epoch: Instant::now(),
+            now: Duration::ZERO,
+            agenda: BinaryHeap::new(),
+            events: Slab::new(),
+            scheduled: 0,
+            sockets: BTreeMap::new(),
+            servers: Vec::new(),
+            callers: Vec::new(),
+            places: Vec::new(),
+            ttl: secs(300),
+            requests: Vec::new(),
+            dials: Vec::new(),
+        }
+    }
+
+    /// Returns the server's route.
+    pub(crate) fn add_server(&mut self, server: Server) -> usize {
+        let route = self.servers.len();
+        for outage in server.outages.iter().filter(|outage| outage.kind == Down::Refusing) {
+            self.schedule(outage.from, Event::Crash { route });
+        }
+        self.servers.push(server);
+        route
+    }
+
+    pub(crate) fn add_caller(&mut self, caller: Caller) {
+        let first = caller.starts + caller.interval(&mut self.rng).unwrap_or_default();
+        self.schedule(first, Event::Send { caller: self.callers.len() });
+        self.callers.push((caller, 0));
+    }
+
+    /// Has a connection of `route` leased for good, as an explicit lease is.
+    pub(crate) fn hold_lease(&mut self, route: usize) {
+        let holder = Caller::new(route, Pace::Once).timeout(secs(1 << 20));
+        self.add_caller(Caller { answer_time: Some(HELD), ..holder });
+    }
+
+    pub(crate) fn set_min_idle(&mut self, route: usize, count: usize) {
+        self.call(|pool, now, out| {
+            pool.configure_route(&route, |it| it.min_idle = count, now, out)
+        });
+    }
+
+    pub(crate) fn run_until(&mut self, end: Duration) {
+        let mut at_this_time = 0;
+        while let Some(&Reverse((at, _, key))) = self.agenda.peek().filter(|next| next.0.0 <= end) {
+            self.agenda.pop();
+            at_this_time = if at > self.now { 0 } else { at_this_time + 1 };
+            assert!(at_this_time < 100_000, "time stands still");
+            self.now = self.now.max(at);
+            let event = self.events.remove(key);
+            self.handle(event);
+        }
+        self.now = end;
+    }
+
+    pub(crate) fn requests_to(&self, route: usize) -> impl Iterator<Item = &Request> {
+        self.requests.iter().filter(move |it| it.route == route && it.answer_time != HELD)
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Send { caller } => self.send(caller),
+            Event::DialEnds { id, is_success } => self.end_dial(id, is_success),
+            Event::Answer { id, request } if self.is_on(id, request) => {
+                self.socket(id).exchange = None;
+                let terms = IdleTerms { life: IDLE_TIMEOUT, nearly_spent: false };
+                let check = self.call(|pool, now, out| pool.release(id, terms, now, out));
+                self.watch_idle(id, check);
+                self.finish(request, true);
+            }
+            Event::DrainEnds { id, request } if self.is_on(id, request) => {
+                self.close(id, CloseReason::Abandoned);
+            }
+            Event::Answer { .. } | Event::DrainEnds { .. } => {}
+            Event::GiveUp { request } => self.give_up(request),
+            Event::Crash { route } => self.crash(route),
+            Event::IdleTimer(id) => {
+                let check = self.call(|pool, now, out| pool.handle_idle_timeout(id, now, out));
+                self.watch_idle(id, check);
+            }
+            Event::PoolTimer => self.call(Pool::handle_timeout),
+        }
+    }
+
+    fn send(&mut self, index: usize) {
+        let (caller, sent) = self.callers[index].clone();
+        self.callers[index].1 += 1;
+        if let Some(interval) = caller.interval(&mut self.rng) {
+            self.schedule(self.now + interval, Event::Send { caller: index });
+        }
+        let route = caller.routes.start + sent % caller.routes.len();
+        let usual = self.servers[route].answer_time.draw(&mut self.rng);
+        let (request, answer_time) = (self.requests.len(), caller.answer_time.unwrap_or(usual));
+        let began = self.now;
+        self.requests.push(Request {
+            caller: index,
+            route,
+            began,
+            answer_time,
+            sent: None,
+            end: None,
+        });
+        self.places.push(None);
+
+        let deadline = self.now + caller.timeout;
+        self.schedule(deadline, Event::GiveUp { request });
+        let demand = Demand {
+            tag: None,
+            near: None,
+            entry: Entry::New,
+            lease_timeout: LEASE_TIMEOUT,
+            deadline: Some(
+                self.epoch + if caller.cancels { self.now + secs(300) } else { deadline },
+            ),
+        };
+        match self.call(|pool, now, out| pool.lease(&route, demand, request, now, out)) {
+            Leased::Granted(grant, _) => self.begin(grant.connection, request),
+            Leased::Queued(id) => _ = self.places[request].get_or_insert(Place::Queue(id)),
+            Leased::Refused(..) => self.finish(request, false),
+        }
+    }
+
+    fn begin(&mut self, id: ConnectionId, request: usize) {
+        let Request { route, answer_time, .. } = self.requests[request];
+        let is_heard = self.servers[route].state(self.now).is_none();
+        let answered = is_heard.then_some(self.now + answer_time);
+        let earlier = self.socket(id).exchange.replace((request, answered));
+        assert_eq!((earlier, self.socket(id).route), (None, route), "the grant crosses requests");
+        self.requests[request].sent = Some(self.now);
+        self.places[request] = Some(Place::Connection(id));
+        if let Some(at) = answered {
+            self.schedule(at, Event::Answer { id, request });
+        }
+    }
+
+    fn give_up(&mut self, request: usize) {
+        let Request { caller, sent, end: None, .. } = self.requests[request] else { return };
+        let is_cancel = self.callers[caller].0.cancels;
+        match self.places[request] {
+            // The pool keeps the deadlines that it was told.
+            Some(Place::Queue(_)) if !is_cancel => return,
+            Some(Place::Queue(id)) => _ = self.call(|pool, now, out| pool.cancel(id, now, out)),
+            Some(Place::Connection(id)) => {
+                let give_up = GiveUp { is_cancel, was_answered: false };
+                self.call(|pool, now, out| pool.handle_give_up(id, give_up, now, out));
+                let is_drained = sent.is_some_and(|sent| self.now - sent < 4 * DRAIN_TIMEOUT);
+                let drain = if is_drained { DRAIN_TIMEOUT } else { Duration::ZERO };
+                self.schedule(self.now + drain, Event::DrainEnds { id, request });
+            }
+            None => unreachable!("a request that has not ended is somewhere"),
+        }
+        self.finish(request, false);
+    }
+
+    /// An answer that comes after its caller has given up changes nothing.
+    fn finish(&mut self, request: usize, is_success: bool) {
+        let Request { caller, end: None, .. } = self.requests[request] else { return };
+        self.requests[request].end = Some((self.now, is_success));
+        if let Some(pause) = self.callers[caller].0.pause(&mut self.rng) {
+            self.schedule(self.now + pause, Event::Send { caller });
+        }
+    }
+
+    fn end_dial(&mut self, id: ConnectionId, is_success: bool) {
+        let Some(socket) = self.sockets.get_mut(&id.serial()) else { return };
+        if !is_success {
+            self.sockets.remove(&id.serial());
+            return self.call(|pool, now, out| pool.handle_dial_failed(id, (), now, out));
+        }
+        socket.is_open = true;
+        let ttl = self.ttl.mul_f64(1.0 - self.rng.f64() / 5.0);
+        let home = Home { owner: 0, handle: id };
+        let check =
+            self.call(|pool, now, out| pool.handle_dialed(id, home, ttl, IDLE_TIMEOUT, now, out));
+        self.watch_idle(id, check);
+    }
+
+    fn crash(&mut self, route: usize) {
+        let open = self.sockets.values().filter(|it| it.route == route && it.is_open);
+        for (id, exchange) in Vec::from_iter(open.map(|it| (it.id, it.exchange))) {
+            match exchange {
+                // Its holder has yet to notice.
+                Some((request, _)) if self.requests[request].answer_time == HELD => {}
+                Some((request, _)) => {
+                    self.close(id, CloseReason::Failed);
+                    self.finish(request, false);
+                }
+                None => self.close(id, CloseReason::ClosedByPeer),
+            }
+        }
+    }
+
+    fn close(&mut self, id: ConnectionId, reason: CloseReason) {
+        self.sockets.remove(&id.serial());
+        self.call(|pool, now, out| pool.remove(id, reason, now, out));
+    }
+
+    fn call<R>(
+        &mut self,
+        call: impl FnOnce(&mut Pool<Numbers>, Instant, &mut Vec<Action<Numbers>>) -> R,
+    ) -> R {
+        let mut actions = Vec::new();
+        let result = call(&mut self.pool, self.epoch + self.now, &mut actions);
+        for action in actions {
+            match action {
+                Action::Grant(grant, request) => self.begin(grant.connection, request),
+                Action::Fail(_, request) => self.finish(request, false),
+                Action::Dial(id, route) => self.dial(id, route),
+                Action::Abort(id) => _ = self.sockets.remove(&id.serial()),
+                Action::Close(home, _) => {
+                    let closed = self.sockets.remove(&home.handle.serial());
+                    assert!(closed.is_some_and(|it| it.exchange.is_none()), "a lease was cut");
+                }
+                Action::Timer(at) => self.schedule(at - self.epoch, Event::PoolTimer),
+                Action::Warm(_) | Action::DropRoute(_) | Action::DropError(_) => {}
+            }
+        }
+        result
+    }
+
+    fn dial(&mut self, id: ConnectionId, route: usize) {
+        self.sockets.insert(id.serial(), Socket { id, route, is_open: false, exchange: None });
+        assert!(self.sockets.len() <= self.pool.limits().max_total, "over `max_total`");
+        self.dials.push((self.now, route));
+        let (at, is_success) = self.servers[route].dial(self.now);
+        self.schedule(at, Event::DialEnds { id, is_success });
+    }
+
+    fn watch_idle(&mut self, id: ConnectionId, check: Option<Instant>) {
+        if let Some(at) = check {
+            self.schedule(at - self.epoch, Event::IdleTimer(id));
+        }
+    }
+
+    fn is_on(&self, id: ConnectionId, request: usize) -> bool {
+        let exchange = self.sockets.get(&id.serial()).and_then(|socket| socket.exchange);
+        exchange.is_some_and(|(current, _)| current == request)
+    }
+
+    fn socket(&mut self, id: ConnectionId) -> &mut Socket {
+        self.sockets.get_mut(&id.serial()).expect("the connection is open")
+    }
+
+    fn schedule(&mut self, at: Duration, event: Event) {
+        self.scheduled += 1;
+        self.agenda.push(Reverse((at, self.scheduled, self.events.insert(event))));
+    }
+}
+
+pub(crate) fn exponential(rng: &mut Rng, mean: Duration) -> Duration {
+    mean.mul_f64(-(1.0 - rng.f64()).ln())
+}
+
+/// A number in `range`, with each order of magnitude as likely as the next.
+pub(crate) fn any_size(rng: &mut Rng, range: std::ops::RangeInclusive<usize>) -> usize {
+    let (low, high) = (*range.start() as f64, *range.end() as f64);
+    (low * (high / low).powf(rng.f64())).round() as usize
+}
+
+pub(crate) const fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+pub(crate) const fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+// The client's defaults.
+const IDLE_TIMEOUT: Duration = secs(20);
+const LEASE_TIMEOUT: Duration = secs(30);
+const DRAIN_TIMEOUT: Duration = ms(100);
+/// The answer time that stands for an explicit lease.
+const HELD: Duration = secs(1 << 19);
