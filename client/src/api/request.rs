@@ -185,7 +185,8 @@ impl RequestBuilder {
     }
 
     /// Sends `Expect: 100-continue`, and holds the body back until the server asks for it or a
-    /// second has passed. A server that refuses the request is then sent none of it.
+    /// second has passed. A server that refuses the request is then sent none of it. After a 417
+    /// the request goes again without the header, which a request with no body never has.
     pub fn expect_continue(self) -> Self {
         self.edit(|message| set(message, EXPECT, HeaderValue::from_static("100-continue")))
     }

@@ -200,6 +200,10 @@ fn refused(status: u16) -> Error {
         401 | 407 => (ErrorKind::ProxyAuth, "wants a valid user and password"),
         _ => (ErrorKind::Proxy, "refused the tunnel"),
     };
-    let error = Error::new(kind, format!("the proxy {why}: status {status}")).with_setting("proxy");
+    let mut error = Error::new(kind, format!("the proxy {why}: status {status}"));
+    // With a 5xx the proxy was willing, and as a rule could not reach the origin.
+    if status < 500 {
+        error = error.with_setting("proxy");
+    }
     StatusCode::from_u16(status).into_iter().fold(error, Error::with_status)
 }

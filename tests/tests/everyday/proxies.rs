@@ -114,6 +114,17 @@ fn any_other_answer_to_connect_is_an_error_that_says_which() {
 }
 
 #[test]
+fn a_proxy_that_cannot_reach_the_origin_is_not_named_as_the_setting_to_change() {
+    for (answer, setting) in [
+        ("HTTP/1.1 407 Who?\r\n\r\n", Some("proxy")),
+        ("HTTP/1.1 403 Forbidden\r\n\r\n", Some("proxy")),
+        ("HTTP/1.1 502 Bad Gateway\r\n\r\n", None),
+    ] {
+        assert_eq!(failed_tunnel(&answering(answer), client()).setting(), setting);
+    }
+}
+
+#[test]
 fn a_proxy_that_never_answers_is_a_connect_timeout() {
     without_leaks(|| {
         let proxy = Server::start(|mut peer| peer.wait_for_close());
