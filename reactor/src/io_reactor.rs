@@ -1,8 +1,10 @@
-//! The loop of an IO thread.
+//! An IO reactor, and what it does in one turn.
 
-use std::io;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use mio::Registry;
 
 use crate::poller::{EVENTS_PER_POLL, Poller};
 use crate::{ReadBuffer, Schedule, Sender, Sockets, Token};
@@ -52,109 +54,151 @@ impl<S> Context<S> {
         Some(state)
     }
 
-    /// Ends the thread after this turn. Sockets and messages that are left are dropped.
+    /// Makes this turn the last. Sockets and messages that are left are dropped with the reactor.
     pub fn stop(&mut self) {
         self.stopped = true;
     }
 }
 
-/// An IO reactor that has its mailbox, and no thread yet.
+/// An IO reactor that has its mailbox, and no handler yet.
+///
+/// The two steps let each handler hold the [`Sender`] of every reactor, its own included.
 #[derive(Debug)]
 pub struct IoReactor<M> {
     poller: Poller<M>,
+    registry: Registry,
 }
 
 impl<M: Send + 'static> IoReactor<M> {
     /// A reactor, and the way to reach it.
     pub fn new() -> io::Result<(Self, Sender<M>)> {
-        Poller::new().map(|(poller, sender)| (Self { poller }, sender))
+        let (poller, sender) = Poller::new()?;
+        let registry = poller.registry().try_clone()?;
+        Ok((Self { poller, registry }, sender))
     }
 
-    /// Starts the thread `moorline-io-{index}`, which calls `handler` first. With nothing to do it
-    /// spins for `busy_poll`, and then sleeps.
+    /// Makes the reactor ready to be turned. With nothing to do, a turn spins for `busy_poll`
+    /// before it sleeps.
+    pub fn with_handler<H: Handler<Message = M>>(
+        self,
+        handler: H,
+        busy_poll: Duration,
+    ) -> Reactor<H> {
+        let cx = Context {
+            sockets: Sockets::new(self.registry),
+            schedule: Schedule::default(),
+            buffer: ReadBuffer::default(),
+            stopped: false,
+        };
+        Reactor { poller: self.poller, cx, handler, busy_poll, handler_has_work: true }
+    }
+
+    /// Starts the thread `moorline-io-{index}`, which makes its handler and then turns the reactor
+    /// until it is stopped.
     pub fn spawn<H: Handler<Message = M>>(
         self,
         index: usize,
         busy_poll: Duration,
         handler: impl FnOnce() -> H + Send + 'static,
     ) -> io::Result<JoinHandle<()>> {
-        let registry = self.poller.registry().try_clone()?;
         thread::Builder::new().name(format!("moorline-io-{index}")).spawn(move || {
-            let mut handler = handler();
-            let mut cx = Context {
-                sockets: Sockets::new(registry),
-                schedule: Schedule::default(),
-                buffer: ReadBuffer::default(),
-                stopped: false,
-            };
-            self.run(&mut handler, &mut cx, busy_poll);
+            let mut reactor = self.with_handler(handler(), busy_poll);
+            while reactor.turn(None) {}
         })
     }
+}
 
-    fn run<H: Handler<Message = M>>(
-        mut self,
-        handler: &mut H,
-        cx: &mut Context<H::State>,
-        busy_poll: Duration,
-    ) {
-        let mut has_work = true;
-        while !cx.stopped {
-            match has_work || !cx.schedule.runnable.is_empty() {
-                true => self.poller.check(),
-                false => self.poller.wait(cx.schedule.timers.next(), busy_poll),
-            }
-            // Timers go by this time. After a slow handler, a later one would call a socket silent
-            // whose data has come meanwhile.
-            let now = Instant::now();
-            // Likewise a later message waits for the next poll, which may have news of its socket.
-            let messages = self.poller.waiting_messages().min(MESSAGES_PER_TURN);
+/// An IO reactor with its handler. Nothing happens on it except during a [`turn`](Self::turn).
+///
+/// Dropping it closes its mailbox and its sockets.
+pub struct Reactor<H: Handler> {
+    poller: Poller<H::Message>,
+    cx: Context<H::State>,
+    handler: H,
+    busy_poll: Duration,
+    /// What `end_turn` last returned. A new handler has not been asked, and so may have work.
+    handler_has_work: bool,
+}
 
-            self.note_events(cx);
-            if cx.schedule.timers.next().is_some_and(|time| time <= now) {
-                self.note_all_events(cx);
-            }
-            for _ in 0..cx.schedule.runnable.len() {
-                let Some(token) = cx.schedule.pop_runnable() else { break };
-                handler.handle_ready(cx, token);
-            }
-
-            for _ in 0..TIMERS_PER_TURN {
-                let Some(key) = cx.schedule.timers.pop_due(now) else { break };
-                if let Some(token) = cx.sockets.token(key) {
-                    handler.handle_timer(cx, token, now);
-                }
-            }
-
-            for _ in 0..messages {
-                let Some(message) = self.poller.next_message() else { break };
-                handler.handle_message(cx, message);
-            }
-            has_work = handler.end_turn(cx);
+impl<H: Handler> Reactor<H> {
+    /// Waits for something to do, and gives the handler one bounded round of events, timers and
+    /// messages. Returns false once the handler has called [`Context::stop`].
+    ///
+    /// The wait lasts at most `timeout`, rounded up to a millisecond, and `None` sets no limit. A
+    /// turn may end sooner with nothing done.
+    pub fn turn(&mut self, timeout: Option<Duration>) -> bool {
+        if self.cx.stopped {
+            return false;
         }
+        self.wait(timeout);
+        // Timers go by this time. After a slow handler, a later one would call a socket silent
+        // whose data has come meanwhile.
+        let now = Instant::now();
+        // Likewise a later message waits for the next poll, which may have news of its socket.
+        let messages = self.poller.waiting_messages().min(MESSAGES_PER_TURN);
+
+        self.note_events();
+        if self.cx.schedule.timers.next().is_some_and(|time| time <= now) {
+            self.note_all_events();
+        }
+
+        let Self { poller, cx, handler, .. } = self;
+        for _ in 0..cx.schedule.runnable.len() {
+            let Some(token) = cx.schedule.pop_runnable() else { break };
+            handler.handle_ready(cx, token);
+        }
+        for _ in 0..TIMERS_PER_TURN {
+            let Some(key) = cx.schedule.timers.pop_due(now) else { break };
+            if let Some(token) = cx.sockets.token(key) {
+                handler.handle_timer(cx, token, now);
+            }
+        }
+        for _ in 0..messages {
+            let Some(message) = poller.next_message() else { break };
+            handler.handle_message(cx, message);
+        }
+        self.handler_has_work = handler.end_turn(cx);
+        !self.cx.stopped
+    }
+
+    fn wait(&mut self, timeout: Option<Duration>) {
+        let has_work = self.handler_has_work || !self.cx.schedule.runnable.is_empty();
+        if has_work || timeout == Some(Duration::ZERO) {
+            return self.poller.check();
+        }
+        // A timeout beyond the clock's range is no limit.
+        let limit = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let deadline = [limit, self.cx.schedule.timers.next()].into_iter().flatten().min();
+        self.poller.wait(deadline, self.busy_poll);
     }
 
     /// Keys become tokens before any handler runs, so an event cannot reach a socket that has taken
     /// over the slot since.
-    #[inline]
-    fn note_events<S>(&self, cx: &mut Context<S>) {
+    fn note_events(&mut self) {
         for (key, event) in self.poller.events() {
-            if let Some(token) = cx.sockets.note(key, event) {
-                cx.schedule.requeue(token);
+            if let Some(token) = self.cx.sockets.note(key, event) {
+                self.cx.schedule.requeue(token);
             }
         }
     }
 
     /// Collects every event so far, so that no timer calls a socket silent that has news. The turn's
     /// own poll may have been full, or cut short by a signal, as when the process was stopped.
-    fn note_all_events<S>(&mut self, cx: &mut Context<S>) {
+    fn note_all_events(&mut self) {
         // The kernel hands events out oldest first, so this ends although new ones keep coming.
-        for _ in 0..=cx.sockets.len() / EVENTS_PER_POLL {
+        for _ in 0..=self.cx.sockets.len() / EVENTS_PER_POLL {
             self.poller.check();
-            self.note_events(cx);
+            self.note_events();
             if !self.poller.is_full() {
                 break;
             }
         }
+    }
+}
+
+impl<H: Handler> fmt::Debug for Reactor<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reactor").field("sockets", &self.cx.sockets.len()).finish_non_exhaustive()
     }
 }
 

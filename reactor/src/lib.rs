@@ -1,7 +1,7 @@
 //! The threads and sockets under moorline. Nothing here knows of HTTP or of the pool.
 //!
-//! - An [`IoReactor`] is one thread with one `Poll`, a slab of [`Transport`]s, timers and a
-//!   mailbox. What happens on a socket is up to its [`Handler`].
+//! - A [`Reactor`] is one `Poll`, a slab of [`Transport`]s, timers and a mailbox. What happens on a
+//!   socket is up to its [`Handler`], and an IO thread is a loop around [`Reactor::turn`].
 //! - The [`Dialer`] is the connecting reactor. It looks names up on helper threads, connects
 //!   without blocking, and deals the sockets out to the IO reactors in turn.
 //!
@@ -25,7 +25,7 @@ pub use dial::{
     Connected, Deadline, DialConfig, DialError, DialHandler, DialSender, Dialer, Order, Outcome,
     Resolver, SocketOptions, SystemResolver, Target,
 };
-pub use io_reactor::{Context, Handler, IoReactor};
+pub use io_reactor::{Context, Handler, IoReactor, Reactor};
 pub use poller::Sender;
 pub use schedule::Schedule;
 pub use sockets::{Sockets, Token};
