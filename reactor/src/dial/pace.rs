@@ -19,6 +19,9 @@ pub(super) struct Pace {
 impl Pace {
     pub(super) fn new(deadline: &Deadline, usual_opening: Duration, now: Instant) -> Self {
         let last_start = deadline.halfway(now);
+        // An opening that took longer than a dial may was held up by us, and says nothing.
+        let usual_opening =
+            if deadline.has_passed(now + usual_opening) { Duration::ZERO } else { usual_opening };
         Self { connect_lead: now, opening_lead: now, last_start, usual_opening }
     }
 
@@ -88,11 +91,12 @@ mod tests {
     fn an_openings_lead_doubles_with_each_and_covers_the_usual_time() {
         let lead = |usual, ahead| {
             let now = Instant::now();
-            let mut pace = Pace::new(&Deadline::new(now, Duration::MAX), ms(usual), now);
+            let mut pace = Pace::new(&Deadline::new(now, ms(10_000)), ms(usual), now);
             pace.handle_opening_began(ahead, 1, now);
             pace.next_connect() - now
         };
         assert_eq!([lead(10, 0), lead(10, 2), lead(2000, 0)], [250, 1000, 3000].map(ms));
+        assert_eq!(lead(20_000, 0), ms(250));
     }
 
     fn ms(count: u64) -> Duration {

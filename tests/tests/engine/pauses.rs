@@ -2,13 +2,14 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::sync::LazyLock;
 use std::time::Duration;
 use std::{env, fs, thread};
 
 use moorline::{ErrorKind, Flow};
 use moorline_tests::{
-    Audited, Gate, PATIENCE, Server, child, eventually, failure, loopback, ms, scenario, success,
-    text,
+    Audited, Gate, PATIENCE, Server, child, eventually, failure, loopback, ms, response, scenario,
+    success, text,
 };
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -62,7 +63,7 @@ fn wait_at_every_stage() {
     assert_eq!([handshake, lookup].map(text), ["/"; 2]);
 }
 
-/// There are more answers than one poll reports, and the late one comes behind them all.
+/// There are more answers than one poll reports, and the late ones come behind them all.
 #[test]
 fn answers_that_came_while_a_reactor_was_blocked_are_not_silence() {
     const COUNT: usize = 300;
@@ -70,6 +71,16 @@ fn answers_that_came_while_a_reactor_was_blocked_are_not_silence() {
         let (gate, last) = (Gate::new(), Gate::new());
         let (server, late) = (Server::start(holding(&gate)), Server::start(holding(&last)));
         let secure = https().start(echo);
+        let objecting = Server::start({
+            let last = last.clone();
+            move |mut peer| {
+                peer.head()?;
+                peer.wait_for(&last)?;
+                peer.send(response(403, &[], ""))?;
+                assert_eq!(peer.read(&mut [0])?, 0, "the body was sent all the same");
+                Ok(())
+            }
+        });
         let builder = builder().io_threads(1).max_per_route(COUNT).max_total(2 * COUNT);
         let builder = builder.read_timeout(TIMEOUT).connect_timeout(TIMEOUT).drain_timeout(TIMEOUT);
         let client = Audited::new(builder);
@@ -79,6 +90,8 @@ fn answers_that_came_while_a_reactor_was_blocked_are_not_silence() {
         arrival(&late, "/held");
         drained.handle().unwrap().cancel();
         assert_eq!(failure(drained).kind(), ErrorKind::Cancelled);
+        let expecting = client.put(objecting.url("/")).expect_continue().body("secret").send();
+        arrival(&objecting, "/");
 
         let release = block_reactor(&client);
         let dialled = client.get(secure.url("/")).send();
@@ -90,13 +103,14 @@ fn answers_that_came_while_a_reactor_was_blocked_are_not_silence() {
 
         assert_eq!(answers.map(text), ["/held"; COUNT]);
         assert_eq!(text(dialled), "/");
+        assert_eq!(success(expecting).status(), 403);
         assert_eq!(client.route_stats(late.url("/")).unwrap().available, 1);
     });
 }
 
 #[test]
 fn a_resume_that_came_while_a_reactor_was_blocked_is_no_stall() {
-    static PAUSED: std::sync::LazyLock<Gate> = std::sync::LazyLock::new(Gate::new);
+    static PAUSED: LazyLock<Gate> = LazyLock::new(Gate::new);
     scenario(|| {
         let server = Server::start(|mut peer| {
             peer.request()?;
