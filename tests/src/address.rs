@@ -1,15 +1,20 @@
 //! Loopback addresses at which no server answers.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpStream};
 
 use socket2::{Domain, Socket, Type};
 
 use crate::ms;
 
+/// `127.0.0.{host}`.
+pub fn ip(host: u8) -> IpAddr {
+    Ipv4Addr::new(127, 0, 0, host).into()
+}
+
 /// `127.0.0.{host}:{port}`. Binding to port 0 picks a free one.
 pub fn loopback(host: u8, port: u16) -> SocketAddr {
-    (Ipv4Addr::new(127, 0, 0, host), port).into()
+    (ip(host), port).into()
 }
 
 /// An address at which a connect neither succeeds nor fails: a listener whose accept backlog is
@@ -51,6 +56,13 @@ impl BlackHole {
     /// An `http` URL for `path` there.
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address())
+    }
+}
+
+impl Drop for BlackHole {
+    fn drop(&mut self) {
+        // A child process that another test is starting holds a copy of the listener for a moment.
+        let _ = self.listener.shutdown(Shutdown::Both);
     }
 }
 

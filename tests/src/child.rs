@@ -4,11 +4,9 @@
 //! or a logger, or needs an environment variable, has to leave it. Call these functions on the
 //! test's own thread, once per test: the thread's name tells which test to run.
 
-use std::env;
-use std::fs;
 use std::process::{Command, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use tempfile::NamedTempFile;
 

@@ -1,4 +1,4 @@
-//! What the end-to-end tests stand on: servers to talk to, and ways to wait for them.
+//! What the end-to-end tests stand on: clients, servers to talk to, and ways to wait for them.
 //!
 //! The servers use std threads and blocking sockets on loopback, so that they share no code and no
 //! fault with the client under test. Set-up that fails panics, and so does a wait that outlasts
@@ -6,12 +6,18 @@
 //!
 //! | Need | Use |
 //! |---|---|
+//! | A client | [`client()`], [`builder`] |
+//! | What clients and servers speak | [`Protocol`] |
+//! | A ready server | [`echo`], [`Backend`], [`holding`], [`proxy`] |
 //! | A keep-alive server in one line | [`Server::replying`] with [`ok`] or [`response`] |
 //! | A server that misbehaves | [`Server::start`] with a closure over a [`Peer`] |
 //! | TLS, another address, a Unix socket | [`Server::builder`], [`Authority`] |
 //! | An address that never answers, or refuses | [`BlackHole`], [`Refusing`] |
 //! | Waiting | [`block_on`], [`Gate`], [`eventually`] |
-//! | A request's result | [`success`], [`text`], [`failure`] |
+//! | A request's result | [`Fetch`], [`success`], [`text`], [`failure`] |
+//! | Work on a reactor | [`in_callback`], [`consume`], [`block_reactor`] |
+//! | The state of the pool | [`gauges`], [`closes`], [`settled`] |
+//! | A body | [`noise`], [`Frames`], [`ReadWith`] |
 //! | A check for leaks | [`scenario`], [`Audited`] |
 //! | Process-wide state | [`child`], [`process`], [`logs`] |
 //! | A real server | [`Nginx`], [`Daemon`] |
@@ -38,23 +44,45 @@
 //! ```
 
 mod address;
+mod bodies;
 mod certificates;
 pub mod child;
+mod client;
 mod daemon;
 pub mod logs;
 #[cfg(doctest)]
 mod manual;
 pub mod process;
+mod protocol;
 mod scenario;
 mod server;
+mod time;
 mod wait;
 
-pub use address::{BlackHole, Refusing, loopback};
+pub use address::{BlackHole, Refusing, ip, loopback};
+pub use bodies::{Frames, KIB, MIB, ReadWith, assert_same, data, large_body, noise};
 pub use certificates::{Authority, Identity};
+pub use client::callbacks::{Report, block_reactor, consume, in_callback, thread_name};
+pub use client::pool::{at_rest, closes, gauges, lease, settled};
+pub use client::results::{
+    Fetch, Outcome, cause, connection_of, failure, finish, read_all, success, text, verdict,
+};
+pub use client::settings::{
+    AUTHORITY, audited, builder, builder_with_environment, builder_with_system_resolver, client,
+    dialing_after, slow_to_dial, trusting,
+};
 pub use daemon::nginx::Nginx;
 pub use daemon::{Daemon, Scratch};
-pub use scenario::{Audited, failure, scenario, success, text};
+pub use protocol::Protocol;
+pub use scenario::{Audited, scenario};
+pub use server::backend::Backend;
 pub use server::message::{Request, Session, ok, response};
 pub use server::peer::Peer;
+pub use server::stock::{
+    CHUNKED, arrival, echo, echo_target, head_with_length, holding, holding_for_ever,
+    holding_handshakes, http_and_https, https, https_url, last_request, metered, proxy, redirect,
+    redirect_as_asked, secure_echo,
+};
 pub use server::{Server, ServerBuilder};
-pub use wait::{Gate, PATIENCE, block_on, block_on_within, eventually, ms};
+pub use time::{ROOMY, SHORT, assert_no_busy_loop};
+pub use wait::{Gate, PATIENCE, Progress, background, block_on, block_on_within, eventually, ms};

@@ -4,11 +4,9 @@ use std::ops::Deref;
 use std::thread;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::Response;
-use moorline::{Client, ClientBuilder, Error, Pending, Stats};
+use moorline::{Client, ClientBuilder, Stats};
 
-use crate::{block_on, child, eventually, process};
+use crate::{child, eventually, process};
 
 /// Runs a test in a [`child`], and then checks that every descriptor is closed and that the
 /// client's threads have ended.
@@ -51,22 +49,4 @@ impl Drop for Audited {
             assert_eq!((available, connecting), (0, 0), "connections outlive the shutdown");
         }
     }
-}
-
-/// Waits for a request that must succeed.
-#[track_caller]
-pub fn success<T>(pending: Pending<T>) -> T {
-    block_on(pending).expect("the request should succeed")
-}
-
-/// Waits for a request that must succeed, and returns its body.
-#[track_caller]
-pub fn text(pending: Pending<Response<Bytes>>) -> String {
-    String::from_utf8_lossy(success(pending).body()).into_owned()
-}
-
-/// Waits for a request that must fail.
-#[track_caller]
-pub fn failure<T>(pending: Pending<T>) -> Error {
-    block_on(pending).map(drop).expect_err("the request should fail")
 }

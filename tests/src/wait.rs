@@ -1,7 +1,9 @@
 //! Waits with a bound, so that a hang becomes a failure.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -51,6 +53,15 @@ pub fn block_on_within<F: IntoFuture>(limit: Duration, future: F) -> Option<F::O
     }
 }
 
+/// Starts a blocking call on another thread, and returns a bounded wait for its result.
+pub fn background<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl FnOnce() -> T {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(work()).ok());
+    move || receiver.recv_timeout(PATIENCE).expect("the thread's result")
+}
+
 /// An event that happens once: it starts shut, and stays open once opened. Clones share it.
 #[derive(Clone, Debug, Default)]
 pub struct Gate(Arc<Latch>);
@@ -82,6 +93,32 @@ impl Gate {
         let mut open = self.0.open.lock();
         self.0.opened.wait_while_for(&mut open, |open| !*open, limit);
         *open
+    }
+}
+
+/// A count of bytes that another thread raises.
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<AtomicUsize>);
+
+impl Progress {
+    /// Raises the count.
+    pub fn add(&self, bytes: usize) {
+        self.0.fetch_add(bytes, SeqCst);
+    }
+
+    /// The count.
+    pub fn now(&self) -> usize {
+        self.0.load(SeqCst)
+    }
+
+    /// The count, once it has begun and then stood still for a while.
+    pub fn at_rest(&self) -> usize {
+        eventually(|| {
+            let before = self.now();
+            thread::sleep(ms(100));
+            before > 0 && before == self.now()
+        });
+        self.now()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::net::{Shutdown, SocketAddr};
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::{io, panic};
@@ -14,10 +15,12 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use self::message::Request;
 use self::peer::Peer;
 use crate::address::{bind, loopback};
-use crate::{Gate, ms};
+use crate::{Gate, Protocol, ms};
 
+pub(crate) mod backend;
 pub(crate) mod message;
 pub(crate) mod peer;
+pub(crate) mod stock;
 
 /// A running mock server.
 ///
@@ -44,14 +47,9 @@ impl Server {
         Self::builder().replying(reply)
     }
 
-    /// A server with other settings.
+    /// A server with other settings. It speaks the [`Protocol`] under test.
     pub fn builder() -> ServerBuilder {
-        ServerBuilder {
-            address: loopback(1, 0).into(),
-            tls: None,
-            receive_buffer: None,
-            recording: true,
-        }
+        Protocol::under_test().server()
     }
 
     /// Where it listens. Panics for a Unix socket.
@@ -118,6 +116,7 @@ impl Drop for Server {
 #[derive(Debug)]
 #[must_use]
 pub struct ServerBuilder {
+    protocol: Protocol,
     address: SockAddr,
     tls: Option<Arc<ServerConfig>>,
     receive_buffer: Option<usize>,
@@ -125,6 +124,11 @@ pub struct ServerBuilder {
 }
 
 impl ServerBuilder {
+    pub(crate) fn new(protocol: Protocol) -> Self {
+        let address = loopback(1, 0).into();
+        Self { protocol, address, tls: None, receive_buffer: None, recording: true }
+    }
+
     /// Listens at a loopback address, such as one from [`loopback`].
     pub fn at(self, address: SocketAddr) -> Self {
         Self { address: address.into(), ..self }
@@ -163,8 +167,11 @@ impl ServerBuilder {
     /// Starts a server that calls `handler` for each connection, on a thread of its own.
     pub fn start(self, handler: impl Fn(Peer) -> io::Result<()> + Send + Sync + 'static) -> Server {
         let listener = Arc::new(self.listen().expect("a listening socket"));
-        let shared =
-            Arc::new(Shared { requests: self.recording.then(Mutex::default), ..Shared::default() });
+        let shared = Arc::new(Shared {
+            protocol: self.protocol,
+            requests: self.recording.then(Mutex::default),
+            ..Shared::default()
+        });
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         let handler = Arc::new(move |mut peer: Peer| {
             if let Some(config) = &self.tls {
@@ -202,6 +209,7 @@ impl ServerBuilder {
 /// What a server and its peers both see.
 #[derive(Debug, Default)]
 struct Shared {
+    protocol: Protocol,
     accepts: AtomicUsize,
     open: AtomicUsize,
     requests: Option<Mutex<Vec<Request>>>,

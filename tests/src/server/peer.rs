@@ -10,7 +10,7 @@ use socket2::Socket;
 
 use super::Shared;
 use super::message::{Request, Session, ok};
-use crate::{Gate, ms};
+use crate::{Gate, Protocol, ms};
 
 /// The server's end of one connection. Reads and writes block, and go through TLS once it has
 /// started.
@@ -55,7 +55,9 @@ impl Peer {
 
     /// Reads the head of a request, and leaves its body unread.
     pub fn head(&mut self) -> io::Result<Request> {
-        let head = Request::read_head(&mut self.stream)?;
+        let head = match self.server.protocol {
+            Protocol::Http1 => Request::read_head(&mut self.stream)?,
+        };
         let tls = self.stream.get_ref().tls.as_ref().and_then(Session::of);
         let request =
             Request { connection: self.index, earlier: self.served, from: self.from, tls, ..head };
@@ -83,7 +85,9 @@ impl Peer {
     /// Copies the body that follows the latest [`head`](Self::head) to `sink` as it arrives, and
     /// returns its length.
     pub fn copy_body(&mut self, request: &Request, sink: &mut impl Write) -> io::Result<u64> {
-        request.copy_body(&mut self.stream, sink)
+        match self.server.protocol {
+            Protocol::Http1 => request.copy_body(&mut self.stream, sink),
+        }
     }
 
     /// Sends raw bytes.

@@ -1,0 +1,8 @@
+//! From a host to an open connection.
+
+mod addresses;
+mod bad_addresses;
+mod bad_names;
+mod dials;
+mod ports;
+mod unix;

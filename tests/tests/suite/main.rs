@@ -1,0 +1,24 @@
+//! The client, end to end over loopback sockets, by subject. It is one program, because linking
+//! takes most of the time that a build of the tests does.
+//!
+//! A test of HTTP/1's own bytes, or of how it keeps and gives up connections, is in a module called
+//! `http1`. The others are for any [`Protocol`](moorline_tests::Protocol).
+
+mod cancelling;
+#[cfg(any(feature = "brotli", feature = "gzip", feature = "zstd"))]
+mod compression;
+mod dialing;
+mod http1;
+mod leases;
+mod lifecycle;
+mod observability;
+mod pool;
+mod proxies;
+mod reactors;
+mod redirects;
+mod replay;
+mod requests;
+mod responses;
+mod timeouts;
+mod tls;
+mod uploads;

@@ -1,0 +1,10 @@
+//! What a client tells: errors, timings, counters, findings, metrics and its log.
+
+mod counters;
+mod diagnosis;
+mod errors;
+mod logging;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod thresholds;
+mod timings;

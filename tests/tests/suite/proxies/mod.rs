@@ -1,0 +1,6 @@
+//! Requests through a proxy.
+
+mod forwarding;
+mod settings;
+mod tinyproxy;
+mod variables;

@@ -1,0 +1,5 @@
+//! The client's threads, the user's code on them, and the process around them.
+
+mod callbacks;
+mod panics;
+mod system;

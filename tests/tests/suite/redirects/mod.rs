@@ -1,0 +1,4 @@
+//! Requests that are sent on to another URL.
+
+mod credentials;
+mod following;

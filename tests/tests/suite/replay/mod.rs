@@ -1,0 +1,4 @@
+//! Requests that are sent again because their connection had died.
+
+mod policy;
+mod stale;

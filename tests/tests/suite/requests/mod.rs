@@ -1,0 +1,11 @@
+//! Building a request, and sending it.
+
+mod building;
+#[cfg(feature = "json")]
+mod json;
+mod refusals;
+mod repeated_headers;
+mod sending;
+#[cfg(feature = "tower")]
+mod tower;
+mod urls;

@@ -1,0 +1,5 @@
+//! Timeouts and deadlines.
+
+mod deadlines;
+mod pauses;
+mod phases;

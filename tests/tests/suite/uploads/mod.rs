@@ -1,0 +1,11 @@
+//! Request bodies, and the answers that come while one is being sent.
+
+mod early_answers;
+mod early_bodies;
+mod expect;
+mod failures;
+mod files;
+mod pump;
+mod slow_readers;
+mod sources;
+mod threads;
