@@ -7,6 +7,7 @@ use std::{fmt, io};
 use mio::Registry;
 
 use crate::poller::{EVENTS_PER_POLL, Poller};
+use crate::timers::earliest;
 use crate::{ReadBuffer, Schedule, Sender, Sockets, Token};
 
 /// What an IO reactor does with its sockets. No method may block.
@@ -15,9 +16,9 @@ use crate::{ReadBuffer, Schedule, Sender, Sockets, Token};
 /// bounded number of times and in that order, and then `end_turn`. So a socket's news is seen
 /// before a message can put the socket to use, and before a timer can call it silent.
 pub trait Handler {
-    /// What other threads post to it.
+    /// What other threads post to the reactor.
     type Message: Send + 'static;
-    /// What it keeps with each socket.
+    /// What the handler keeps with each socket.
     type State;
 
     /// The socket may have become readable or writable, or it was requeued. The socket may also
@@ -39,11 +40,11 @@ pub trait Handler {
 pub struct Context<S> {
     /// The reactor's sockets.
     pub sockets: Sockets<S>,
-    /// Their timers, and the run queue.
+    /// The sockets' timers, and the run queue.
     pub schedule: Schedule,
-    /// The one read buffer that they share.
+    /// The one read buffer that the sockets share.
     pub buffer: ReadBuffer,
-    stopped: bool,
+    is_stopped: bool,
 }
 
 impl<S> Context<S> {
@@ -56,7 +57,7 @@ impl<S> Context<S> {
 
     /// Makes this turn the last. Sockets and messages that are left are dropped with the reactor.
     pub fn stop(&mut self) {
-        self.stopped = true;
+        self.is_stopped = true;
     }
 }
 
@@ -88,7 +89,7 @@ impl<M: Send + 'static> IoReactor<M> {
             sockets: Sockets::new(self.registry),
             schedule: Schedule::default(),
             buffer: ReadBuffer::default(),
-            stopped: false,
+            is_stopped: false,
         };
         Reactor { poller: self.poller, cx, handler, busy_poll, handler_has_work: true }
     }
@@ -127,7 +128,7 @@ impl<H: Handler> Reactor<H> {
     /// The wait lasts at most `timeout`, rounded up to a millisecond, and `None` sets no limit. A
     /// turn may end sooner with nothing done.
     pub fn turn(&mut self, timeout: Option<Duration>) -> bool {
-        if self.cx.stopped {
+        if self.cx.is_stopped {
             return false;
         }
         self.wait(timeout);
@@ -137,9 +138,9 @@ impl<H: Handler> Reactor<H> {
         // Likewise a later message waits for the next poll, which may have news of its socket.
         let messages = self.poller.waiting_messages().min(MESSAGES_PER_TURN);
 
-        self.note_events();
-        if self.cx.schedule.timers.next().is_some_and(|time| time <= now) {
-            self.note_all_events();
+        self.queue_ready_sockets();
+        if self.cx.schedule.timers.next_timeout().is_some_and(|time| time <= now) {
+            self.queue_all_ready_sockets();
         }
 
         let Self { poller, cx, handler, .. } = self;
@@ -158,7 +159,7 @@ impl<H: Handler> Reactor<H> {
             handler.handle_message(cx, message);
         }
         self.handler_has_work = handler.end_turn(cx);
-        !self.cx.stopped
+        !self.cx.is_stopped
     }
 
     fn wait(&mut self, timeout: Option<Duration>) {
@@ -168,27 +169,27 @@ impl<H: Handler> Reactor<H> {
         }
         // A timeout beyond the clock's range is no limit.
         let limit = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let deadline = [limit, self.cx.schedule.timers.next()].into_iter().flatten().min();
+        let deadline = earliest([limit, self.cx.schedule.timers.next_timeout()]);
         self.poller.wait(deadline, self.busy_poll);
     }
 
     /// Keys become tokens before any handler runs, so an event cannot reach a socket that has taken
     /// over the slot since.
-    fn note_events(&mut self) {
+    fn queue_ready_sockets(&mut self) {
         for (key, event) in self.poller.events() {
-            if let Some(token) = self.cx.sockets.note(key, event) {
+            if let Some(token) = self.cx.sockets.handle_event(key, event) {
                 self.cx.schedule.requeue(token);
             }
         }
     }
 
-    /// Collects every event so far, so that no timer calls a socket silent that has news. The turn's
+    /// Polls for every event so far, so that no timer calls a socket silent that has news. The turn's
     /// own poll may have been full, or cut short by a signal, as when the process was stopped.
-    fn note_all_events(&mut self) {
+    fn queue_all_ready_sockets(&mut self) {
         // The kernel hands events out oldest first, so this ends although new ones keep coming.
         for _ in 0..=self.cx.sockets.len() / EVENTS_PER_POLL {
             self.poller.check();
-            self.note_events();
+            self.queue_ready_sockets();
             if !self.poller.is_full() {
                 break;
             }

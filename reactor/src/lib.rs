@@ -29,6 +29,7 @@ pub use io_reactor::{Context, Handler, IoReactor, Reactor};
 pub use poller::Sender;
 pub use schedule::Schedule;
 pub use sockets::{Sockets, Token};
+pub use timers::Timers;
 pub use transport::{Input, ReadBuffer, Transport};
 
 /// What `wakeup` is built on. The model check compiles that same file against loom's instead.

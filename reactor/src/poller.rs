@@ -43,7 +43,7 @@ impl<M> Clone for Sender<M> {
 #[derive(Debug)]
 struct Bell {
     asleep: SleepFlag,
-    /// Taken when the reactor ends, so that a sender that lives on holds no descriptor.
+    /// The waker is taken when the reactor ends, so that a sender that lives on holds no descriptor.
     waker: RwLock<Option<Waker>>,
 }
 
@@ -75,7 +75,7 @@ impl<M> Poller<M> {
     }
 
     /// Waits for an event, a message or `deadline`, and spins for up to `spin` before it sleeps.
-    /// It may return early.
+    /// The wait may end early.
     pub(crate) fn wait(&mut self, deadline: Option<Instant>, spin: Duration) {
         if !spin.is_zero() && self.spin(deadline, spin) {
             return;
@@ -108,7 +108,7 @@ impl<M> Poller<M> {
         self.mailbox.try_recv().ok()
     }
 
-    /// Returns whether there is something to do.
+    /// Polls without sleeping for up to `spin`. Returns whether there is something to do.
     fn spin(&mut self, deadline: Option<Instant>, spin: Duration) -> bool {
         let start = Instant::now();
         loop {

@@ -1,10 +1,10 @@
 //! When a socket's handler is called next, apart from readiness.
 
 use std::collections::VecDeque;
+use std::num::NonZeroU64;
 use std::time::Instant;
 
-use crate::Token;
-use crate::timers::Timers;
+use crate::{Timers, Token};
 
 /// An IO reactor's timers and run queue.
 #[derive(Debug, Default)]
@@ -12,7 +12,7 @@ pub struct Schedule {
     pub(crate) timers: Timers,
     pub(crate) runnable: VecDeque<Token>,
     /// For each key, the serial of the socket that is in `runnable` under it.
-    queued: Vec<Option<u64>>,
+    queued: Vec<Option<NonZeroU64>>,
 }
 
 impl Schedule {
@@ -41,7 +41,6 @@ impl Schedule {
         }
     }
 
-    #[inline]
     pub(crate) fn pop_runnable(&mut self) -> Option<Token> {
         let token = self.runnable.pop_front()?;
         self.queued[token.key].take_if(|serial| *serial == token.serial);

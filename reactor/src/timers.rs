@@ -1,12 +1,15 @@
-//! One timer for each slab key.
+//! One timer for each small integer key.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+/// A timer for each key, such as a socket's or a stream's index in a slab. Memory grows with the
+/// largest key, so keys must be small and reused. It reads no clock.
+///
 /// A timer only ever moves earlier, so pushing a deadline back, as every read and write does, costs
 /// one comparison. In return it may fire early: its owner checks what is due, and sets it again.
 #[derive(Debug, Default)]
-pub(crate) struct Timers {
+pub struct Timers {
     by_time: BTreeSet<(Instant, usize)>,
     by_key: Vec<Option<Instant>>,
 }
@@ -14,24 +17,26 @@ pub(crate) struct Timers {
 impl Timers {
     /// Makes `key` fire no later than `time`.
     #[inline]
-    pub(crate) fn fire_by(&mut self, key: usize, time: Instant) {
+    pub fn fire_by(&mut self, key: usize, time: Instant) {
         if !matches!(self.by_key.get(key), Some(Some(armed)) if *armed <= time) {
             self.rearm(key, time);
         }
     }
 
-    pub(crate) fn cancel(&mut self, key: usize) {
+    /// Disarms the timer of `key`, if it is armed.
+    pub fn cancel(&mut self, key: usize) {
         if let Some(armed) = self.by_key.get_mut(key).and_then(Option::take) {
             self.by_time.remove(&(armed, key));
         }
     }
 
-    pub(crate) fn next(&self) -> Option<Instant> {
+    /// When the earliest timer is due.
+    pub fn next_timeout(&self) -> Option<Instant> {
         self.by_time.first().map(|&(time, _)| time)
     }
 
     /// Disarms and returns the earliest key that is due.
-    pub(crate) fn pop_due(&mut self, now: Instant) -> Option<usize> {
+    pub fn pop_due(&mut self, now: Instant) -> Option<usize> {
         let &(_, key) = self.by_time.first().filter(|&&(time, _)| time <= now)?;
         self.cancel(key);
         Some(key)
@@ -43,6 +48,11 @@ impl Timers {
         self.by_key[key] = Some(time);
         self.by_time.insert((time, key));
     }
+}
+
+/// The earliest of the times that are set.
+pub(crate) fn earliest<const N: usize>(times: [Option<Instant>; N]) -> Option<Instant> {
+    times.into_iter().flatten().min()
 }
 
 #[cfg(test)]
@@ -77,12 +87,17 @@ mod tests {
                     let due = armed.min().filter(|&(at, _)| at <= now).map(|(_, key)| key);
                     assert_eq!(timers.pop_due(now), due, "seed {seed}, step {step}");
                     if let Some(key) = due {
-                        (model[key], fired) = (None, fired + 1);
+                        model[key] = None;
+                        fired += 1;
                     }
                 }
             }
             let armed = model.iter().flatten();
-            assert_eq!(timers.next(), armed.clone().min().copied(), "seed {seed}, step {step}");
+            assert_eq!(
+                timers.next_timeout(),
+                armed.clone().min().copied(),
+                "seed {seed}, step {step}"
+            );
             assert_eq!(timers.by_time.len(), armed.count(), "seed {seed}, step {step}");
         }
         assert!(fired > 1_000);

@@ -11,5 +11,5 @@ pub(super) fn make_room<K, V, R: Ord + Copy>(map: &mut HashMap<K, V>, rank: impl
     }
 }
 
-/// Half of it still serves 10,000 routes.
+/// A map that has just lost half of its entries still serves 10,000 routes.
 pub(super) const MOST_ENTRIES: usize = 24_576;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::dials::Dials;
 use super::{DialConfig, DialHandler, Order, Outcome};
 use crate::poller::{Poller, Sender};
+use crate::timers::earliest;
 
 /// The connecting reactor, with its mailbox and no thread yet.
 #[derive(Debug)]
@@ -83,7 +84,7 @@ enum Message<Id> {
 fn run<H: DialHandler>(mut poller: Poller<Message<H::Id>>, mut dials: Dials<H>) {
     let mut handler_timer = None;
     loop {
-        poller.wait(dials.next_timeout().into_iter().chain(handler_timer).min(), Duration::ZERO);
+        poller.wait(earliest([dials.next_timeout(), handler_timer]), Duration::ZERO);
 
         // Answers come first, so that no dial times out with its answer at hand.
         dials.take_answers();
@@ -104,7 +105,7 @@ fn run<H: DialHandler>(mut poller: Poller<Message<H::Id>>, mut dials: Dials<H>) 
                 Some(Message::Cancel(id)) => dials.cancel(id),
                 Some(Message::Answered) => dials.take_answers(),
                 Some(Message::Timer(time)) => {
-                    handler_timer = handler_timer.into_iter().chain([time]).min();
+                    handler_timer = earliest([handler_timer, Some(time)]);
                 }
                 Some(Message::Stop) => return,
                 None => break,

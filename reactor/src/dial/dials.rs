@@ -14,7 +14,7 @@ use super::lookups::{Answer, Lookups};
 use super::names::{Advice, NameCache};
 use super::race::{Race, RaceContext};
 use super::{DialConfig, DialError, DialHandler, Order, Outcome, SocketOptions, Target};
-use crate::timers::Timers;
+use crate::timers::{Timers, earliest};
 
 pub(super) struct Dials<H: DialHandler> {
     handler: H,
@@ -79,7 +79,7 @@ impl<H: DialHandler> Dials<H> {
     }
 
     pub(super) fn next_timeout(&self) -> Option<Instant> {
-        self.timers.next().into_iter().chain(self.lookups.next_timeout()).min()
+        earliest([self.timers.next_timeout(), self.lookups.next_timeout()])
     }
 
     pub(super) fn handle_timeouts(&mut self, most: usize, now: Instant) {
@@ -93,13 +93,14 @@ impl<H: DialHandler> Dials<H> {
     pub(super) fn begin(&mut self, id: H::Id, order: Order) {
         let key = self.dials.insert(Dial { id, order, lookup: None, race: None });
         self.keys.insert(id, key);
-        let (dial, now) = (&mut self.dials[key], Instant::now());
+        let dial = &mut self.dials[key];
+        let now = Instant::now();
         let Target::Tcp { host, .. } = &dial.order.target else { return self.start_race(key, now) };
         match self.names.advise(host, now) {
             Advice::Connect => self.start_race(key, now),
             Advice::Fail(error) => self.fail(key, DialError::Resolve(error)),
-            Advice::LookUp { has_resolved_before } => {
-                let since = self.lookups.join(host, has_resolved_before, key, now);
+            Advice::LookUp(kind) => {
+                let since = self.lookups.join(host, kind, key, now);
                 let fall_back_at = self.names.patience(host, now).map(|patience| {
                     let halfway = dial.order.deadline.halfway(now);
                     halfway.map_or(since + patience, |halfway| halfway.min(since + patience))
@@ -188,7 +189,7 @@ impl<H: DialHandler> Dials<H> {
         if order.deadline.has_passed(now) {
             return self.fail(key, DialError::TimedOut { peer: None });
         }
-        for time in fall_back_at.into_iter().chain(order.deadline.end()) {
+        if let Some(time) = earliest([fall_back_at, order.deadline.end()]) {
             self.timers.fire_by(key, time);
         }
     }
@@ -268,8 +269,10 @@ impl<H: DialHandler> Dials<H> {
         self.keys.remove(&id);
         self.timers.cancel(key);
         if self.dials.is_empty() {
-            // Gives back the memory of a burst.
-            (self.dials, self.keys, self.timers) = Default::default();
+            // New collections give back the memory of a burst.
+            self.dials = Slab::new();
+            self.keys = HashMap::new();
+            self.timers = Timers::default();
         }
         id
     }

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 #[derive(Debug, Default)]
 pub(super) struct Lane {
-    /// By order of arrival.
+    /// The names that wait for a thread, by order of arrival.
     backlog: BTreeMap<u64, String>,
     arrivals: u64,
-    /// In the order in which they began.
+    /// The lookups that have a thread, in the order in which they began.
     running: Vec<Running>,
 }
 
@@ -20,7 +20,7 @@ pub(super) struct Lane {
 struct Running {
     host: String,
     since: Instant,
-    /// How many names had arrived by then.
+    /// How many names had arrived when the lookup began.
     arrivals: u64,
 }
 
@@ -70,7 +70,7 @@ impl Lane {
 }
 
 const FIRST_THREADS: usize = 32;
-/// At one for each `HUNG_AFTER`, they last the 10 s after which `getaddrinfo` gives up by default.
+/// At one for each `HUNG_AFTER`, the threads last the 10 s after which `getaddrinfo` gives up by default.
 const MOST_THREADS: usize = 128;
 const HUNG_AFTER: Duration = Duration::from_millis(100);
 

@@ -11,6 +11,8 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use super::bounded::MOST_ENTRIES;
 use super::lane::Lane;
+use super::names::NameKind;
+use crate::timers::earliest;
 
 /// Turns a host name into addresses. A closure `Fn(&str) -> io::Result<Vec<IpAddr>>` is one.
 ///
@@ -39,7 +41,7 @@ impl Resolver for SystemResolver {
 
 pub(super) struct Answer {
     pub(super) host: String,
-    /// There is at least one address.
+    /// A success has at least one address.
     pub(super) result: io::Result<Vec<IpAddr>>,
     pub(super) took: Duration,
 }
@@ -52,19 +54,27 @@ pub(super) struct Lookups {
     resolver: Arc<dyn Resolver>,
     wake: Arc<dyn Fn() + Send + Sync>,
     by_host: HashMap<String, Lookup>,
-    new_names: Lane,
-    /// Names that have resolved before have threads of their own, which no new name can use up.
-    known_names: Lane,
-    jobs: (Sender<Job>, Receiver<Job>),
-    /// Apart from the reactor's mailbox, so that an answer never waits behind other messages.
-    answers: (Sender<Answer>, Receiver<Answer>),
+    lanes: Lanes,
+    job_sender: Sender<Job>,
+    jobs: Receiver<Job>,
+    answer_sender: Sender<Answer>,
+    /// Answers avoid the reactor's mailbox, so that they never wait behind other messages.
+    answers: Receiver<Answer>,
     threads: usize,
+}
+
+/// Names that have resolved before have threads of their own, which no new name can use up.
+#[derive(Default)]
+struct Lanes {
+    new: Lane,
+    known: Lane,
 }
 
 struct Lookup {
     dials: Vec<usize>,
     since: Instant,
-    is_known: bool,
+    kind: NameKind,
+    /// The name's place in its lane.
     place: u64,
 }
 
@@ -79,14 +89,17 @@ impl Lookups {
         resolver: Arc<dyn Resolver>,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
+        let (job_sender, jobs) = unbounded();
+        let (answer_sender, answers) = unbounded();
         Self {
             resolver,
             wake: Arc::new(wake),
             by_host: HashMap::new(),
-            new_names: Lane::default(),
-            known_names: Lane::default(),
-            jobs: unbounded(),
-            answers: unbounded(),
+            lanes: Lanes::default(),
+            job_sender,
+            jobs,
+            answer_sender,
+            answers,
             threads: 0,
         }
     }
@@ -95,14 +108,13 @@ impl Lookups {
     pub(super) fn join(
         &mut self,
         host: &str,
-        is_known: bool,
+        kind: NameKind,
         dial: usize,
         now: Instant,
     ) -> Instant {
-        let lane = if is_known { &mut self.known_names } else { &mut self.new_names };
         let lookup = self.by_host.entry(host.to_owned()).or_insert_with(|| {
-            let place = lane.push(host.to_owned());
-            Lookup { dials: Vec::new(), since: now, is_known, place }
+            let place = self.lanes.of(kind).push(host.to_owned());
+            Lookup { dials: Vec::new(), since: now, kind, place }
         });
         lookup.dials.push(dial);
         let since = lookup.since;
@@ -115,9 +127,9 @@ impl Lookups {
     pub(super) fn leave(&mut self, host: &str, dial: usize) {
         let Some(lookup) = self.by_host.get_mut(host) else { return };
         lookup.dials.retain(|&other| other != dial);
-        let lane = if lookup.is_known { &mut self.known_names } else { &mut self.new_names };
-        let is_wanted =
-            !lookup.dials.is_empty() || (lookup.is_known && lane.waiting() < MOST_ENTRIES);
+        let lane = self.lanes.of(lookup.kind);
+        let is_wanted = !lookup.dials.is_empty()
+            || (lookup.kind == NameKind::Known && lane.waiting() < MOST_ENTRIES);
         if !is_wanted && lane.withdraw(lookup.place) {
             self.by_host.remove(host);
         }
@@ -125,39 +137,38 @@ impl Lookups {
 
     /// An answer that has come, and the dials that wait for it.
     pub(super) fn poll_answer(&mut self) -> Option<(Answer, Vec<usize>)> {
-        let answer = self.answers.1.try_recv().ok()?;
+        let answer = self.answers.try_recv().ok()?;
         let lookup = self.by_host.remove(&answer.host).expect("a running lookup stays on record");
-        let lane = if lookup.is_known { &mut self.known_names } else { &mut self.new_names };
-        lane.finish(&answer.host);
+        self.lanes.of(lookup.kind).finish(&answer.host);
         Some((answer, lookup.dials))
     }
 
     /// When to call [`start_due`](Self::start_due), apart from after an answer.
     pub(super) fn next_timeout(&self) -> Option<Instant> {
-        self.new_names.next_timeout().into_iter().chain(self.known_names.next_timeout()).min()
+        earliest([self.lanes.new.next_timeout(), self.lanes.known.next_timeout()])
     }
 
     pub(super) fn start_due(&mut self, now: Instant) {
         while let Some(host) =
-            self.known_names.poll_start(now).or_else(|| self.new_names.poll_start(now))
+            self.lanes.known.poll_start(now).or_else(|| self.lanes.new.poll_start(now))
         {
             match self.ensure_thread() {
-                Ok(()) => _ = self.jobs.0.send(Job::Resolve(host)),
+                Ok(()) => _ = self.job_sender.send(Job::Resolve(host)),
                 Err(error) => {
                     let answer = Answer { host, result: Err(error), took: Duration::ZERO };
-                    _ = self.answers.0.send(answer);
+                    _ = self.answer_sender.send(answer);
                     (self.wake)();
                 }
             }
         }
         while self.threads > self.running() + MOST_IDLE_THREADS {
-            _ = self.jobs.0.send(Job::Quit);
+            _ = self.job_sender.send(Job::Quit);
             self.threads -= 1;
         }
     }
 
     fn running(&self) -> usize {
-        self.new_names.running() + self.known_names.running()
+        self.lanes.new.running() + self.lanes.known.running()
     }
 
     fn ensure_thread(&mut self) -> io::Result<()> {
@@ -165,7 +176,7 @@ impl Lookups {
             return Ok(());
         }
         let (resolver, wake) = (self.resolver.clone(), self.wake.clone());
-        let (jobs, answers) = (self.jobs.1.clone(), self.answers.0.clone());
+        let (jobs, answers) = (self.jobs.clone(), self.answer_sender.clone());
         thread::Builder::new().name("moorline-dns".into()).spawn(move || {
             while let Ok(Job::Resolve(host)) = jobs.recv() {
                 _ = answers.send(look_up(&*resolver, host));
@@ -174,6 +185,15 @@ impl Lookups {
         })?;
         self.threads += 1;
         Ok(())
+    }
+}
+
+impl Lanes {
+    fn of(&mut self, kind: NameKind) -> &mut Lane {
+        match kind {
+            NameKind::New => &mut self.new,
+            NameKind::Known => &mut self.known,
+        }
     }
 }
 

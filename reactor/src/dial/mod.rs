@@ -60,11 +60,11 @@ pub struct Order {
 /// How the opening of a socket has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It is open, which ends the dial.
+    /// The socket is open, which ends the dial.
     Opened,
-    /// It has failed, and the address is tried last for a while.
+    /// The opening has failed, and the address is tried last for a while.
     AddressFailed,
-    /// It has failed beyond the address, as inside a proxy's tunnel.
+    /// The opening has failed beyond the address, as inside a proxy's tunnel.
     FailedBeyond,
 }
 
@@ -91,7 +91,7 @@ pub struct Connected {
 }
 
 impl Connected {
-    /// The deadline of its dial, which the IO reactor is to hold the opening to.
+    /// The deadline of the socket's dial, which the IO reactor is to hold the opening to.
     pub fn deadline(&self) -> Deadline {
         self.deadline
     }

@@ -20,7 +20,14 @@ pub(super) struct NameCache {
 pub(super) enum Advice {
     Connect,
     Fail(Arc<io::Error>),
-    LookUp { has_resolved_before: bool },
+    LookUp(NameKind),
+}
+
+/// Whether a name has ever resolved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum NameKind {
+    New,
+    Known,
 }
 
 #[derive(Debug, Default)]
@@ -35,9 +42,9 @@ struct Record {
     /// The last addresses that the name had. They outlive their cache time, for a lookup that hangs.
     rotation: Rotation,
     resolved: Option<Resolved>,
-    /// When the last lookup ended, and what has become of its answer.
+    /// When the last lookup ended.
     answered_at: Instant,
-    verdict: Verdict,
+    trust: Trust,
     backoff: Backoff,
 }
 
@@ -47,9 +54,10 @@ struct Resolved {
     took: Duration,
 }
 
+/// What has become of the last lookup's answer.
 #[derive(Debug)]
-enum Verdict {
-    Trusted,
+enum Trust {
+    Full,
     /// None of the addresses worked, or a slow lookup failed to renew them.
     Doubted,
     Failed(Arc<io::Error>),
@@ -75,15 +83,16 @@ impl NameCache {
             return Advice::Connect;
         }
         let Some(record) = self.records.get(host) else {
-            return Advice::LookUp { has_resolved_before: false };
+            return Advice::LookUp(NameKind::New);
         };
         let age = now.saturating_duration_since(record.answered_at);
         let is_held = age < record.backoff.hold.min(self.cache_time);
-        match &record.verdict {
-            Verdict::Trusted if age < self.cache_time => Advice::Connect,
-            Verdict::Doubted if is_held => Advice::Connect,
-            Verdict::Failed(error) if is_held => Advice::Fail(error.clone()),
-            _ => Advice::LookUp { has_resolved_before: record.resolved.is_some() },
+        match &record.trust {
+            Trust::Full if age < self.cache_time => Advice::Connect,
+            Trust::Doubted if is_held => Advice::Connect,
+            Trust::Failed(error) if is_held => Advice::Fail(error.clone()),
+            _ if record.resolved.is_some() => Advice::LookUp(NameKind::Known),
+            _ => Advice::LookUp(NameKind::New),
         }
     }
 
@@ -118,7 +127,7 @@ impl NameCache {
         let prefers_v4 = addresses.first().is_some_and(IpAddr::is_ipv4);
         addresses.sort_by_key(|address| (address.is_ipv4() != prefers_v4, *address));
         addresses.dedup();
-        let record = self.record(host, Verdict::Trusted, now);
+        let record = self.record(host, Trust::Full, now);
         record.rotation.addresses = addresses;
         record.resolved = Some(Resolved { at: now, took });
     }
@@ -133,29 +142,29 @@ impl NameCache {
         now: Instant,
     ) -> bool {
         let has_hung = self.patience(host, now).is_some_and(|patience| took >= patience);
-        let verdict = if has_hung { Verdict::Doubted } else { Verdict::Failed(error) };
-        self.record(host, verdict, now).backoff.handle_failure(now);
+        let trust = if has_hung { Trust::Doubted } else { Trust::Failed(error) };
+        self.record(host, trust, now).backoff.handle_failure(now);
         has_hung
     }
 
     /// No address of `host` worked, so a dial soon asks again whether it has moved.
     pub(super) fn doubt(&mut self, host: &str, now: Instant) {
         if let Some(record) = self.records.get_mut(host)
-            && matches!(record.verdict, Verdict::Trusted)
+            && matches!(record.trust, Trust::Full)
         {
-            record.verdict = Verdict::Doubted;
+            record.trust = Trust::Doubted;
             record.backoff.handle_failure(now);
         }
     }
 
-    fn record(&mut self, host: &str, verdict: Verdict, now: Instant) -> &mut Record {
+    fn record(&mut self, host: &str, trust: Trust, now: Instant) -> &mut Record {
         let (rotation, resolved, backoff) = match self.records.remove(host) {
             Some(Record { rotation, resolved, backoff, .. }) => (rotation, resolved, backoff),
             None => Default::default(),
         };
         // Names that never resolved go first.
         make_room(&mut self.records, |record| (record.resolved.is_some(), record.answered_at));
-        let record = Record { rotation, resolved, answered_at: now, verdict, backoff };
+        let record = Record { rotation, resolved, answered_at: now, trust, backoff };
         self.records.entry(host.to_owned()).or_insert(record)
     }
 }
@@ -164,9 +173,10 @@ impl Backoff {
     /// A lone failure is not held at all, so that the very next dial finds a name that has moved.
     fn handle_failure(&mut self, now: Instant) {
         let is_repeated = self.last_failure.is_some_and(|last| now - last < FAILURES_IN_A_ROW);
-        self.hold = match is_repeated {
-            true => (2 * self.hold).clamp(FIRST_HOLD, LONGEST_HOLD),
-            false => Duration::ZERO,
+        self.hold = if is_repeated {
+            (2 * self.hold).clamp(FIRST_HOLD, LONGEST_HOLD)
+        } else {
+            Duration::ZERO
         };
         self.last_failure = Some(now);
     }
@@ -177,7 +187,7 @@ const FIRST_HOLD: Duration = Duration::from_millis(100);
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
 /// Failures further apart than this are no burden on the resolver.
 const FAILURES_IN_A_ROW: Duration = Duration::from_secs(3);
-/// Enough for a resolver that has to ask another, where it had the answer at hand before.
+/// This is enough for a resolver that has to ask another, where it had the answer at hand before.
 const LEAST_PATIENCE: Duration = Duration::from_millis(100);
 const MOST_PATIENCE: Duration = Duration::from_secs(1);
 /// RFC 8767 5.
@@ -209,7 +219,7 @@ mod tests {
         let sorted = ips(&["::1", "::2", "127.0.0.1"]);
         cache.handle_answer("host", ips(&["::2", "127.0.0.1", "::1", "::2"]), MILLISECOND, now);
         assert_eq!(cache.next_turn("host"), (sorted.clone(), 0));
-        assert!(matches!(cache.advise("host", now + CACHE_TIME), Advice::LookUp { .. }));
+        assert!(matches!(cache.advise("host", now + CACHE_TIME), Advice::LookUp(_)));
         cache.handle_answer("host", sorted.clone(), MILLISECOND, now + CACHE_TIME);
         assert_eq!(cache.next_turn("host"), (sorted, 1));
     }
@@ -220,11 +230,12 @@ mod tests {
             let (mut cache, start, mut asked) = (cache(), Instant::now(), Vec::new());
             for elapsed in 0..4000 {
                 let now = start + elapsed * MILLISECOND;
-                if let Advice::LookUp { .. } = cache.advise("host", now) {
+                if let Advice::LookUp(_) = cache.advise("host", now) {
                     asked.push(elapsed);
-                    match resolves {
-                        true => cache.handle_answer("host", ips(&["::1"]), MILLISECOND, now),
-                        false => _ = cache.handle_failed_lookup("host", error(), MILLISECOND, now),
+                    if resolves {
+                        cache.handle_answer("host", ips(&["::1"]), MILLISECOND, now);
+                    } else {
+                        cache.handle_failed_lookup("host", error(), MILLISECOND, now);
                     }
                 }
                 cache.doubt("host", now);
@@ -248,9 +259,10 @@ mod tests {
         let (good, all) = (2 * MOST_ENTRIES as u32, 4 * MOST_ENTRIES as u32);
         for number in 0..all {
             let (host, now) = (format!("h{number}"), start + number * Duration::from_micros(1));
-            match number < good {
-                true => cache.handle_answer(&host, ips(&["::1"]), MILLISECOND, now),
-                false => _ = cache.handle_failed_lookup(&host, error(), MILLISECOND, now),
+            if number < good {
+                cache.handle_answer(&host, ips(&["::1"]), MILLISECOND, now);
+            } else {
+                cache.handle_failed_lookup(&host, error(), MILLISECOND, now);
             }
             assert!(cache.records.len() <= MOST_ENTRIES);
         }

@@ -8,7 +8,7 @@ use super::Deadline;
 pub(super) struct Pace {
     /// Until then, the latest connect has the race to itself.
     connect_lead: Instant,
-    /// Until then, the latest opening has it.
+    /// Until then, the latest opening has the race to itself.
     opening_lead: Instant,
     /// Every address is begun by then, so that the last has half of the dial's time.
     last_start: Option<Instant>,
@@ -33,6 +33,7 @@ impl Pace {
         self.opening_lead
     }
 
+    /// The deadline has moved, so the addresses that are left share the new time.
     pub(super) fn fit(&mut self, deadline: &Deadline, now: Instant) {
         self.last_start = deadline.halfway(now);
     }
@@ -60,6 +61,7 @@ impl Pace {
         self.opening_lead = now;
     }
 
+    /// The time until `last_start`, divided among the addresses that are `behind`.
     fn share(&self, behind: usize, now: Instant) -> Duration {
         let Some(last_start) = self.last_start else { return Duration::MAX };
         last_start.saturating_duration_since(now) / u32::try_from(behind.max(1)).unwrap_or(u32::MAX)
@@ -68,7 +70,7 @@ impl Pace {
 
 /// RFC 8305 5.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
-/// A lead of 16 s.
+/// The longest lead is thus 16 s.
 const MOST_DOUBLINGS: usize = 6;
 
 #[cfg(test)]

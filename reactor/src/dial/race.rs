@@ -22,7 +22,7 @@ use super::{Connected, Deadline, DialError, SocketOptions};
 pub(super) struct Race {
     untried: VecDeque<SockAddr>,
     tried: HashSet<SockAddr>,
-    /// In the order in which they began.
+    /// The attempts in progress, in the order in which they began.
     attempts: Vec<Attempt>,
     pace: Pace,
     deadline: Deadline,
@@ -46,7 +46,7 @@ struct Attempt {
 
 #[derive(Debug)]
 enum Stage {
-    /// It may have connected, and then waits while another's opening has the lead.
+    /// The socket may have connected, and then waits while another's opening has the lead.
     Connecting(Socket),
     Opening {
         since: Instant,
@@ -202,7 +202,8 @@ impl Race {
     /// Openings stay: only their own reactors can look at their sockets, and they time them out.
     fn time_out(&mut self, cx: &mut RaceContext<'_>) {
         let mut first = self.untried.drain(..).next().map(|address| address.as_socket());
-        let silent = Vec::from_iter(self.attempts.extract_if(.., |it| it.is_connecting()));
+        let silent =
+            Vec::from_iter(self.attempts.extract_if(.., |attempt| attempt.is_connecting()));
         for Attempt { peer, stage } in silent.into_iter().rev() {
             stage.deregister(cx.registry);
             if let Some(peer) = peer {

@@ -17,7 +17,7 @@ pub struct SocketOptions {
     pub keepalive: Option<Duration>,
     /// `SO_SNDBUF`. Setting it turns the kernel's own tuning off.
     pub send_buffer: Option<usize>,
-    /// `SO_RCVBUF`, likewise.
+    /// `SO_RCVBUF`. Setting it turns the kernel's own tuning off.
     pub receive_buffer: Option<usize>,
     /// The address to connect from. Peers of the other IP family are then not tried.
     pub local_address: Option<IpAddr>,
@@ -65,8 +65,8 @@ impl SocketOptions {
         if self.no_delay {
             socket.set_tcp_nodelay(true)?;
         }
-        // Without it the kernel takes megabytes at once and then reports no room for a long time,
-        // so that a slow but steady upload looks like silence. Some sandboxes lack the option.
+        // Without this option the kernel takes megabytes at once and then reports no room for a long
+        // time, so that a slow but steady upload looks like silence. Some sandboxes lack it.
         #[cfg(target_os = "linux")]
         if let Err(error) = socket.set_tcp_notsent_lowat(UNSENT_BYTES) {
             log::trace!("cannot set TCP_NOTSENT_LOWAT: {error}");
