@@ -1,6 +1,6 @@
 //! What the resolver has said of each name, and when to ask it again. It is pure.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -73,7 +73,7 @@ struct Backoff {
 impl NameCache {
     pub(super) fn new(overrides: HashMap<String, Vec<IpAddr>>, cache_time: Duration) -> Self {
         let overrides = (overrides.into_iter())
-            .map(|(name, addresses)| (name, Rotation { addresses, turn: 0 }))
+            .map(|(name, addresses)| (name, Rotation::fixed(addresses)))
             .collect();
         Self { overrides, records: HashMap::new(), cache_time }
     }
@@ -169,6 +169,15 @@ impl NameCache {
     }
 }
 
+impl Rotation {
+    /// Keeps the order and drops repeats, since a race tells its attempts apart by their address.
+    fn fixed(mut addresses: Vec<IpAddr>) -> Self {
+        let mut seen = HashSet::new();
+        addresses.retain(|&address| seen.insert(address));
+        Self { addresses, turn: 0 }
+    }
+}
+
 impl Backoff {
     /// A lone failure is not held at all, so that the very next dial finds a name that has moved.
     fn handle_failure(&mut self, now: Instant) {
@@ -222,6 +231,13 @@ mod tests {
         assert!(matches!(cache.advise("host", now + CACHE_TIME), Advice::LookUp(_)));
         cache.handle_answer("host", sorted.clone(), MILLISECOND, now + CACHE_TIME);
         assert_eq!(cache.next_turn("host"), (sorted, 1));
+    }
+
+    #[test]
+    fn a_fixed_address_that_is_given_twice_is_tried_once() {
+        let given = ips(&["127.0.0.2", "127.0.0.1", "127.0.0.2"]);
+        let mut cache = NameCache::new(HashMap::from([("host".to_owned(), given)]), CACHE_TIME);
+        assert_eq!(cache.next_turn("host").0, ips(&["127.0.0.2", "127.0.0.1"]));
     }
 
     #[test]

@@ -47,7 +47,8 @@ impl Pace {
     /// server work, and several slow ones point to a slow host and not to a bad address.
     pub(super) fn handle_opening_began(&mut self, ahead: usize, behind: usize, now: Instant) {
         let lead = ATTEMPT_DELAY * (1 << ahead.min(MOST_DOUBLINGS));
-        let usual = self.usual_opening + self.usual_opening / 2;
+        // The host may have recovered, so even its usual time does not reach past `last_start`.
+        let usual = (self.usual_opening + self.usual_opening / 2).min(self.share(1, now));
         self.opening_lead = now + lead.min(self.share(behind, now)).max(usual);
         self.connect_lead = now;
     }
@@ -99,6 +100,16 @@ mod tests {
         };
         assert_eq!([lead(10, 0), lead(10, 2), lead(2000, 0)], [250, 1000, 3000].map(ms));
         assert_eq!(lead(20_000, 0), ms(250));
+    }
+
+    #[test]
+    fn one_slow_opening_does_not_keep_later_dials_from_their_other_addresses() {
+        for usual in [4_000, 7_000, 9_999] {
+            let now = Instant::now();
+            let mut pace = Pace::new(&Deadline::new(now, ms(10_000)), ms(usual), now);
+            pace.handle_opening_began(0, 1, now);
+            assert_eq!(pace.next_connect() - now, ms(5_000), "after an opening of {usual} ms");
+        }
     }
 
     fn ms(count: u64) -> Duration {
