@@ -10,10 +10,12 @@
 //! | What clients and servers speak | [`Protocol`] |
 //! | A ready server | [`echo`], [`Backend`], [`holding`], [`proxy`] |
 //! | A keep-alive server in one line | [`Server::replying`] with [`ok`] or [`response`] |
+//! | A response in parts | [`beginning`], [`in_pieces`], [`Peer::more`] |
 //! | A server that misbehaves | [`Server::start`] with a closure over a [`Peer`] |
 //! | TLS, another address, a Unix socket | [`Server::builder`], [`Authority`] |
 //! | An address that never answers, or refuses | [`BlackHole`], [`Refusing`] |
 //! | Waiting | [`block_on`], [`Gate`], [`eventually`] |
+//! | Real time passing | [`outlast`], [`wait_for_timer`], [`dawdle`], [`Peer::delay`] |
 //! | A request's result | [`Fetch`], [`success`], [`text`], [`failure`] |
 //! | Work on a reactor | [`in_callback`], [`consume`], [`block_reactor`] |
 //! | The state of the pool | [`gauges`], [`closes`], [`settled`] |
@@ -62,7 +64,7 @@ mod wait;
 pub use address::{BlackHole, Refusing, ip, loopback};
 pub use bodies::{Frames, KIB, MIB, ReadWith, assert_same, data, large_body, noise};
 pub use certificates::{Authority, Identity};
-pub use client::callbacks::{Report, block_reactor, consume, in_callback, thread_name};
+pub use client::callbacks::{Report, block_reactor, catch_up, consume, in_callback, thread_name};
 pub use client::pool::{at_rest, closes, gauges, lease, settled};
 pub use client::results::{
     Fetch, Outcome, cause, connection_of, failure, finish, read_all, success, text, verdict,
@@ -76,13 +78,14 @@ pub use daemon::{Daemon, Scratch};
 pub use protocol::Protocol;
 pub use scenario::{Audited, scenario};
 pub use server::backend::Backend;
-pub use server::message::{Request, Session, ok, response};
+pub use server::message::{Request, Session};
 pub use server::peer::Peer;
+pub use server::reply::{Answer, Reply, beginning, in_pieces, ok, response};
 pub use server::stock::{
-    CHUNKED, arrival, echo, echo_target, head_with_length, holding, holding_for_ever,
-    holding_handshakes, http_and_https, https, https_url, last_request, metered, proxy, redirect,
-    redirect_as_asked, secure_echo,
+    CHUNKED, arrival, echo, echo_target, holding, holding_for_ever, holding_handshakes,
+    http_and_https, https, https_url, last_request, metered, proxy, redirect, redirect_as_asked,
+    secure_echo,
 };
 pub use server::{Server, ServerBuilder};
-pub use time::{ROOMY, SHORT, assert_no_busy_loop};
+pub use time::{ROOMY, SHORT, assert_no_busy_loop, dawdle, outlast, wait_for_timer};
 pub use wait::{Gate, PATIENCE, Progress, background, block_on, block_on_within, eventually, ms};

@@ -5,7 +5,7 @@ use std::thread;
 
 use moorline::{Client, Consumer, Error, Finished, Flow, Handle, RequestBuilder};
 
-use crate::{Gate, Outcome, PATIENCE, Server, response};
+use crate::{Gate, Outcome, PATIENCE, Server, ok};
 
 /// Sends `request`, and has its callback report what `look` returns on the callback's thread.
 pub fn in_callback<T: Send + 'static>(
@@ -53,7 +53,7 @@ pub fn consume(
 /// Blocks a reactor in a callback until the returned gate is opened, so that events and messages
 /// pile up in a known order. It leaves no connection in the pool.
 pub fn block_reactor(client: &Client) -> Gate {
-    let server = Server::replying(|_| response(200, &[("Connection", "close")], ""));
+    let server = Server::replying(|_| ok("").closing());
     let (entered, release) = (Gate::new(), Gate::new());
     let gates = (entered.clone(), release.clone());
     let block = move |_| {
@@ -63,6 +63,11 @@ pub fn block_reactor(client: &Client) -> Gate {
     client.get(server.url("/")).send_then(block).unwrap();
     entered.wait();
     release
+}
+
+/// Returns once the only reactor of `client` has handled all that had reached it before.
+pub fn catch_up(client: &Client) {
+    block_reactor(client).open();
 }
 
 /// The name of this thread.

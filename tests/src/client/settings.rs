@@ -8,7 +8,7 @@ use std::time::Duration;
 use moorline::tls::{TlsConfig, TlsConfigBuilder};
 use moorline::{Client, ClientBuilder, Proxy};
 
-use crate::{Audited, Authority, Gate, Protocol, ip};
+use crate::{Audited, Authority, Gate, Protocol, dawdle, ip};
 
 /// The one authority that [`builder`] trusts.
 pub static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::new);
@@ -18,7 +18,7 @@ pub fn client() -> Client {
     builder().build().expect("valid settings")
 }
 
-/// Like [`client`], and [`Audited`] when it is dropped.
+/// Like [`client()`], and [`Audited`] when it is dropped.
 pub fn audited() -> Audited {
     Audited::new(builder())
 }
@@ -53,7 +53,7 @@ pub fn trusting(authority: &Authority) -> TlsConfigBuilder {
 /// A client whose resolver takes `time` for every dial, and answers 127.0.0.1.
 pub fn slow_to_dial(time: Duration) -> ClientBuilder {
     builder().dns_cache_time(Duration::ZERO).resolver(move |_: &str| {
-        std::thread::sleep(time);
+        dawdle(time);
         Ok(vec![ip(1)])
     })
 }

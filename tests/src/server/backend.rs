@@ -15,7 +15,7 @@ use crate::{Gate, Peer, Server, ServerBuilder, eventually, loopback, ms, ok, res
 /// |---|---|
 /// | `/hold` | not before [`release`](Self::release) |
 /// | `/after/N` | only after N milliseconds |
-/// | `/close` | with `Connection: close` |
+/// | `/close` | and asks the client to close |
 /// | `/keep/TERMS` | with `Keep-Alive: TERMS` |
 /// | `/last` | then closes without notice |
 /// | `/stale` | closes instead, if the connection has served before |
@@ -75,8 +75,8 @@ fn serve(mut peer: Peer, gate: &Gate) -> io::Result<()> {
         let mut answer = ok(target);
         match target[1..].split_once('/').unwrap_or((&target[1..], "")) {
             ("hold", _) => peer.wait_for(gate)?,
-            ("after", time) => peer.sleep(ms(time.parse().expect("milliseconds")))?,
-            ("close", _) => answer = response(200, &[("Connection", "close")], target),
+            ("after", time) => peer.delay(ms(time.parse().expect("milliseconds")))?,
+            ("close", _) => answer = answer.closing(),
             ("keep", terms) => answer = response(200, &[("Keep-Alive", terms)], target),
             ("last", _) => return peer.send(answer),
             ("stale", _) if request.earlier > 0 => return Ok(()),

@@ -1,4 +1,4 @@
-//! Requests as a mock server reads them, and plain responses for it to send.
+//! Requests as a mock server reads them.
 //!
 //! Reading is strict, because the client should send nothing sloppy. A malformed request is an
 //! error of kind `InvalidData`, and one that stops short is `UnexpectedEof`.
@@ -7,27 +7,9 @@ use std::io::{self, BufRead, Read, Write};
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use rustls::pki_types::CertificateDer;
 use rustls::{HandshakeKind, ProtocolVersion, ServerConnection};
-
-/// The bytes of a `200 OK` that carries `body`.
-pub fn ok(body: impl AsRef<[u8]>) -> Vec<u8> {
-    response(200, &[], body)
-}
-
-/// The bytes of a response with these header fields, a `Content-Length` and `body`.
-pub fn response(status: u16, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Vec<u8> {
-    let (status, body) =
-        (StatusCode::from_u16(status).expect("a three-digit status"), body.as_ref());
-    let fields: String =
-        headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    [
-        format!("HTTP/1.1 {status}\r\n{fields}Content-Length: {}\r\n\r\n", body.len()).as_bytes(),
-        body,
-    ]
-    .concat()
-}
 
 /// A request that arrived.
 #[derive(Clone, Debug, Default)]

@@ -15,11 +15,12 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use self::message::Request;
 use self::peer::Peer;
 use crate::address::{bind, loopback};
-use crate::{Gate, Protocol, ms};
+use crate::{Answer, Gate, Protocol, ms};
 
 pub(crate) mod backend;
 pub(crate) mod message;
 pub(crate) mod peer;
+pub(crate) mod reply;
 pub(crate) mod stock;
 
 /// A running mock server.
@@ -43,7 +44,7 @@ impl Server {
     }
 
     /// Plain TCP on a free port of 127.0.0.1; see [`ServerBuilder::replying`].
-    pub fn replying<R: AsRef<[u8]>>(reply: impl Fn(&Request) -> R + Send + Sync + 'static) -> Self {
+    pub fn replying<R: Answer>(reply: impl Fn(&Request) -> R + Send + Sync + 'static) -> Self {
         Self::builder().replying(reply)
     }
 
@@ -156,8 +157,8 @@ impl ServerBuilder {
         Self { recording: false, ..self }
     }
 
-    /// Starts a keep-alive server that answers each request with the bytes that `reply` returns.
-    pub fn replying<R: AsRef<[u8]>>(
+    /// Starts a keep-alive server that answers each request with what `reply` returns.
+    pub fn replying<R: Answer>(
         self,
         reply: impl Fn(&Request) -> R + Send + Sync + 'static,
     ) -> Server {

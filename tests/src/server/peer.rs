@@ -9,7 +9,8 @@ use rustls::{ServerConfig, ServerConnection};
 use socket2::Socket;
 
 use super::Shared;
-use super::message::{Request, Session, ok};
+use super::message::{Request, Session};
+use super::reply::{Answer, Reply, http1_chunk, http1_interim, ok, status_code};
 use crate::{Gate, Protocol, ms};
 
 /// The server's end of one connection. Reads and writes block, and go through TLS once it has
@@ -25,6 +26,8 @@ pub struct Peer {
     served: usize,
     /// Where the latest request stands in the server's record.
     recorded_at: usize,
+    /// Whether the latest [`Reply`] stated its length.
+    has_length: bool,
     server: Arc<Shared>,
 }
 
@@ -38,7 +41,7 @@ impl Peer {
         // A Unix socket has no such option.
         let _ = socket.set_tcp_nodelay(true);
         let stream = BufReader::with_capacity(64 << 10, Stream { socket, tls: None });
-        Self { stream, from, index, served: 0, recorded_at: 0, server }
+        Self { stream, from, index, served: 0, recorded_at: 0, has_length: true, server }
     }
 
     /// Which of the server's connections this is, from 0.
@@ -90,15 +93,37 @@ impl Peer {
         }
     }
 
-    /// Sends raw bytes.
-    pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
-        self.write_all(bytes.as_ref())?;
+    /// Sends a [`Reply`], or raw bytes.
+    pub fn send(&mut self, answer: impl Answer) -> io::Result<()> {
+        answer.write_to(self)?;
         self.flush()
+    }
+
+    /// Sends more of the body of the latest [`Reply`].
+    pub fn more(&mut self, data: impl AsRef<[u8]>) -> io::Result<()> {
+        match self.server.protocol {
+            Protocol::Http1 if self.has_length => self.send(data),
+            Protocol::Http1 => self.send(http1_chunk(data.as_ref())),
+        }
+    }
+
+    /// Sends an interim response.
+    pub fn interim(&mut self, status: u16) -> io::Result<()> {
+        match self.server.protocol {
+            Protocol::Http1 => self.send(http1_interim(status_code(status))),
+        }
+    }
+
+    pub(super) fn write_reply(&mut self, reply: &Reply) -> io::Result<()> {
+        self.has_length = reply.length.is_some();
+        match self.server.protocol {
+            Protocol::Http1 => self.write_all(&reply.http1()),
+        }
     }
 
     /// Sends raw bytes one at a time, with `gap` after each.
     pub fn drip(&mut self, bytes: impl AsRef<[u8]>, gap: Duration) -> io::Result<()> {
-        bytes.as_ref().iter().try_for_each(|&byte| self.send([byte]).and_then(|()| self.sleep(gap)))
+        bytes.as_ref().iter().try_for_each(|&byte| self.send([byte]).and_then(|()| self.delay(gap)))
     }
 
     /// Sends a `200 OK` that carries `body`.
@@ -106,8 +131,8 @@ impl Peer {
         self.send(ok(body))
     }
 
-    /// Answers each further request with the bytes that `reply` returns, until the client closes.
-    pub fn serve<R: AsRef<[u8]>>(mut self, reply: impl Fn(&Request) -> R) -> io::Result<()> {
+    /// Answers each further request with what `reply` returns, until the client closes.
+    pub fn serve<R: Answer>(mut self, reply: impl Fn(&Request) -> R) -> io::Result<()> {
         loop {
             let request = self.request()?;
             self.send(reply(&request))?;
@@ -175,19 +200,19 @@ impl Peer {
     /// first.
     pub fn wait_for_close(&mut self) -> io::Result<()> {
         let _ = io::copy(&mut self.stream, &mut io::sink());
-        self.sleep(Duration::ZERO)
+        self.check_running()
     }
 
     /// Waits until `gate` is open.
     pub fn wait_for(&self, gate: &Gate) -> io::Result<()> {
         while !gate.opens_within(ms(10)) {
-            self.sleep(Duration::ZERO)?;
+            self.check_running()?;
         }
         Ok(())
     }
 
-    /// Does nothing for `time`.
-    pub fn sleep(&self, time: Duration) -> io::Result<()> {
+    /// Does nothing for `time`, as a server that is slow on purpose.
+    pub fn delay(&self, time: Duration) -> io::Result<()> {
         if self.server.stopped.opens_within(time) {
             Err(io::Error::other("the server has stopped"))
         } else {
@@ -197,7 +222,11 @@ impl Peer {
 
     /// Keeps the connection open, and neither reads nor writes, until the server is dropped.
     pub fn stall(self) -> io::Result<()> {
-        self.sleep(Duration::MAX)
+        self.delay(Duration::MAX)
+    }
+
+    fn check_running(&self) -> io::Result<()> {
+        self.delay(Duration::ZERO)
     }
 }
 

@@ -5,7 +5,8 @@ use std::io;
 use bytes::Bytes;
 
 use crate::{
-    AUTHORITY, Gate, KIB, Peer, Progress, Request, Server, ServerBuilder, eventually, ok, response,
+    AUTHORITY, Gate, KIB, Peer, Progress, Reply, Request, Server, ServerBuilder, beginning,
+    eventually, ok, response,
 };
 
 /// Settings for a server that [`builder`](crate::builder)'s clients trust.
@@ -25,7 +26,7 @@ pub fn echo() -> Server {
 
 /// Like [`echo`], under TLS.
 pub fn secure_echo() -> Server {
-    Server::builder().tls(AUTHORITY.server().tls()).replying(|request| ok(&request.body))
+    https().replying(|request| ok(&request.body))
 }
 
 /// Answers each request with its target.
@@ -61,7 +62,7 @@ pub fn holding_handshakes(gate: &Gate) -> Server {
 }
 
 /// Answers `/STATUS?LOCATION` with that redirect, and anything else with `arrived`.
-pub fn redirect_as_asked(request: &Request) -> Vec<u8> {
+pub fn redirect_as_asked(request: &Request) -> Reply {
     let asked = request.target.split_once('?');
     match asked.and_then(|(path, to)| Some((path.rsplit('/').next()?.parse().ok()?, to))) {
         Some((status, location)) => redirect(status, location),
@@ -70,7 +71,7 @@ pub fn redirect_as_asked(request: &Request) -> Vec<u8> {
 }
 
 /// A redirect to `location`.
-pub fn redirect(status: u16, location: &str) -> Vec<u8> {
+pub fn redirect(status: u16, location: &str) -> Reply {
     response(status, &[("Location", location)], "moved")
 }
 
@@ -98,9 +99,9 @@ pub fn metered(server: ServerBuilder, body: Bytes) -> (Server, Progress) {
         peer.socket().set_send_buffer_size(64 * KIB)?;
         loop {
             peer.request()?;
-            peer.send(head_with_length(body.len()))?;
+            peer.send(beginning(body.len(), ""))?;
             for piece in body.chunks(16 * KIB) {
-                peer.send(piece)?;
+                peer.more(piece)?;
                 count.add(piece.len());
             }
         }
@@ -123,11 +124,6 @@ pub fn arrival(server: &Server, target: &str) {
 #[track_caller]
 pub fn last_request(server: &Server) -> Request {
     server.requests().pop().expect("a request")
-}
-
-/// The head of an HTTP/1 response of `length` bytes.
-pub fn head_with_length(length: usize) -> String {
-    format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n")
 }
 
 /// The head of an HTTP/1 response in chunks.

@@ -157,12 +157,12 @@ fn misbehave(plan: &Plan, fault: Fault, peer: &mut Peer) -> io::Result<ControlFl
         }
         Fault::Delay => {
             peer.send(&wire[..anywhere])?;
-            peer.sleep(DRAIN_TIMEOUT.mul_f64(3.0 * dice.f64()))?;
+            peer.delay(DRAIN_TIMEOUT.mul_f64(3.0 * dice.f64()))?;
             return peer.send(&wire[anywhere..]).map(Continue);
         }
         Fault::Drip => {
             for piece in wire.chunks(wire.len().div_ceil(dice.usize(2..20))) {
-                peer.sleep(Duration::from_micros(200))?;
+                peer.delay(Duration::from_micros(200))?;
                 peer.send(piece)?;
             }
             return Ok(Continue(()));

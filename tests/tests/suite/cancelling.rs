@@ -1,13 +1,13 @@
 //! Cancelling, and its races with grants, timeouts and closes.
 
 use std::collections::HashSet;
-use std::thread;
 use std::time::Duration;
 
 use moorline::{Delivery, ErrorKind, Phase};
 use moorline_tests::{
-    Audited, Fetch, Gate, ROOMY, Server, arrival, audited, block_reactor, builder, echo_target,
-    eventually, holding, holding_for_ever, in_callback, ms, response, scenario, text, verdict,
+    Audited, Fetch, Gate, ROOMY, Refusing, Server, arrival, audited, block_reactor, builder,
+    catch_up, echo_target, eventually, holding, holding_for_ever, in_callback, ok, scenario, text,
+    verdict, wait_for_timer,
 };
 
 #[test]
@@ -94,8 +94,7 @@ fn a_late_cancel_does_not_touch_the_next_request_on_the_connection() {
         arrival(&server, "/held");
 
         finished.cancel();
-        // Once the reactor has got this far, it has seen the cancel.
-        block_reactor(&client).open();
+        catch_up(&client);
         gate.open();
         assert_eq!((text(next), server.accepts()), ("/held".into(), 1));
     });
@@ -113,7 +112,7 @@ fn what_was_queued_for_a_closed_socket_does_not_reach_its_successor() {
                 }
                 peer.request()?;
                 peer.wait_for(&close)?;
-                peer.send(response(200, &[("Connection", "close")], "/old"))
+                peer.send(ok("/old").closing())
             }
         });
         let client =
@@ -134,7 +133,7 @@ fn what_was_queued_for_a_closed_socket_does_not_reach_its_successor() {
         arrival(&server, "/held");
         old.resume();
         old.cancel();
-        thread::sleep(ROOMY + ms(20));
+        wait_for_timer(&client, ROOMY);
         answer.open();
         assert_eq!((text(new), server.accepts()), ("/held".into(), 2));
     });
@@ -163,8 +162,10 @@ fn a_grant_for_a_closed_socket_does_not_send_its_request_to_the_successors_host(
         in_callback(client.get(intended.url("/")), |_| in_callback(dial, block).0.cancel());
         blocked.wait();
         eventually(|| other.accepts() == 1);
-        // Lets the dialing thread post the socket.
-        thread::sleep(ms(50));
+        // Once the dialing thread has failed a later dial, it has posted the socket.
+        let refusing = Refusing::new();
+        let _refused = client.get(refusing.url("/")).send();
+        eventually(|| client.stats().counters.failed_dials == 1);
 
         // The FIN frees the slot, the other host's socket takes it, and then comes the grant.
         let request = client.post(intended.url("/private")).send();

@@ -2,14 +2,13 @@
 
 use std::collections::HashSet;
 use std::sync::mpsc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use moorline::{Client, CloseReason, Delivery, ErrorKind, ResponseExt};
 use moorline_tests::{
     Backend, Fetch, Gate, PATIENCE, Refusing, Server, at_rest, audited, block_on, builder, client,
-    closes, connection_of, dialing_after, echo_target, eventually, finish, gauges, lease, ms,
-    scenario, text, thread_name,
+    closes, connection_of, dawdle, dialing_after, echo_target, eventually, finish, gauges, lease,
+    ms, outlast, scenario, text, thread_name,
 };
 
 fn with_one_connection() -> (Backend, Client) {
@@ -150,7 +149,7 @@ fn a_lease_that_is_granted_and_never_collected_is_released() {
     client.get(backend.url("/")).succeed();
     for pause in 0..300 {
         let asked = client.lease(backend.url("/")).acquire();
-        thread::sleep(Duration::from_micros(pause % 100));
+        dawdle(Duration::from_micros(pause % 100));
         drop(asked);
     }
     assert!(client.get(backend.url("/")).succeed().reused);
@@ -221,9 +220,9 @@ fn a_request_for_another_route_is_refused_and_the_lease_goes_on() {
 fn a_held_connection_outlasts_its_idle_life_and_is_not_pooled_afterwards() {
     let (backend, client) = (Backend::start(), builder().idle_timeout(ms(40)).build().unwrap());
     let lease = lease(&client, &backend);
-    thread::sleep(ms(80));
+    eventually(|| client.stats().oldest_lease > Some(ms(80)));
     lease.get(backend.url("/")).succeed();
-    thread::sleep(ms(80));
+    outlast(ms(80));
     drop(lease);
     at_rest(&client);
     assert_eq!(closes(&client), [(CloseReason::IdleTimeout, 1)]);

@@ -72,7 +72,7 @@ impl Step {
             body: given.body,
             pause: ms(given.pause_ms.unwrap_or(50)),
             timeout,
-            serve: script(given.serve.unwrap_or_else(|| vec![Action::Send(ok(&reply))])),
+            serve: script(given.serve.unwrap_or_else(|| vec![Action::Send(ok(&reply).http1())])),
             reused: given.reused.map(script),
             expect: given.expect.unwrap_or_else(|| vec![Outcome::response(200, reply.as_bytes())]),
             within: given.within_ms.map_or(timeout + ms(1000), ms),

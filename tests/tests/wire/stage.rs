@@ -124,9 +124,9 @@ impl Stage {
                 Action::Bytewise(bytes) => peer.drip(bytes, ms(2))?,
                 Action::Repeat { count, gap, bytes } => {
                     (0..*count)
-                        .try_for_each(|_| peer.send(bytes).and_then(|()| peer.sleep(*gap)))?;
+                        .try_for_each(|_| peer.send(bytes).and_then(|()| peer.delay(*gap)))?;
                 }
-                Action::Sleep(time) => peer.sleep(*time)?,
+                Action::Sleep(time) => peer.delay(*time)?,
                 Action::HalfClose => peer.half_close()?,
                 Action::Idle => peer.wait_for(reported)?,
                 Action::Drain => {

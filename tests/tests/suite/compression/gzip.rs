@@ -8,8 +8,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use moorline::{Consumer, Error, ErrorKind, Finished, Flow};
 use moorline_tests::{
-    Fetch, Gate, KIB, MIB, PATIENCE, Progress, Server, block_on, builder, client, eventually, ms,
-    read_all, scenario, settled,
+    Fetch, Gate, KIB, MIB, PATIENCE, Progress, Server, block_on, builder, catch_up, client,
+    eventually, read_all, scenario, settled,
 };
 
 use super::codings::{all, gzip};
@@ -37,7 +37,7 @@ fn a_newline_after_a_checksum_is_padding_too() {
 #[test]
 fn deflate_without_its_header_may_keep_a_checksum_that_is_right() {
     let headless = all(flate2::read::ZlibEncoder::new(TEXT, Compression::fast())).split_off(2);
-    let wire = [&in_chunks("deflate", &headless, 1)[..], b"0\r\n\r\n"].concat();
+    let wire = in_chunks("deflate", &headless, 1);
     let server = Server::replying(move |_| wire.clone());
     assert_eq!(client().get(server.url("/")).fetch().body(), TEXT);
 
@@ -55,7 +55,7 @@ fn an_event_that_was_flushed_is_delivered_before_the_next() {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(b"data: 1\n\n")?;
         encoder.flush()?;
-        peer.send(in_chunks("gzip", encoder.get_ref(), KIB))?;
+        peer.send(in_chunks("gzip", encoder.get_ref(), KIB).unfinished())?;
         peer.stall()
     });
     let mut body = client().get(server.url("/")).stream();
@@ -129,15 +129,16 @@ mod http1 {
     #[test]
     fn a_last_chunk_that_comes_after_the_end_of_the_gzip_costs_no_connection() {
         scenario(|| {
-            let server = Server::start(|mut peer| {
+            let client = builder().io_threads(1).build().unwrap();
+            let observed = client.clone();
+            let server = Server::start(move |mut peer| {
                 loop {
                     peer.request()?;
-                    peer.send(in_chunks("gzip", &gzip(TEXT), KIB))?;
-                    peer.sleep(ms(20))?;
+                    peer.send(in_chunks("gzip", &gzip(TEXT), KIB).unfinished())?;
+                    catch_up(&observed);
                     peer.send("0\r\n\r\n")?;
                 }
             });
-            let client = client();
             for _ in 0..5 {
                 assert_eq!(client.get(server.url("/")).fetch().body(), TEXT);
                 assert_eq!(read_all(&mut client.get(server.url("/")).stream()).0, TEXT);

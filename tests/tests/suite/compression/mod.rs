@@ -4,8 +4,8 @@ use bytes::Bytes;
 use http::Response;
 use moorline::{Error, ErrorKind, Trailers};
 use moorline_tests::{
-    CHUNKED, Fetch, KIB, MIB, Server, assert_same, client, echo, last_request, ms, noise, read_all,
-    response, settled,
+    Fetch, KIB, MIB, Reply, Server, assert_same, client, echo, in_pieces, last_request, ms, noise,
+    read_all, response, settled,
 };
 
 use self::codings::{CODINGS, Coding};
@@ -28,11 +28,9 @@ fn decoded(coding: &'static str, body: Vec<u8>) -> Result<Response<Bytes>, Error
     client().get(server.url("/")).try_fetch()
 }
 
-/// The head, and `body` in chunks of `size`. The last chunk is left to the caller.
-fn in_chunks(coding: &str, body: &[u8], size: usize) -> Vec<u8> {
-    let head = CHUNKED.replace("OK\r\n", &format!("OK\r\nContent-Encoding: {coding}\r\n"));
-    let chunk = |data: &[u8]| [format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"].concat();
-    head.bytes().chain(body.chunks(size).flat_map(chunk)).collect()
+/// `body` in pieces of `size`.
+fn in_chunks(coding: &str, body: &[u8], size: usize) -> Reply {
+    in_pieces(200, &[("Content-Encoding", coding)], body.chunks(size))
 }
 
 #[test]
@@ -61,7 +59,7 @@ fn a_body_of_any_size_is_decoded_and_loses_the_headers_of_its_coding() {
 #[test]
 fn a_body_is_decoded_one_byte_at_a_time_and_keeps_its_trailers() {
     for Coding { name, compress, .. } in CODINGS {
-        let wire = [&in_chunks(name, &compress(TEXT), 1)[..], b"0\r\nX-Sum: 1\r\n\r\n"].concat();
+        let wire = in_chunks(name, &compress(TEXT), 1).trailers(&[("X-Sum", "1")]);
         let server = Server::replying(move |_| wire.clone());
         let response = client().get(server.url("/")).fetch();
         assert_eq!(response.body(), TEXT, "{name}");

@@ -5,8 +5,8 @@ use std::sync::mpsc::Sender;
 
 use moorline::{Client, Consumer, Error, Finished, Flow};
 use moorline_tests::{
-    CHUNKED, Fetch, Gate, KIB, MIB, PATIENCE, Progress, Server, assert_same, builder, echo,
-    eventually, noise, read_all, response, settled,
+    Answer, CHUNKED, Fetch, Gate, KIB, MIB, PATIENCE, Progress, Reply, Server, assert_same,
+    builder, echo, eventually, noise, read_all, response, settled,
 };
 
 use super::codings::{CODINGS, Coding};
@@ -34,7 +34,10 @@ impl Consumer for Heavy {
 }
 
 /// Holds the reactor until its answer has been sent, and reports the others' calls from then on.
-fn calls_before_a_small_answer(heavy: Vec<u8>, small: Vec<u8>) -> usize {
+fn calls_before_a_small_answer(
+    heavy: impl Answer + Clone + Send + Sync + 'static,
+    small: Reply,
+) -> usize {
     let (client, is_over) = (one_reactor(), Gate::new());
     let (calls, begun) = (Progress::default(), Progress::default());
     let (may_answer, has_answered) = (Gate::new(), Gate::new());
@@ -42,7 +45,7 @@ fn calls_before_a_small_answer(heavy: Vec<u8>, small: Vec<u8>) -> usize {
     let neighbour = Server::start(move |mut peer| {
         peer.request()?;
         peer.wait_for(&gates.0)?;
-        peer.send(&small)?;
+        peer.send(small.clone())?;
         gates.1.open();
         peer.stall()
     });
@@ -177,7 +180,7 @@ mod http1 {
     #[test]
     fn a_small_answer_waits_for_one_turn_however_many_bodies_of_tiny_chunks_there_are() {
         let chunks = [CHUNKED, &"1\r\nx\r\n".repeat(300_000)].concat();
-        let calls = calls_before_a_small_answer(chunks.into(), response(200, &[], TEXT));
+        let calls = calls_before_a_small_answer(chunks, response(200, &[], TEXT));
         assert!(calls <= 45_000, "it waited for {calls} chunks");
     }
 }

@@ -75,8 +75,8 @@ fn a_response_that_is_left_as_it_came_keeps_every_header() {
 #[test]
 fn a_digest_of_the_coded_bytes_leaves_the_trailers_too() {
     let Coding { name, compress, .. } = CODINGS[0];
-    let end = b"0\r\nContent-Digest: sha-256=:AA==:\r\nETag: \"v1\"\r\nX-Rows: 1\r\n\r\n";
-    let wire = [&in_chunks(name, &compress(TEXT), KIB)[..], end].concat();
+    let trailers = [("Content-Digest", "sha-256=:AA==:"), ("ETag", "\"v1\""), ("X-Rows", "1")];
+    let wire = in_chunks(name, &compress(TEXT), KIB).trailers(&trailers);
     let server = Server::replying(move |_| wire.clone());
     for (decompress, count) in [(true, 1), (false, 3)] {
         let response = client().get(server.url("/")).decompress(decompress).fetch();

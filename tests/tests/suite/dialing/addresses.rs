@@ -1,14 +1,14 @@
 //! From a name to a connection: lookups, their cache, and a host with several addresses.
 
+use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use moorline::{ClientBuilder, ErrorKind, Phase, Resolver, ResponseExt};
 use moorline_tests::{
     Backend, BlackHole, Fetch, Refusing, at_rest, block_on, builder, child, eventually, ip,
-    loopback, ms, process,
+    loopback, ms, outlast, process,
 };
 use parking_lot::Mutex;
 
@@ -63,7 +63,7 @@ fn an_answer_serves_further_dials_for_dns_cache_time() {
         let client = builder.dns_cache_time(cache_time).build().unwrap();
         for _ in 0..3 {
             client.get(backend.url_at("db.test", "/close")).succeed();
-            thread::sleep(ms(25));
+            outlast(ms(25));
         }
         assert_eq!(zone.questions().len(), lookups, "{cache_time:?}");
     }
@@ -99,8 +99,7 @@ fn steady_traffic_follows_a_moved_name_within_ttl_plus_cache_time() {
     let new = Backend::at(2, old.port());
     let client = builder.connection_ttl(ttl).dns_cache_time(cache_time).build().unwrap();
     let round = || {
-        thread::sleep(ms(2));
-        let requests = [(); 3].map(|()| client.post(old.url_at("db.test", "/")).send());
+        let requests = [(); 3].map(|()| client.post(old.url_at("db.test", "/after/2")).send());
         requests.map(|request| block_on(request).unwrap().info().peer.unwrap())
     };
     assert_eq!(round(), [old.address(); 3]);
@@ -169,7 +168,7 @@ fn a_slow_first_address_still_wins_after_the_second_has_refused() {
     let request = client.get(format!("http://db.test:{port}/")).send();
 
     // The kernel sends the dropped SYN again after a second, and by then there is a server.
-    thread::sleep(ms(500));
+    outlast(ms(500));
     drop(hole);
     let slow = Backend::at(1, port);
     let response = block_on(request).unwrap();

@@ -7,7 +7,7 @@ use std::{io, thread};
 
 use moorline::{ErrorKind, Resolver, ResponseExt};
 use moorline_tests::{
-    Audited, BlackHole, Fetch, Gate, PATIENCE, ROOMY, Refusing, Server, block_on, builder,
+    Audited, BlackHole, Fetch, Gate, PATIENCE, ROOMY, Refusing, Server, block_on, builder, dawdle,
     echo_target, eventually, failure, loopback, ms, process, scenario, success,
 };
 use parking_lot::Mutex;
@@ -119,7 +119,7 @@ fn a_dial_whose_old_address_is_dead_follows_a_late_answer() {
             *zone.state.lock() = State { answer: Some(2), hangs: true, questions: 0 };
             thread::scope(|scope| {
                 scope.spawn(|| {
-                    thread::sleep(ms(400));
+                    dawdle(ms(400));
                     zone.recovery.open();
                 });
                 assert_eq!(dial(&client, "db.test", address.port()), Ok(2));

@@ -2,15 +2,14 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use moorline::{Delivery, Error, ErrorKind, Phase, ResponseExt};
 use moorline_tests::{
     AUTHORITY, Audited, BlackHole, Fetch, Gate, PATIENCE, ROOMY, Refusing, SHORT, Server, arrival,
     assert_no_busy_loop, audited, block_on, builder, builder_with_system_resolver, cause,
-    echo_target, eventually, failure, holding, holding_handshakes, https_url, in_callback,
-    loopback, ms, process, scenario, success, text, thread_name, verdict,
+    echo_target, eventually, failure, holding, holding_handshakes, https_url, loopback, ms,
+    process, scenario, success, text, thread_name, verdict,
 };
 use parking_lot::Mutex;
 
@@ -131,22 +130,15 @@ fn deadlines_shorter_than_the_handshake_do_not_keep_the_pool_cold() {
     scenario(|| {
         let config = AUTHORITY.server().tls();
         let server = Server::start(move |mut peer| {
-            peer.sleep(ms(100))?;
+            peer.delay(ms(100))?;
             peer.start_tls(&config)?;
             echo_target(peer)
         });
         let client = audited();
-        let send = || {
-            in_callback(client.get(https_url(&server, "/")).timeout(ms(20)), |it| it.map(drop)).1
-        };
+        let get = || client.get(https_url(&server, "/")).timeout(ms(20));
 
-        let (first, mut later) = (send(), Vec::new());
-        eventually(|| {
-            thread::sleep(ms(10));
-            later.push(send());
-            later.iter().flat_map(|report| report.0.try_recv()).any(|outcome| outcome.is_ok())
-        });
-        let error = first.get().unwrap_err();
+        let error = get().fail();
+        eventually(|| get().try_fetch().is_ok());
         assert_eq!((error.kind(), error.delivery()), (ErrorKind::Timeout, Delivery::NotSent));
         assert_eq!(client.stats().counters.failed_dials, 0);
     });

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use moorline::{Client, CloseReason, Delivery, ErrorKind, Phase, ResponseExt};
 use moorline_tests::{
     Backend, Fetch, Gate, PATIENCE, Peer, Server, at_rest, block_on, builder, client, closes,
-    eventually, gauges, ms,
+    eventually, gauges, ms, outlast,
 };
 
 /// One warm connection, and more time to drain it than a busy machine can use up.
@@ -84,7 +84,7 @@ fn endless(peer: &mut Peer, chunk: usize, gap: Duration) -> io::Result<()> {
     peer.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")?;
     loop {
         peer.send(format!("{chunk:x}\r\n{}\r\n", "x".repeat(chunk)))?;
-        peer.sleep(gap)?;
+        peer.delay(gap)?;
     }
 }
 
@@ -120,7 +120,7 @@ fn a_server_that_has_been_silent_for_four_drain_timeouts_is_not_drained() {
     let (backend, client) = (Backend::start(), client());
     let request = client.get(backend.url("/hold")).send();
     backend.wait_for_requests(1);
-    std::thread::sleep(ms(450));
+    outlast(ms(450));
     request.handle().unwrap().cancel();
     block_on(request).unwrap_err();
     assert_eq!(closes(&client), [(CloseReason::Abandoned, 1)]);

@@ -1,12 +1,11 @@
 //! `Connection`, `Keep-Alive` and the keep-alive strategy: how long a connection is kept.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use moorline::{CloseReason, ResponseHead};
 use moorline_tests::{
     Backend, Fetch, Gate, Server, at_rest, audited, builder, client, closes, connection_of,
-    echo_target, eventually, finish, lease, ms, response, scenario,
+    echo_target, eventually, finish, lease, ms, outlast, response, scenario,
 };
 
 #[test]
@@ -14,7 +13,7 @@ fn a_connection_is_retired_before_the_servers_keep_alive_timeout() {
     let (backend, client) = (Backend::start(), client());
     let url = backend.url("/keep/timeout=2");
     client.get(&url).succeed();
-    thread::sleep(ms(100));
+    outlast(ms(100));
     let start = Instant::now();
     assert!(client.get(&url).succeed().reused);
     let answered = Instant::now();

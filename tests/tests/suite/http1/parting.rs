@@ -57,11 +57,11 @@ fn a_parting_408_is_the_response_to_a_request_that_may_not_be_replayed() {
 
 #[test]
 fn a_408_that_answers_this_request_is_the_response() {
-    let kept_open = response(408, &[], "");
+    let kept_open = response(408, &[], "").http1();
     let after_hints = ["HTTP/1.1 103 Early Hints\r\n\r\n", PARTING].concat().into_bytes();
     for (answer, is_reused) in [(PARTING.into(), false), (kept_open, true), (after_hints, true)] {
         let server = Server::replying(move |request| match &*request.target {
-            "/warm" => ok(""),
+            "/warm" => ok("").http1(),
             _ => answer.clone(),
         });
         let client = client();

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use moorline::{Error, ErrorKind, ResponseExt, Upload};
 use moorline_tests::{
-    Fetch, Gate, PATIENCE, Server, audited, block_on, builder, failure, holding, https, scenario,
-    success, text,
+    Fetch, Gate, PATIENCE, Server, audited, beginning, block_on, builder, failure, holding, https,
+    scenario, success, text,
 };
 use rustix::process::{Pid, WaitOptions, waitpid};
 
@@ -44,8 +44,8 @@ fn after_a_fork_every_call_fails_or_does_nothing_and_the_parent_goes_on() {
             let gate = gate.clone();
             move |mut peer| {
                 peer.request()?;
-                peer.send("HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n")?;
-                peer.wait_for(&gate).and_then(|()| peer.send("rest"))
+                peer.send(beginning(4, ""))?;
+                peer.wait_for(&gate).and_then(|()| peer.more("rest"))
             }
         });
         let (client, url) = (builder().build().unwrap(), &server.url("/"));

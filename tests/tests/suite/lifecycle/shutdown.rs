@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use moorline::{Delivery, ErrorKind, Flow};
 use moorline_tests::{
-    Audited, BlackHole, Gate, PATIENCE, SHORT, Server, arrival, audited, block_on, builder,
-    consume, echo_target, eventually, failure, holding, holding_for_ever, holding_handshakes,
-    https, https_url, in_callback, large_body, ms, process, scenario, success, text,
+    Audited, BlackHole, Gate, PATIENCE, SHORT, Server, arrival, audited, beginning, block_on,
+    builder, consume, dawdle, echo_target, eventually, failure, holding, holding_for_ever,
+    holding_handshakes, https, https_url, in_callback, large_body, process, scenario, success,
+    text,
 };
 
 #[test]
@@ -33,7 +34,7 @@ fn shutdown_completes_a_request_at_each_stage_once() {
             .start(|mut peer| peer.head().and_then(|_| peer.stall()));
         let halfway = Server::start(|mut peer| {
             peer.request()?;
-            peer.send("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nsome")?;
+            peer.send(beginning(9, "some"))?;
             peer.stall()
         });
         let client = Audited::new(builder().max_per_route(1).resolver(resolver));
@@ -112,7 +113,7 @@ fn every_caller_of_shutdown_waits_for_a_callback_that_is_running() {
         let leaving = left.clone();
         in_callback(client.get(server.url("/")), move |_| {
             inner.open();
-            thread::sleep(SHORT);
+            dawdle(SHORT);
             leaving.open();
         });
         entered.wait();
@@ -154,7 +155,7 @@ fn a_request_that_races_a_shutdown_is_refused_or_completed() {
 
             let completed_by_then = thread::scope(|scope| {
                 (0..2).for_each(|_| _ = scope.spawn(flood));
-                thread::sleep(ms(round % 4));
+                eventually(|| completed.load(SeqCst) >= round % 4 * 10);
                 client.shutdown(Duration::ZERO).unwrap();
                 completed.load(SeqCst)
             });

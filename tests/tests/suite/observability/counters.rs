@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use moorline::{CloseReason, Counters, Stats};
 use moorline_tests::{
     Backend, Fetch, Gate, Refusing, at_rest, builder, client, closes, eventually, finish, gauges,
-    lease, ms,
+    lease, ms, outlast,
 };
 
 /// `[requests, reuses, dials, failed dials, lease timeouts, queue full, replays]`.
@@ -49,11 +49,11 @@ fn the_ages_are_those_of_the_oldest_lease_and_the_oldest_waiter() {
     let (backend, client) = (Backend::start(), builder().max_per_route(2).build().unwrap());
     let start = Instant::now();
     let old = lease(&client, &backend);
-    thread::sleep(ms(60));
+    outlast(ms(60));
     let young_since = Instant::now();
     let young = lease(&client, &backend);
     let mut waiting = backend.hold(&client, 1);
-    thread::sleep(ms(30));
+    outlast(ms(30));
     waiting.extend(backend.hold(&client, 1));
 
     for stats in [client.stats(), client.route_stats(backend.url("/")).unwrap()] {

@@ -1,12 +1,11 @@
 //! Each outage is caused, and must get its one finding. Ordinary life must get none.
 
-use std::thread;
 use std::time::Duration;
 
 use moorline::{Client, ClientBuilder, CloseReason, Finding, FindingKind, Snapshot};
 use moorline_tests::{
     Backend, Fetch, Gate, Refusing, Server, block_on, builder, client, dialing_after, eventually,
-    finish, lease, ms, ok,
+    finish, lease, ms, ok, outlast,
 };
 
 /// The only finding, whose text must name its route and setting.
@@ -106,7 +105,7 @@ fn connections_that_die_while_idle_are_found_with_their_idle_time() {
     let earlier = client.snapshot();
     for _ in 0..4 {
         client.get(backend.url("/stale")).succeed();
-        thread::sleep(ms(150));
+        outlast(ms(150));
     }
     let finding = only_finding(&client, &earlier, &backend.url(""));
     assert_eq!((finding.kind, finding.setting), (FindingKind::FoundDead, "idle_timeout"));

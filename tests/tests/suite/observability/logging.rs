@@ -13,7 +13,8 @@ use moorline_tests::{
 fn the_debug_log_tells_each_connections_story() {
     scenario(|| {
         logs::capture();
-        let server = Server::replying(|it| response(200, &[("Connection", &it.target[1..])], ""));
+        let server =
+            Server::replying(|it| if it.target == "/close" { ok("").closing() } else { ok("") });
         let client = audited();
         client.get(server.url("/keep-alive")).fetch();
         let id = client.get(server.url("/close")).fetch().info().connection_id.unwrap();
@@ -52,7 +53,7 @@ fn no_secret_is_in_the_log_in_an_error_or_in_debug_output() {
                 match peer.request()?.target.split('/').nth(1) {
                     Some("good") => peer.send(ok(""))?,
                     Some("garbled") => {
-                        peer.send("HTTP/1.1 200 OK\r\nSet-Cookie: hunter2\0\r\n\r\n")?
+                        peer.send(response(200, &[("Set-Cookie", "hunter2\0")], ""))?
                     }
                     Some("moved") => peer.send(response(
                         302,

@@ -6,8 +6,8 @@ use std::time::Duration;
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use moorline::ErrorKind;
 use moorline_tests::{
-    Backend, Fetch, Refusing, Server, block_on, builder, child, client, eventually, lease, ms,
-    response,
+    Backend, Fetch, Refusing, Server, beginning, block_on, builder, child, client, eventually,
+    lease, ms, response,
 };
 
 /// A counter's or gauge's value, or a histogram's samples, by `name label=value ...`.
@@ -222,7 +222,7 @@ fn a_failure_has_the_status_of_its_own_hop_or_none() {
 #[test]
 fn a_body_that_the_caller_drops_is_no_error() {
     child::isolated(|| {
-        let server = Server::replying(|_| "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n");
+        let server = Server::replying(|_| beginning(9, ""));
         let series = published(|| {
             let client = client();
             drop(block_on(client.get(server.url("/")).send_streaming()).unwrap());

@@ -6,8 +6,8 @@ use std::{io, thread};
 use moorline::tls::TlsConfig;
 use moorline::{ClientBuilder, ErrorKind, Info, Phase, ResponseExt, Timings};
 use moorline_tests::{
-    Authority, Backend, BlackHole, Fetch, Gate, Peer, Refusing, Server, block_on, builder, client,
-    dialing_after, ip, lease, ms, slow_to_dial,
+    Authority, Backend, BlackHole, Fetch, Gate, Peer, Refusing, Server, beginning, block_on,
+    builder, client, dialing_after, https_url, ip, lease, ms, slow_to_dial,
 };
 
 const DELAY: Duration = ms(500);
@@ -34,23 +34,19 @@ fn slow_in(phase: Phase, delay: Duration) -> (Server, ClientBuilder) {
     let authority = Authority::new();
     let config = authority.server().tls();
     let server = Server::builder().receive_buffer(64 << 10).start(move |mut peer| {
-        let pause = |peer: &Peer, now| if now == phase { peer.sleep(delay) } else { Ok(()) };
+        let pause = |peer: &Peer, now| if now == phase { peer.delay(delay) } else { Ok(()) };
         pause(&peer, Phase::Tls)?;
         peer.start_tls(&config)?;
         let request = peer.head()?;
         pause(&peer, Phase::Write)?;
         peer.copy_body(&request, &mut io::sink())?;
         pause(&peer, Phase::FirstByte)?;
-        peer.send("HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n")?;
+        peer.send(beginning(4, ""))?;
         pause(&peer, Phase::Body)?;
-        peer.send("body").and_then(|()| peer.wait_for_close())
+        peer.more("body").and_then(|()| peer.wait_for_close())
     });
     let trusting = TlsConfig::builder().system_roots(false).add_roots_pem(authority.pem());
     (server, builder().send_buffer_size(64 << 10).tls(trusting.build().unwrap()))
-}
-
-fn https(server: &Server) -> String {
-    format!("https://{}/", server.address())
 }
 
 /// Runs `check` for each phase that a server can prolong, side by side, with a body to send.
@@ -68,7 +64,11 @@ fn a_slow_server_shows_in_the_phase_in_which_it_is_slow() {
     for_each_phase_of_a_server(|phase, body| {
         let (server, builder) = slow_in(phase, DELAY);
         let (client, start) = (builder.build().unwrap(), Instant::now());
-        assert_spent_in(phase, client.post(https(&server)).body(body).succeed().timings, start);
+        assert_spent_in(
+            phase,
+            client.post(https_url(&server, "/")).body(body).succeed().timings,
+            start,
+        );
     });
 }
 
@@ -77,7 +77,7 @@ fn a_timeout_tells_the_phase_in_which_the_server_is_stuck() {
     for_each_phase_of_a_server(|phase, body| {
         let (server, builder) = slow_in(phase, Duration::MAX);
         let (client, start) = (builder.build().unwrap(), Instant::now());
-        let error = client.post(https(&server)).body(body).timeout(DELAY * 3).fail();
+        let error = client.post(https_url(&server, "/")).body(body).timeout(DELAY * 3).fail();
         assert_eq!((error.phase(), error.info().peer), (phase, Some(server.address())));
         assert_eq!(error.info().attempts, u32::from(phase != Phase::Tls));
         assert_spent_in(phase, error.info().timings, start);
@@ -157,7 +157,7 @@ fn a_refused_request_tells_the_address_that_refused() {
 fn a_streamed_body_has_the_whole_record_at_its_end() {
     let (server, builder) = slow_in(Phase::Body, DELAY);
     let (client, start) = (builder.build().unwrap(), Instant::now());
-    let mut response = block_on(client.get(https(&server)).send_streaming()).unwrap();
+    let mut response = block_on(client.get(https_url(&server, "/")).send_streaming()).unwrap();
     assert_eq!(response.info().peer, Some(server.address()));
     while block_on(response.body_mut().chunk()).unwrap().is_some() {}
     assert_spent_in(Phase::Body, response.body().info().unwrap().timings, start);

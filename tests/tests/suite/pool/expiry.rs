@@ -1,13 +1,12 @@
 //! When an idle connection ends: timeouts, validation, and on demand.
 
 use std::sync::mpsc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use moorline::{Client, CloseReason, Delivery, ResponseExt};
 use moorline_tests::{
     Backend, Fetch, Gate, Outcome, PATIENCE, Server, block_on, builder, client, closes,
-    connection_of, eventually, lease, ms,
+    connection_of, dawdle, eventually, lease, ms, outlast,
 };
 
 #[test]
@@ -19,7 +18,7 @@ fn the_only_slot_is_freed_by_every_expiry() {
         match round % 4 {
             0 => eventually(|| client.stats().available == 0),
             // The next request races the timer.
-            pause => thread::sleep(ms(pause)),
+            pause => dawdle(ms(pause)),
         }
     }
     eventually(|| backend.open() == 0);
@@ -71,7 +70,7 @@ fn post_on_a_closed_connection(validate_after: Duration) -> (Client, Outcome) {
     is_stuck.wait();
     closing.open();
     eventually(|| server.open() == 0);
-    thread::sleep(ms(30));
+    outlast(ms(30));
     closed.open();
     let result = block_on(posted.recv_timeout(PATIENCE).unwrap());
     (client, result)
@@ -107,7 +106,7 @@ fn close_idle_takes_only_what_has_been_idle_that_long() {
     drop(old);
     eventually(|| client.stats().available == 1);
     let old_is_idle = Instant::now();
-    thread::sleep(ms(500));
+    outlast(ms(500));
     let survivor = young.connection_id();
     drop(young);
     eventually(|| client.stats().available == 2);

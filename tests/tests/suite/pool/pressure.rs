@@ -1,17 +1,17 @@
 //! Outages, one small case of each kind, with the finding that names it. The pool's own simulation
 //! covers the mixes and sizes.
 
+use std::env;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use moorline::{Client, CloseReason, Delivery, ErrorKind, FindingKind, Snapshot};
 use moorline_tests::{
-    Backend, BlackHole, Fetch, Refusing, Server, block_on, builder, child, client, eventually,
-    finish, ip, lease, ms, ok, process, success,
+    Backend, BlackHole, Fetch, Refusing, Server, block_on, builder, child, client, dawdle,
+    eventually, finish, ip, lease, ms, ok, process, success,
 };
 
 fn kinds(client: &Client, earlier: &Snapshot) -> Vec<FindingKind> {
@@ -50,7 +50,7 @@ fn overload_costs_only_the_excess_which_is_never_sent() {
     let (url, earlier, start) = (backend.url("/after/100"), client.snapshot(), Instant::now());
     // Three times what ten connections can serve, for four timeouts.
     let requests = Vec::from_iter((0..1200).map(|number| {
-        thread::sleep((start + ms(10) * number / 3).saturating_duration_since(Instant::now()));
+        dawdle((start + ms(10) * number / 3).saturating_duration_since(Instant::now()));
         client.get(&url).timeout(ms(1000)).send()
     }));
     assert_eq!(kinds(&client, &earlier), [FindingKind::Shedding]);

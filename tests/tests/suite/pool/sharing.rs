@@ -7,7 +7,7 @@ use moorline::{CloseReason, ErrorKind};
 use moorline_tests::{
     AUTHORITY, Audited, BlackHole, Fetch, Gate, Outcome, Peer, Scratch, Server, arrival, builder,
     closes, echo_target, eventually, failure, gauges, holding, holding_for_ever, http_and_https,
-    in_callback, ms, response, scenario, success, text,
+    in_callback, ms, ok, scenario, success, text,
 };
 
 #[test]
@@ -60,7 +60,7 @@ fn a_route_is_scheme_lower_cased_host_effective_port_and_tls_identity() {
                 peer.start_tls(&config)?;
             }
             let index = peer.index().to_string();
-            peer.serve(|_| moorline_tests::ok(&index))
+            peer.serve(|_| ok(&index))
         });
         let client = Audited::new(builder().unix_socket(&path));
         for (request, connection) in [
@@ -80,7 +80,7 @@ fn a_route_is_scheme_lower_cased_host_effective_port_and_tls_identity() {
 #[test]
 fn routes_without_a_connection_do_not_pile_up() {
     scenario(|| {
-        let server = Server::replying(|_| response(200, &[("Connection", "close")], ""));
+        let server = Server::replying(|_| ok("").closing());
         let client = Audited::new(builder().resolver(|_: &str| Ok(vec![[127, 0, 0, 1].into()])));
         for number in 0..200 {
             client.get(server.url_at(&format!("host{number}.test"), "/")).fetch();
@@ -149,7 +149,7 @@ fn a_release_yields_its_slot_to_a_route_that_has_waited_long_and_holds_fewer() {
         let look = move |outcome: Outcome| outcome.map(|_| inner.route_stats(url).unwrap().pending);
         let (_, starved) = in_callback(client.get(poor.url("/starved")), look);
 
-        std::thread::sleep(ms(200));
+        eventually(|| client.route_stats(poor.url("/")).unwrap().oldest_waiter >= Some(ms(200)));
         gate.open();
         assert!(starved.get().unwrap() > 0, "it had to wait for the other route's whole queue");
         drop((first, backlog));

@@ -1,12 +1,11 @@
 //! Connections that are there before they are needed.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use moorline::tls::TlsConfig;
 use moorline::{Client, CloseReason, ErrorKind, ResponseExt};
 use moorline_tests::{
-    Authority, Backend, Fetch, Gate, Refusing, Server, at_rest, block_on, builder, client,
+    Authority, Backend, Fetch, Gate, Refusing, Server, at_rest, block_on, builder, client, dawdle,
     dialing_after, eventually, gauges, lease, ms, ok, slow_to_dial,
 };
 
@@ -138,7 +137,7 @@ fn assert_no_wait_across_ten_ttls(width: usize, prepare: impl Fn(&Client, &str))
             let info = response.info();
             assert!(info.reused && info.timings.dns.is_zero(), "{info:?}");
         }
-        thread::sleep(ms(5));
+        dawdle(ms(5));
     }
     assert!(client.stats().counters.closes.get(CloseReason::Ttl) >= 9 * width as u64);
 }

@@ -109,7 +109,8 @@ fn a_proxy_that_hangs_up_is_blamed() {
 
 #[test]
 fn a_proxy_cannot_answer_in_the_origins_name() {
-    let proxy = Server::replying(|_| [&b"HTTP/1.1 200 OK\r\n\r\n"[..], &ok("forged")].concat());
+    let proxy =
+        Server::replying(|_| [&b"HTTP/1.1 200 OK\r\n\r\n"[..], &ok("forged").http1()].concat());
     assert_eq!(failed_tunnel(&proxy, client()).kind(), ErrorKind::Protocol);
 }
 

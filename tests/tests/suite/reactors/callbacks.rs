@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use moorline::{Client, ErrorKind, Flow, ResponseExt};
 use moorline_tests::{
-    Audited, Fetch, Gate, Outcome, Refusing, Report, Server, arrival, audited, builder, consume,
-    echo_target, eventually, holding_for_ever, in_callback, ms, process, scenario, success, text,
-    thread_name,
+    Audited, Fetch, Gate, Outcome, Refusing, Report, Server, arrival, audited, beginning, builder,
+    consume, dawdle, echo_target, eventually, holding_for_ever, in_callback, ms, process, scenario,
+    success, text, thread_name,
 };
 
 #[test]
@@ -163,9 +163,9 @@ fn an_endless_download_starves_neither_a_neighbour_nor_a_timer() {
             let (flooding, block) = (flooding.clone(), vec![b'x'; 1 << 20]);
             move |mut peer| {
                 peer.request()?;
-                peer.send("HTTP/1.1 200 OK\r\n\r\n")?;
+                peer.send(beginning(usize::MAX / 2, ""))?;
                 loop {
-                    peer.send(&block)?;
+                    peer.more(&block)?;
                     flooding.open();
                 }
             }
@@ -173,7 +173,7 @@ fn an_endless_download_starves_neither_a_neighbour_nor_a_timer() {
         let (quiet, client) = (holding_for_ever(), Audited::new(builder().io_threads(1)));
         // The consumer is slower than the server, so the socket never runs dry.
         let (download, end) = consume(client.get(flood.url("/")), || {
-            std::thread::sleep(ms(2));
+            dawdle(ms(2));
             Flow::Continue
         });
         flooding.wait();

@@ -10,7 +10,8 @@ use moorline::{Delivery, ErrorKind};
 use moorline_tests::{
     Audited, BlackHole, Fetch, Gate, PATIENCE, ROOMY, Server, arrival, assert_no_busy_loop,
     audited, block_on, block_reactor, builder, builder_with_system_resolver, child, echo_target,
-    eventually, failure, holding, http_and_https, https, large_body, ms, process, scenario, text,
+    eventually, failure, holding, http_and_https, https, large_body, ms, outlast, process,
+    scenario, text,
 };
 use socket2::{SockRef, Socket};
 
@@ -58,7 +59,7 @@ fn an_idle_client_sleeps() {
         // The first period may still see the threads go to sleep.
         eventually(|| {
             let before = process::threads("moorline-");
-            thread::sleep(ms(1100));
+            outlast(ms(1100));
             process::threads("moorline-") == before
         });
         assert_no_busy_loop();

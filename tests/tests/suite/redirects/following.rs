@@ -3,9 +3,9 @@
 use http::Method;
 use moorline::{Delivery, ErrorKind, Replay, ResponseExt, Upload};
 use moorline_tests::{
-    AUTHORITY, Fetch, KIB, MIB, Refusing, Server, assert_same, block_on, builder, client, echo,
-    head_with_length, last_request, ms, noise, ok, read_all, redirect, redirect_as_asked, response,
-    scenario, settled,
+    Fetch, KIB, MIB, Refusing, Server, assert_same, beginning, block_on, builder, client, echo,
+    https, last_request, ms, noise, ok, read_all, redirect, redirect_as_asked, response, scenario,
+    settled,
 };
 
 fn server() -> Server {
@@ -99,7 +99,7 @@ fn a_location_that_is_not_http_is_an_error() {
 #[test]
 fn a_redirect_may_lead_to_https_and_never_back() {
     let plain = server();
-    let secure = Server::builder().tls(AUTHORITY.server().tls()).replying(redirect_as_asked);
+    let secure = https().replying(redirect_as_asked);
     let upgrade = plain.url(&format!("/301?{}", secure.url("/end")));
     assert_eq!(client().get(upgrade).fetch().body(), "arrived");
 
@@ -126,7 +126,7 @@ fn a_stream_that_expect_held_back_follows_a_307() {
         if request.target == "/" {
             return peer.send(redirect(307, "/node"));
         }
-        peer.send("HTTP/1.1 100 Continue\r\n\r\n")?;
+        peer.interim(100)?;
         peer.read_body(&mut request)?;
         peer.ok(&request.body)
     });
@@ -153,7 +153,7 @@ fn all_hops_share_one_deadline() {
         let server = Server::start(|mut peer| {
             loop {
                 peer.request()?;
-                peer.sleep(ms(100))?;
+                peer.delay(ms(100))?;
                 peer.send(redirect(302, "/again"))?;
             }
         });
@@ -236,10 +236,8 @@ mod http1 {
     #[test]
     fn head_stays_head() {
         let server = Server::replying(|request| match &*request.target {
-            "/" => {
-                "HTTP/1.1 303 See Other\r\nLocation: /end\r\nContent-Length: 5\r\n\r\n".to_owned()
-            }
-            _ => head_with_length(99),
+            "/" => "HTTP/1.1 303 See Other\r\nLocation: /end\r\nContent-Length: 5\r\n\r\n".into(),
+            _ => beginning(99, "").http1(),
         });
         assert_eq!(client().head(server.url("/")).fetch().headers()["content-length"], "99");
         assert_eq!(last_request(&server).method, Method::HEAD);
@@ -263,7 +261,7 @@ mod http1 {
                     b"\r\nContent-Length: 0\r\n\r\n",
                 ]
                 .concat(),
-                _ => ok(""),
+                _ => ok("").http1(),
             });
             let response = client.get(server.url("/a/b/start?old")).fetch();
             assert_eq!(last_request(&server).target, expected);

@@ -111,7 +111,7 @@ fn a_replay_has_only_what_is_left_of_the_deadline() {
             while peer.request()?.target == "/warm" {
                 peer.ok("")?;
             }
-            peer.sleep(ROOMY)?;
+            peer.delay(ROOMY)?;
             if peer.index() == 0 { peer.close() } else { peer.ok("too late") }
         });
         let client = audited();
@@ -175,7 +175,7 @@ fn moody(mut peer: Peer) -> io::Result<()> {
             0 => continue,
             1 => _ = peer.request()?,
             2 => {}
-            _ => peer.sleep(Duration::from_micros(random.u64(..300)))?,
+            _ => peer.delay(Duration::from_micros(random.u64(..300)))?,
         }
         return if random.bool() { peer.close() } else { peer.reset() };
     }

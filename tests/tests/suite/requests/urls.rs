@@ -2,7 +2,7 @@
 
 use http::Uri;
 use moorline::{Delivery, ErrorKind, Phase, ResponseExt, Url};
-use moorline_tests::{AUTHORITY, Fetch, Server, client, echo, last_request, ok, response};
+use moorline_tests::{Fetch, Server, client, echo, http_and_https, last_request, ok, response};
 
 #[test]
 fn what_may_have_been_signed_goes_out_untouched() {
@@ -26,7 +26,7 @@ fn what_may_have_been_signed_goes_out_untouched() {
 
 #[test]
 fn an_ipv6_literal_is_dialled_with_and_without_tls() {
-    for server in [Server::builder(), Server::builder().tls(AUTHORITY.server().tls())] {
+    for server in http_and_https() {
         let server = server.at("[::1]:0".parse().unwrap()).replying(|_| ok(""));
         client().get(server.url("")).fetch();
         assert_eq!(

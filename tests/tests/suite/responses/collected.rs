@@ -2,7 +2,8 @@
 
 use moorline::{Delivery, Error, ErrorKind, ResponseExt};
 use moorline_tests::{
-    Audited, Fetch, Server, audited, builder, client, ok, response, scenario, text,
+    Audited, Fetch, Server, audited, beginning, builder, client, in_pieces, ok, response, scenario,
+    text,
 };
 
 fn text_of(content_type: &'static str, body: &'static [u8]) -> Result<String, Error> {
@@ -111,7 +112,7 @@ fn a_claimed_length_is_not_allocated() {
     scenario(|| {
         let server = Server::start(|mut peer| {
             peer.request()?;
-            peer.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\nshort", 1u64 << 60))
+            peer.send(beginning(1 << 60, "short"))
         });
         let client = audited();
         let by_default = client.get(server.url("/")).fail();
@@ -123,31 +124,30 @@ fn a_claimed_length_is_not_allocated() {
     });
 }
 
+#[test]
+fn a_body_may_be_as_large_as_its_limit_and_no_larger() {
+    scenario(|| {
+        for reply in [ok("abcde"), in_pieces(200, &[], ["abc", "de"])] {
+            let (server, client) = (Server::replying(move |_| reply.clone()), audited());
+            assert_eq!(text(client.get(server.url("/")).max_body_size(5).send()), "abcde");
+            let error = client.get(server.url("/")).max_body_size(4).fail();
+            assert_eq!(
+                (error.kind(), error.setting()),
+                (ErrorKind::BodyTooLarge, Some("max_body_size"))
+            );
+        }
+    });
+}
+
 mod http1 {
     use super::*;
-
-    #[test]
-    fn a_body_may_be_as_large_as_its_limit_and_no_larger() {
-        scenario(|| {
-            let chunked = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n2\r\nde\r\n0\r\n\r\n";
-            for bytes in [ok("abcde"), chunked.into()] {
-                let (server, client) = (Server::replying(move |_| bytes.clone()), audited());
-                assert_eq!(text(client.get(server.url("/")).max_body_size(5).send()), "abcde");
-                let error = client.get(server.url("/")).max_body_size(4).fail();
-                assert_eq!(
-                    (error.kind(), error.setting()),
-                    (ErrorKind::BodyTooLarge, Some("max_body_size"))
-                );
-            }
-        });
-    }
 
     #[test]
     fn a_head_may_have_1024_fields_and_256_kib() {
         scenario(|| {
             let fields = |count: usize| response(200, &vec![("A", "b"); count - 1], "");
             let bytes = |size: usize| {
-                let padding = size - response(200, &[("A", "")], "").len();
+                let padding = size - response(200, &[("A", "")], "").http1().len();
                 response(200, &[("A", &"b".repeat(padding))], "")
             };
             for (largest, too_large) in

@@ -6,8 +6,8 @@ use std::thread;
 
 use moorline::{Consumer, Error, ErrorKind, Finished, Flow, Handle, RequestBuilder, ResponseHead};
 use moorline_tests::{
-    AUTHORITY, CHUNKED, Fetch, KIB, MIB, PATIENCE, Refusing, Server, assert_same, builder, client,
-    eventually, metered, ms, noise, ok, redirect_as_asked, settled,
+    Fetch, KIB, MIB, PATIENCE, Refusing, Server, assert_same, builder, client, eventually, https,
+    in_pieces, metered, ms, noise, ok, redirect_as_asked, settled, wait_for_timer,
 };
 
 #[derive(Debug)]
@@ -83,7 +83,7 @@ fn consume(
 }
 
 fn three_chunks() -> Server {
-    Server::replying(|_| format!("{CHUNKED}1\r\na\r\n1\r\nb\r\n1\r\nc\r\n0\r\nX-Sum: 3\r\n\r\n"))
+    Server::replying(|_| in_pieces(200, &[], ["a", "b", "c"]).trailers(&[("X-Sum", "3")]))
 }
 
 #[test]
@@ -99,9 +99,7 @@ fn a_consumer_gets_the_head_the_data_and_the_end_with_its_trailers() {
 
 #[test]
 fn a_consumer_sees_neither_interim_responses_nor_redirects() {
-    let server = Server::replying(|request| {
-        [b"HTTP/1.1 103 Early Hints\r\n\r\n".to_vec(), redirect_as_asked(request)].concat()
-    });
+    let server = Server::replying(|request| redirect_as_asked(request).after(103));
     let (_, calls) = consume(client().get(server.url("/302?/end")), |_, _| Flow::Continue);
     assert!(matches!(calls.next(), Call::Head { status: 200, length: Some(7) }));
     assert_eq!(calls.rest().0, b"arrived");
@@ -133,9 +131,10 @@ fn bytes_that_were_read_already_wait_for_resume() {
 fn a_pause_holds_the_server_back_and_trips_no_read_timeout() {
     let content = noise(4 * MIB);
     let (server, sent) = metered(Server::builder(), content.clone());
-    let client = builder().recv_buffer_size(64 * KIB).read_timeout(ms(700)).build().unwrap();
+    let client = builder().io_threads(1).recv_buffer_size(64 * KIB).read_timeout(ms(700));
+    let client = client.build().unwrap();
     let (handle, calls) = consume(client.get(server.url("/")), |_, _| Flow::Pause);
-    thread::sleep(ms(900));
+    wait_for_timer(&client, ms(900));
     assert!(sent.at_rest() < MIB);
 
     let (bytes, end) = calls.rest_with(|| handle.resume());
@@ -146,7 +145,7 @@ fn a_pause_holds_the_server_back_and_trips_no_read_timeout() {
 #[test]
 fn a_resume_that_comes_before_its_pause_is_not_lost() {
     let content = noise(2 * MIB);
-    let (server, _) = metered(Server::builder().tls(AUTHORITY.server().tls()), content.clone());
+    let (server, _) = metered(https(), content.clone());
     let (_, calls) = consume(client().get(server.url("/")), |_, handle| {
         handle.resume();
         Flow::Pause

@@ -1,44 +1,47 @@
 //! Response bodies that are read as they come.
 
 use std::future::poll_fn;
+use std::io;
 use std::io::{BufRead, BufReader, Read};
 use std::pin::Pin;
 use std::sync::mpsc;
 use std::time::Duration;
-use std::{io, thread};
 
 use http_body::Body as _;
 use moorline::{Body, CloseReason, Delivery, Error, ErrorKind, Phase, ResponseExt, Trailers};
 use moorline_tests::{
-    AUTHORITY, CHUNKED, Fetch, Gate, KIB, MIB, PATIENCE, Server, ServerBuilder, assert_same,
-    background, block_on, builder, client, echo, eventually, head_with_length, metered, ms, noise,
-    ok, read_all, scenario, settled,
+    Answer, CHUNKED, Fetch, Gate, KIB, MIB, PATIENCE, Server, ServerBuilder, assert_same,
+    background, beginning, block_on, builder, client, dawdle, echo, eventually, https, in_pieces,
+    metered, ms, noise, ok, read_all, scenario, settled, wait_for_timer,
 };
 
 /// Answers with `first`, and with `rest` once the gate is open. Later requests get `next`.
-fn in_two_parts(first: String, rest: &'static str) -> (Server, Gate) {
+fn in_two_parts(
+    first: impl Answer + Clone + Send + Sync + 'static,
+    rest: &'static str,
+) -> (Server, Gate) {
     let gate = Gate::new();
     let go_on = gate.clone();
     let server = Server::start(move |mut peer| {
         if peer.index() == 0 {
             peer.request()?;
-            peer.send(&first)?;
+            peer.send(first.clone())?;
             peer.wait_for(&go_on)?;
-            peer.send(rest)?;
+            peer.more(rest)?;
         }
         peer.serve(|_| ok("next"))
     });
     (server, gate)
 }
 
-/// Answers with `bytes` and closes.
-fn closing_after(bytes: String) -> Server {
-    Server::start(move |mut peer| peer.request().and_then(|_| peer.send(&bytes)))
+/// Answers with `answer` and closes.
+fn closing_after(answer: impl Answer + Clone + Send + Sync + 'static) -> Server {
+    Server::start(move |mut peer| peer.request().and_then(|_| peer.send(answer.clone())))
 }
 
 #[test]
 fn the_response_comes_at_the_head_and_each_piece_as_it_arrives() {
-    let (server, gate) = in_two_parts(head_with_length(10) + "early", " late");
+    let (server, gate) = in_two_parts(beginning(10, "early"), " late");
     let client = client();
     let response = block_on(client.get(server.url("/")).send_streaming()).unwrap();
     assert_eq!(response.headers()["content-length"], "10");
@@ -60,11 +63,12 @@ fn the_response_comes_at_the_head_and_each_piece_as_it_arrives() {
 fn pause_past_the_read_timeout(server: ServerBuilder) {
     let content = noise(8 * MIB);
     let (server, sent) = metered(server, content.clone());
-    let client = builder().recv_buffer_size(64 * KIB).read_timeout(ms(700)).build().unwrap();
+    let client = builder().io_threads(1).recv_buffer_size(64 * KIB).read_timeout(ms(700));
+    let client = client.build().unwrap();
     let mut body = client.get(server.url("/")).stream();
 
     let buffered = sent.at_rest();
-    thread::sleep(ms(900));
+    wait_for_timer(&client, ms(900));
     assert!(sent.now() < 2 * MIB, "{buffered} bytes were taken, and then {}", sent.now());
 
     let (bytes, end) = read_all(&mut body);
@@ -80,7 +84,7 @@ fn a_reader_that_pauses_holds_the_server_back_and_trips_no_read_timeout() {
 
 #[test]
 fn a_reader_can_pause_under_tls_too() {
-    pause_past_the_read_timeout(Server::builder().tls(AUTHORITY.server().tls()));
+    pause_past_the_read_timeout(https());
 }
 
 #[test]
@@ -100,7 +104,7 @@ fn a_reader_that_takes_a_little_at_a_time_has_not_stalled() {
     let read = background(move || {
         for _ in 0..60 {
             body.read_exact(&mut [0])?;
-            thread::sleep(ms(20));
+            dawdle(ms(20));
         }
         io::copy(&mut body, &mut io::sink())
     });
@@ -109,7 +113,7 @@ fn a_reader_that_takes_a_little_at_a_time_has_not_stalled() {
 
 #[test]
 fn a_server_that_falls_silent_in_the_body_is_a_read_timeout() {
-    let (server, _never) = in_two_parts(head_with_length(10) + "early", "");
+    let (server, _never) = in_two_parts(beginning(10, "early"), "");
     let mut body = client().get(server.url("/")).read_timeout(ms(400)).stream();
     let (bytes, end) = read_all(&mut body);
     assert_eq!((&bytes[..], end.unwrap_err().kind()), (&b"early"[..], ErrorKind::ReadTimeout));
@@ -135,7 +139,7 @@ fn the_lease_ends_with_the_framing_and_not_with_the_reading() {
 
 #[test]
 fn trailers_reach_every_kind_of_reader() {
-    let server = Server::replying(|_| format!("{CHUNKED}2\r\nhi\r\n0\r\nX-Sum: 42\r\n\r\n"));
+    let server = Server::replying(|_| in_pieces(200, &[], ["hi"]).trailers(&[("X-Sum", "42")]));
     let client = client();
 
     let collected = client.get(server.url("/")).fetch();
@@ -153,7 +157,7 @@ fn trailers_reach_every_kind_of_reader() {
 
 #[test]
 fn a_size_limit_ends_a_streamed_body_too() {
-    let server = closing_after(format!("{CHUNKED}4\r\nfour\r\n4\r\nmore\r\n0\r\n\r\n"));
+    let server = closing_after(in_pieces(200, &[], ["four", "more"]));
     let (bytes, end) = read_all(&mut client().get(server.url("/")).max_body_size(7).stream());
     assert!(bytes.len() <= 7);
     assert_eq!(end.unwrap_err().kind(), ErrorKind::BodyTooLarge);
@@ -163,7 +167,7 @@ fn a_size_limit_ends_a_streamed_body_too() {
 fn a_body_outlives_the_last_client_and_is_whole_only_if_it_is() {
     scenario(|| {
         for (length, expected) in [(10, None), (11, Some(ErrorKind::ConnectionClosed))] {
-            let (server, gate) = in_two_parts(head_with_length(length) + "early", " late");
+            let (server, gate) = in_two_parts(beginning(length, "early"), " late");
             let mut body = client().get(server.url("/")).stream();
             gate.open();
             block_on(async {
@@ -188,7 +192,7 @@ fn a_paused_body_resumes_after_the_last_client_has_gone() {
 
 #[test]
 fn a_blocking_read_on_a_reactor_is_refused() {
-    let (server, _never) = in_two_parts(head_with_length(10), "");
+    let (server, _never) = in_two_parts(beginning(10, ""), "");
     let client = client();
     let mut body: Body = client.get(server.url("/")).stream();
     let (sender, read) = mpsc::channel();
@@ -200,13 +204,13 @@ fn a_blocking_read_on_a_reactor_is_refused() {
 
 #[test]
 fn the_rest_of_a_body_can_be_collected_unless_it_is_cut() {
-    let (server, gate) = in_two_parts(head_with_length(10) + "early", " late");
+    let (server, gate) = in_two_parts(beginning(10, "early"), " late");
     let mut body = client().get(server.url("/")).stream();
     block_on(body.chunk()).unwrap();
     gate.open();
     assert_eq!(block_on(body.bytes()).unwrap(), " late");
 
-    let cut = closing_after(head_with_length(10) + "early");
+    let cut = closing_after(beginning(10, "early"));
     let error = block_on(client().get(cut.url("/")).stream().bytes()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::ConnectionClosed);
 }
@@ -216,10 +220,10 @@ fn collecting_a_streamed_body_has_the_default_limit_of_a_collected_one() {
     const LIMIT: usize = 256 * 1024 * 1024;
     let server = Server::start(|mut peer| {
         peer.request()?;
-        peer.send(head_with_length(LIMIT + 1))?;
+        peer.send(beginning(LIMIT + 1, ""))?;
         let megabyte = vec![0; 1024 * 1024];
-        (0..256).try_for_each(|_| peer.send(&megabyte))?;
-        peer.send("!")
+        (0..256).try_for_each(|_| peer.more(&megabyte))?;
+        peer.more("!")
     });
     let error = block_on(client().get(server.url("/")).stream().bytes()).unwrap_err();
     assert_eq!((error.kind(), error.setting()), (ErrorKind::BodyTooLarge, Some("max_body_size")));
@@ -228,10 +232,9 @@ fn collecting_a_streamed_body_has_the_default_limit_of_a_collected_one() {
 /// A server that passes the body on stops polling it when it says so.
 #[test]
 fn a_body_claims_its_end_only_when_nothing_can_follow() {
-    for (wire, ends_with_its_data) in [
-        (head_with_length(1) + "x", true),
-        (format!("{CHUNKED}1\r\nx\r\n0\r\nX-Sum: 1\r\n\r\n"), false),
-    ] {
+    for (wire, ends_with_its_data) in
+        [(ok("x"), true), (in_pieces(200, &[], ["x"]).trailers(&[("X-Sum", "1")]), false)]
+    {
         let server = closing_after(wire);
         let mut body = client().get(server.url("/")).stream();
         assert!(!body.is_end_stream());
@@ -246,9 +249,9 @@ mod http1 {
     #[test]
     fn every_framing_can_be_read_by_lines_on_another_thread() {
         for wire in [
-            head_with_length(8) + "one\ntwo\n",
-            format!("{CHUNKED}2\r\non\r\n6\r\ne\ntwo\n\r\n0\r\n\r\n"),
-            "HTTP/1.0 200 OK\r\n\r\none\ntwo\n".to_owned(),
+            ok("one\ntwo\n").http1(),
+            in_pieces(200, &[], ["on", "e\ntwo\n"]).http1(),
+            "HTTP/1.0 200 OK\r\n\r\none\ntwo\n".into(),
         ] {
             let server = closing_after(wire);
             let reader = BufReader::with_capacity(3, client().get(server.url("/")).stream());
@@ -259,7 +262,7 @@ mod http1 {
 
     #[test]
     fn a_body_that_is_dropped_near_its_end_is_drained() {
-        let (server, gate) = in_two_parts(head_with_length(10) + "early", " late");
+        let (server, gate) = in_two_parts(beginning(10, "early"), " late");
         let client = builder().max_total(1).drain_timeout(PATIENCE).build().unwrap();
         drop(client.get(server.url("/")).stream());
         gate.open();
@@ -269,7 +272,7 @@ mod http1 {
 
     #[test]
     fn a_body_that_is_dropped_far_from_its_end_or_has_none_is_closed() {
-        for head in [head_with_length(100 * MIB), CHUNKED.to_owned()] {
+        for head in [beginning(100 * MIB, "").http1(), CHUNKED.into()] {
             let (server, _never) = in_two_parts(head, "");
             let client = builder().max_total(1).build().unwrap();
             drop(client.get(server.url("/")).stream());
@@ -292,9 +295,9 @@ mod http1 {
     #[test]
     fn a_cut_body_is_an_error_on_this_read_and_every_later_one() {
         for wire in [
-            head_with_length(10) + "half",
-            format!("{CHUNKED}9\r\nhalf"),
-            format!("{CHUNKED}4\r\nhalf\r\n"),
+            beginning(10, "half").http1(),
+            format!("{CHUNKED}9\r\nhalf").into(),
+            format!("{CHUNKED}4\r\nhalf\r\n").into(),
         ] {
             let server = closing_after(wire);
             let mut body = client().get(server.url("/")).stream();

@@ -8,9 +8,9 @@ use std::{env, fs, io, thread};
 
 use moorline::{ErrorKind, Flow};
 use moorline_tests::{
-    AUTHORITY, Audited, Gate, PATIENCE, SHORT, Server, arrival, block_reactor, builder, child,
-    consume, echo_target, eventually, failure, holding, holding_handshakes, https, https_url,
-    loopback, ms, response, scenario, success, text,
+    AUTHORITY, Audited, Gate, PATIENCE, SHORT, Server, arrival, beginning, block_reactor, builder,
+    child, consume, echo_target, eventually, failure, holding, holding_handshakes, https,
+    https_url, loopback, ms, outlast, response, scenario, success, text,
 };
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -34,7 +34,7 @@ fn answers_that_came_while_the_process_was_stopped_are_not_silence() {
             kill_process(child, Signal::STOP).unwrap();
             eventually(|| fs::read_to_string(format!("/proc/{id}/stat")).unwrap().contains(") T"));
             gate.open();
-            thread::sleep(2 * TIMEOUT);
+            outlast(2 * TIMEOUT);
             kill_process(child, Signal::CONT).unwrap();
         });
         child::rerun(&[("PLAIN", &address), ("SECURE", &url), ("ROOT", &AUTHORITY.pem())]);
@@ -95,9 +95,9 @@ fn answers_that_came_while_a_reactor_was_blocked_are_not_silence() {
         let release = block_reactor(&client);
         let dialled = client.get(secure.url("/")).send();
         gate.open();
-        thread::sleep(TIMEOUT);
+        outlast(TIMEOUT);
         last.open();
-        thread::sleep(TIMEOUT);
+        outlast(TIMEOUT);
         release.open();
 
         assert_eq!(answers.map(text), ["/held"; COUNT]);
@@ -113,9 +113,9 @@ fn a_resume_that_came_while_a_reactor_was_blocked_is_no_stall() {
     scenario(|| {
         let server = Server::start(|mut peer| {
             peer.request()?;
-            peer.send("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\na")?;
+            peer.send(beginning(2, "a"))?;
             PAUSED.opens_within(PATIENCE);
-            peer.send("b").and_then(|()| peer.wait_for_close())
+            peer.more("b").and_then(|()| peer.wait_for_close())
         });
         let client = Audited::new(builder().io_threads(1).stall_timeout(TIMEOUT));
         let pause_once = || {
@@ -128,7 +128,7 @@ fn a_resume_that_came_while_a_reactor_was_blocked_is_no_stall() {
 
         let release = block_reactor(&client);
         handle.resume();
-        thread::sleep(TIMEOUT + SHORT);
+        outlast(TIMEOUT + SHORT);
         release.open();
         report.get().unwrap();
     });

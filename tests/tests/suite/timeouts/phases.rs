@@ -1,13 +1,12 @@
 //! Each timeout: what it covers, and what it leaves alone.
 
-use std::thread;
 use std::time::Instant;
 
 use moorline::{Delivery, Error, ErrorKind, Phase, RequestBuilder, ResponseExt};
 use moorline_tests::{
-    Audited, BlackHole, Fetch, Gate, ROOMY, SHORT, Server, arrival, audited, block_reactor,
-    builder, echo_target, eventually, failure, holding, holding_for_ever, http_and_https,
-    https_url, large_body, ms, ok, scenario, text, verdict,
+    Audited, BlackHole, Fetch, Gate, ROOMY, SHORT, Server, arrival, audited, beginning,
+    block_reactor, builder, echo_target, eventually, failure, holding, holding_for_ever,
+    http_and_https, https_url, large_body, ms, ok, scenario, text, verdict, wait_for_timer,
 };
 
 /// Sends a request that must time out, and not before [`SHORT`].
@@ -70,7 +69,7 @@ fn the_read_timeout_ends_silence_before_the_head_and_within_the_body() {
     scenario(|| {
         let server = Server::start(|mut peer| {
             if peer.request()?.target == "/body" {
-                peer.send("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nsome")?;
+                peer.send(beginning(9, "some"))?;
             }
             peer.wait_for_close()
         });
@@ -105,25 +104,12 @@ fn the_read_timeout_ends_a_write_that_is_not_taken() {
 }
 
 #[test]
-fn the_read_timeout_starts_again_with_every_byte() {
-    scenario(|| {
-        let server = Server::start(|mut peer| {
-            let bytes = ok("slow but steady");
-            peer.request()?;
-            peer.drip(&bytes, 2 * ROOMY / bytes.len() as u32)
-        });
-        let client = Audited::new(builder().read_timeout(ROOMY));
-        assert_eq!(text(client.get(server.url("/")).send()), "slow but steady");
-    });
-}
-
-#[test]
 fn the_read_timeout_does_not_count_idle_time() {
     scenario(|| {
         let (server, client) =
-            (Server::start(echo_target), Audited::new(builder().read_timeout(ROOMY)));
+            (Server::start(echo_target), Audited::new(builder().io_threads(1).read_timeout(ROOMY)));
         client.get(server.url("/")).fetch();
-        thread::sleep(ROOMY + SHORT);
+        wait_for_timer(&client, ROOMY);
         assert!(client.get(server.url("/")).fetch().info().reused);
         assert_eq!(server.accepts(), 1);
     });
@@ -144,7 +130,8 @@ fn the_whole_request_timeout_applies_in_every_phase() {
         let deaf = Server::builder().receive_buffer(64 << 10).start(|peer| peer.stall());
         let dripping = Server::start(|mut peer| {
             peer.request()?;
-            peer.drip(ok([b'x'; 5000]), ms(5))
+            peer.send(beginning(5000, ""))?;
+            (0..5000).try_for_each(|_| peer.more("x").and_then(|()| peer.delay(ms(5))))
         });
         let client = Audited::new(builder().resolver(resolver).timeout(ROOMY));
 
@@ -191,7 +178,7 @@ fn a_request_that_expires_between_grant_and_write_is_not_written() {
         client.get(server.url("/before")).fetch();
         let release = block_reactor(&client);
         let expired = client.post(server.url("/expired")).timeout(ms(10)).send();
-        thread::sleep(ms(10));
+        eventually(|| client.stats().oldest_lease > Some(ms(10)));
         release.open();
 
         assert_eq!(
@@ -218,4 +205,21 @@ fn a_short_timeout_is_not_held_up_by_a_longer_one_that_came_first() {
         gate.open();
         assert_eq!(patient.map(text), ["/held/1", "/held/2"]);
     });
+}
+
+mod http1 {
+    use super::*;
+
+    #[test]
+    fn the_read_timeout_starts_again_with_every_byte() {
+        scenario(|| {
+            let server = Server::start(|mut peer| {
+                let bytes = ok("slow but steady").http1();
+                peer.request()?;
+                peer.drip(&bytes, 2 * ROOMY / bytes.len() as u32)
+            });
+            let client = Audited::new(builder().read_timeout(ROOMY));
+            assert_eq!(text(client.get(server.url("/")).send()), "slow but steady");
+        });
+    }
 }

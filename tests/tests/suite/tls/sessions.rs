@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use moorline::{Delivery, ErrorKind, Flow, Phase, ResponseExt};
 use moorline_tests::{
     AUTHORITY, Audited, Authority, Fetch, Gate, Peer, Server, assert_no_busy_loop, audited,
-    block_on, builder, consume, echo_target, eventually, https, https_url, ms, ok, response,
-    scenario, success, text, verdict,
+    beginning, block_on, builder, consume, echo_target, eventually, https, https_url, ms, ok,
+    response, scenario, success, text, verdict,
 };
 use rustls::version::{TLS12, TLS13};
 
@@ -18,8 +18,7 @@ fn both_versions_work_and_resume_their_sessions() {
     scenario(|| {
         for version in [&TLS12, &TLS13] {
             let server = Server::builder().tls(AUTHORITY.server().tls_only(version));
-            let (server, client) =
-                (server.replying(|_| response(200, &[("Connection", "close")], "hi")), audited());
+            let (server, client) = (server.replying(|_| ok("hi").closing()), audited());
             for resumed in [false, true, true] {
                 assert_eq!(text(client.get(server.url("/")).send()), "hi");
                 let session = server.requests().pop().unwrap().tls.unwrap();
@@ -90,9 +89,9 @@ fn a_cut_while_reading_is_paused_is_no_busy_loop_and_is_reported_on_resuming() {
             HAS_PAUSED.store(false, SeqCst);
             let server = https().start(move |mut peer| {
                 peer.request()?;
-                peer.send("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nfirst")?;
+                peer.send(beginning(99, "first"))?;
                 eventually(|| HAS_PAUSED.load(SeqCst));
-                peer.send("second").and_then(|()| end(peer))
+                peer.more("second").and_then(|()| end(peer))
             });
             let client = audited();
             let pause_once =
@@ -157,7 +156,7 @@ mod http1 {
         }
         fn half_a_record(peer: &mut Peer) -> io::Result<()> {
             let mut record = Vec::new();
-            peer.tls().writer().write_all(&ok("hello"))?;
+            peer.tls().writer().write_all(&ok("hello").http1())?;
             peer.tls().write_tls(&mut record)?;
             peer.socket().write_all(&record[..record.len() / 2])
         }
@@ -198,14 +197,14 @@ mod http1 {
             let authority = Authority::new();
             let server = Server::builder().tls(authority.server().tls()).start(|mut peer| {
                 peer.request()?;
-                peer.tls().writer().write_all(&ok([b'x'; 15_000]))?;
+                peer.tls().writer().write_all(&ok([b'x'; 15_000]).http1())?;
                 let mut record = Vec::new();
                 while peer.tls().wants_write() {
                     peer.tls().write_tls(&mut record)?;
                 }
                 for piece in record.chunks(500) {
                     peer.socket().send(piece)?;
-                    peer.sleep(ms(40))?;
+                    peer.delay(ms(40))?;
                 }
                 peer.wait_for_close()
             });

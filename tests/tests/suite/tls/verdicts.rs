@@ -14,7 +14,7 @@ use rustls::ServerConfig;
 /// up for a busy machine.
 fn unhurried(config: Arc<ServerConfig>) -> Server {
     Server::start(move |mut peer| {
-        peer.sleep(ms(300))?;
+        peer.delay(ms(300))?;
         peer.start_tls(&config)?;
         echo_target(peer)
     })

@@ -5,9 +5,9 @@ use std::io::Read;
 
 use moorline::{Delivery, ErrorKind, Phase, ResponseExt, Upload};
 use moorline_tests::{
-    CHUNKED, Fetch, Gate, KIB, MIB, Server, ServerBuilder, assert_same, audited, block_on, client,
-    echo_target, eventually, http_and_https, large_body, last_request, ms, noise, response,
-    scenario, settled, success, text, verdict,
+    Audited, CHUNKED, Fetch, Gate, KIB, MIB, Server, ServerBuilder, assert_same, audited, block_on,
+    builder, client, echo_target, eventually, http_and_https, in_pieces, large_body, last_request,
+    ms, noise, response, scenario, settled, success, text, verdict, wait_for_timer,
 };
 
 /// Servers whose kernel takes only a small part of a [`large_body`].
@@ -93,7 +93,7 @@ fn an_interim_response_does_not_end_the_upload() {
     scenario(|| {
         let server = Server::start(|mut peer| {
             let mut request = peer.head()?;
-            peer.send("HTTP/1.1 102 Processing\r\n\r\n")?;
+            peer.interim(102)?;
             peer.read_body(&mut request)?;
             peer.ok(request.body.len().to_string())
         });
@@ -124,7 +124,7 @@ fn a_reset_without_an_answer_fails_the_upload() {
 fn a_refusal_releases_the_sender_while_its_body_is_still_coming() {
     let server = Server::start(|mut peer| {
         peer.head()?;
-        peer.send("HTTP/1.1 400 Bad Request\r\nTransfer-Encoding: chunked\r\n\r\n")?;
+        peer.send(in_pieces(400, &[], [""; 0]).unfinished())?;
         peer.stall()
     });
     let (mut sender, upload) = Upload::channel(None);
@@ -218,11 +218,12 @@ mod http1 {
                 peer.send(response(200, &[("Connection", "close")], ""))?;
                 peer.read_body(&mut request)
             });
-            let (client, (mut sender, upload)) = (audited(), Upload::channel(Some(10)));
+            let (client, (mut sender, upload)) =
+                (Audited::new(builder().io_threads(1)), Upload::channel(Some(10)));
             let pending = client.put(server.url("/")).body(upload).send();
             sender.send_blocking("first").unwrap();
             // Longer than such a server may take no byte.
-            std::thread::sleep(ms(1300));
+            wait_for_timer(&client, ms(1300));
             sender.send_blocking("later").unwrap();
             sender.finish();
             assert!(!success(pending).info().upload_cut);

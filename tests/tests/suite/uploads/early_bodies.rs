@@ -6,15 +6,15 @@ use std::time::Duration;
 use http_body::Body as _;
 use moorline::{Body, Client, ErrorKind, Upload, UploadSender};
 use moorline_tests::{
-    CHUNKED, Fetch, Gate, KIB, MIB, Server, assert_same, block_on, builder, client, echo,
-    eventually, head_with_length, last_request, ms, noise, ok, settled,
+    Answer, CHUNKED, Fetch, Gate, KIB, MIB, Server, assert_same, beginning, block_on, builder,
+    catch_up, client, echo, eventually, last_request, ms, noise, ok, settled,
 };
 
-/// Sends `wire` at the request's head, reads the request, and says no more.
-fn answering_early(wire: impl AsRef<[u8]> + Send + Sync + 'static) -> Server {
+/// Sends `answer` at the request's head, reads the request, and says no more.
+fn answering_early(answer: impl Answer + Clone + Send + Sync + 'static) -> Server {
     Server::start(move |mut peer| {
         let mut request = peer.head()?;
-        peer.send(&wire)?;
+        peer.send(answer.clone())?;
         peer.read_body(&mut request)?;
         peer.wait_for_close()
     })
@@ -71,13 +71,15 @@ mod http1 {
 
     #[test]
     fn a_body_that_is_dropped_during_its_upload_is_given_up_when_that_ends() {
-        for (wire, length) in [(CHUNKED.into(), 4), (head_with_length(9), 4), (CHUNKED.into(), MIB)]
+        for (wire, length) in
+            [(CHUNKED.into(), 4), (beginning(9, "").http1(), 4), (CHUNKED.into(), MIB)]
         {
-            let (server, client) = (answering_early(wire), client());
+            let (server, client) =
+                (answering_early(wire), builder().io_threads(1).build().unwrap());
             let (mut sender, body) = begin(&client, &server);
             drop(body);
             // The drop is to be handled before the upload's end.
-            std::thread::sleep(ms(50));
+            catch_up(&client);
             sender.send_blocking(noise(length)).unwrap();
             sender.finish();
 
@@ -99,7 +101,7 @@ mod http1 {
                 peer.read_exact(&mut [0; 8 * KIB])?;
                 // The client may be gone once this side's kernel has the last byte.
                 _ = peer.send("progress\n");
-                peer.sleep(ms(5))?;
+                peer.delay(ms(5))?;
             }
             tell.open();
             peer.wait_for_close()

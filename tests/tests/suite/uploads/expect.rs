@@ -5,11 +5,9 @@ use std::time::Instant;
 
 use moorline::{Replay, ResponseExt, Upload};
 use moorline_tests::{
-    Fetch, MIB, ReadWith, Server, block_on, builder, client, echo, eventually, last_request, ms,
-    noise, ok, response, settled,
+    Fetch, MIB, ReadWith, Server, block_on, builder, catch_up, client, echo, eventually,
+    last_request, ms, noise, ok, response, settled,
 };
-
-const CONTINUE: &str = "HTTP/1.1 100 Continue\r\n\r\n";
 
 #[test]
 fn the_body_follows_100_continue_and_the_connection_is_kept() {
@@ -17,7 +15,7 @@ fn the_body_follows_100_continue_and_the_connection_is_kept() {
         loop {
             let mut request = peer.head()?;
             assert_eq!(request.header("expect"), Some("100-continue"));
-            peer.send(CONTINUE)?;
+            peer.interim(100)?;
             peer.read_body(&mut request)?;
             peer.ok(&request.body)?;
         }
@@ -40,7 +38,7 @@ fn a_server_that_ignores_expect_gets_the_body_after_a_second() {
 
 #[test]
 fn expect_is_sent_only_on_request_and_an_unasked_100_is_skipped() {
-    let server = Server::replying(|_| [CONTINUE.as_bytes(), &ok("done")].concat());
+    let server = Server::replying(|_| ok("done").after(100));
     assert_eq!(client().put(server.url("/")).body(noise(2 * MIB)).fetch().body(), "done");
     assert_eq!(last_request(&server).header("expect"), None);
 }
@@ -66,16 +64,17 @@ mod http1 {
 
     #[test]
     fn a_server_that_refuses_is_sent_no_byte_of_the_body() {
-        let server = Server::start(|mut peer| {
+        let client = builder().io_threads(1).build().unwrap();
+        let observed = client.clone();
+        let server = Server::start(move |mut peer| {
             peer.head()?;
             // Another interim response is no invitation.
-            peer.send("HTTP/1.1 103 Early Hints\r\n\r\n")?;
-            peer.sleep(ms(30))?;
+            peer.interim(103)?;
+            catch_up(&observed);
             peer.send(response(401, &[], "who?"))?;
             assert_eq!(peer.read(&mut [0])?, 0);
             Ok(())
         });
-        let client = client();
         let untouchable =
             Upload::from_reader(ReadWith(|_: &mut [u8]| panic!("it was read")), Some(9));
         for upload in ["secret".into(), untouchable] {

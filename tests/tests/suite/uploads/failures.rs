@@ -10,8 +10,8 @@ use bytes::Bytes;
 use http_body::Frame;
 use moorline::{Delivery, Error, ErrorKind, Upload};
 use moorline_tests::{
-    CHUNKED, Fetch, Frames, KIB, MIB, Progress, ReadWith, Refusing, Server, background, block_on,
-    builder, client, data, echo, eventually, ms, noise, ok, settled,
+    Fetch, Frames, KIB, MIB, Progress, ReadWith, Refusing, Server, background, block_on, builder,
+    client, data, echo, eventually, in_pieces, ms, noise, ok, settled,
 };
 
 /// Sends `upload`, and checks that it fails, closes its connection and leaves the client usable.
@@ -105,7 +105,7 @@ fn an_http_body_that_panics_on_the_reactor_fails_its_request_alone() {
 fn a_download_that_is_cut_is_not_passed_on_as_a_whole_upload() {
     let source = Server::start(|mut peer| {
         peer.request()?;
-        peer.send(format!("{CHUNKED}4\r\npart\r\n"))
+        peer.send(in_pieces(200, &[], ["part"]).unfinished())
     });
     let download = client().get(source.url("/")).stream();
     assert_eq!(failure_of(download.into()).kind(), ErrorKind::Upload);

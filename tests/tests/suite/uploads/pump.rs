@@ -12,8 +12,8 @@ use http::HeaderMap;
 use http_body::Frame;
 use moorline::{ErrorKind, Upload};
 use moorline_tests::{
-    Fetch, Frames, KIB, MIB, Progress, Refusing, Server, assert_same, block_on, block_on_within,
-    client, data, echo, last_request, ms, noise, ok, response,
+    Fetch, Frames, Gate, KIB, MIB, Progress, Refusing, Server, assert_same, block_on,
+    block_on_within, client, data, echo, last_request, ms, noise, ok, response,
 };
 
 /// An `http_body::Body` made of a closure.
@@ -77,15 +77,19 @@ fn a_pumped_body_that_fails_or_is_dropped_fails_its_request() {
 
 #[test]
 fn a_pump_ends_with_its_request_although_its_body_has_nothing() {
-    let refusing = Refusing::new();
-    let answering = Server::start(|mut peer| {
+    let (refusing, polled) = (Refusing::new(), [Gate::new(), Gate::new()]);
+    let may_answer = polled[1].clone();
+    let answering = Server::start(move |mut peer| {
         peer.head()?;
-        peer.sleep(ms(50))?;
+        peer.wait_for(&may_answer)?;
         peer.send(response(413, &[], ""))?;
         peer.stall()
     });
-    for url in [refusing.url("/"), answering.url("/")] {
-        let (pump, upload) = Upload::pump(PollWith(|| Poll::Pending));
+    for (url, polled) in [refusing.url("/"), answering.url("/")].into_iter().zip(polled) {
+        let (pump, upload) = Upload::pump(PollWith(|| {
+            polled.open();
+            Poll::Pending
+        }));
         let _pending = client().put(url).body(upload).send();
         block_on(pump);
     }

@@ -6,14 +6,14 @@ use std::time::Instant;
 
 use moorline::{ErrorKind, ResponseExt, Upload};
 use moorline_tests::{
-    AUTHORITY, Fetch, KIB, MIB, Peer, Scratch, Server, ServerBuilder, builder, client, ms, noise,
+    Fetch, KIB, MIB, Peer, Scratch, Server, ServerBuilder, builder, client, https, ms, noise,
 };
 
 /// Reads `length` bytes at about 160 kB a second.
 fn read_slowly(peer: &mut Peer, length: usize) -> io::Result<()> {
     for _ in 0..length / PIECE {
         peer.read_exact(&mut [0; PIECE])?;
-        peer.sleep(ms(50))?;
+        peer.delay(ms(50))?;
     }
     Ok(())
 }
@@ -32,7 +32,7 @@ fn slow_server(server: ServerBuilder) -> Server {
 
 #[test]
 fn a_server_that_reads_steadily_is_not_silent() {
-    let tls = Server::builder().tls(AUTHORITY.server().tls());
+    let tls = https();
     let client = builder().read_timeout(ms(1500)).send_buffer_size(MIB).build().unwrap();
     let servers = [Server::builder(), Server::builder(), tls].map(slow_server);
     let reader = Upload::from_reader(io::repeat(0).take(LENGTH as u64), Some(LENGTH as u64));
@@ -72,7 +72,7 @@ fn a_server_that_stops_reading_midway_times_out_after_one_read_timeout() {
 /// TLS takes a piece whole even if the socket is full, which leaves the source with nothing to give.
 #[test]
 fn a_full_socket_under_tls_is_not_blamed_on_the_source() {
-    let server = Server::builder().tls(AUTHORITY.server().tls()).receive_buffer(4 * KIB);
+    let server = https().receive_buffer(4 * KIB);
     let server = server.start(|peer| peer.stall());
     let client = builder().send_buffer_size(4 * KIB).build().unwrap();
     let (mut sender, upload) = Upload::channel(None);

@@ -13,7 +13,7 @@ use moorline::Upload;
 use moorline_tests::{
     Fetch, Frames, Gate, KIB, MIB, PATIENCE, Progress, ReadWith, Server, assert_same, background,
     block_on, builder, client, data, echo, eventually, last_request, metered, ms, noise, ok,
-    redirect_as_asked, secure_echo,
+    redirect_as_asked, secure_echo, wait_for_timer,
 };
 
 /// The framing header of the last request, as `name: value`.
@@ -95,8 +95,10 @@ fn a_sender_waits_while_the_server_does_not_read() {
 #[test]
 fn a_sender_that_pauses_trips_no_read_timeout() {
     let (server, (mut sender, upload)) = (echo(), Upload::channel(None));
-    let pending = client().post(server.url("/")).read_timeout(ms(600)).body(upload).send();
-    thread::sleep(ms(800));
+    let client = builder().io_threads(1).build().unwrap();
+    let pending = client.post(server.url("/")).read_timeout(ms(600)).body(upload).send();
+    eventually(|| server.requests().len() == 1);
+    wait_for_timer(&client, ms(600));
     block_on(sender.send("late")).unwrap();
     sender.finish();
     assert_eq!(block_on(pending).unwrap().body(), "late");

@@ -43,7 +43,7 @@ fn every_alert_is_told_in_plain_words() {
 
 #[test]
 fn a_port_that_speaks_no_tls_or_an_old_one_is_named() {
-    assert_refused(answered_with(response(400, &[], "")), "use `http://`", None);
+    assert_refused(answered_with(response(400, &[], "").http1()), "use `http://`", None);
     assert_refused(answered_with("SSH-2.0-Server\r\n"), "is not TLS", None);
 
     let tls_1_0_hello = [&[22, 3, 1, 0, 42, 2, 0, 0, 38, 3, 1][..], &[7; 32], &[0, 0, 0x2f, 0]];
