@@ -35,10 +35,7 @@ impl http_body::Body for Frames {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> NextFrame {
         Poll::Ready(self.0.pop_front())
     }
 
@@ -55,6 +52,21 @@ impl http_body::Body for Frames {
 pub fn data(text: &'static str) -> io::Result<Frame<Bytes>> {
     Ok(Frame::data(text.into()))
 }
+
+/// An `http_body::Body` made of a closure.
+#[derive(Debug)]
+pub struct PollWith<F>(pub F);
+
+impl<F: FnMut() -> NextFrame + Unpin> http_body::Body for PollWith<F> {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> NextFrame {
+        (self.0)()
+    }
+}
+
+type NextFrame = Poll<Option<io::Result<Frame<Bytes>>>>;
 
 /// An `io::Read` made of a closure.
 #[derive(Debug)]

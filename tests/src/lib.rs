@@ -62,7 +62,7 @@ mod time;
 mod wait;
 
 pub use address::{BlackHole, Refusing, ip, loopback};
-pub use bodies::{Frames, KIB, MIB, ReadWith, assert_same, data, large_body, noise};
+pub use bodies::{Frames, KIB, MIB, PollWith, ReadWith, assert_same, data, large_body, noise};
 pub use certificates::{Authority, Identity};
 pub use client::callbacks::{Report, block_reactor, catch_up, consume, in_callback, thread_name};
 pub use client::pool::{at_rest, closes, gauges, lease, settled};

@@ -1,17 +1,14 @@
 //! A panic in the user's code fails at most the request that it ran for.
 
-use std::io;
-use std::io::Read;
 use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Wake, Waker};
 
-use bytes::Bytes;
 use moorline::{Client, ClientBuilder, ErrorKind, Upload};
 use moorline_tests::{
-    Audited, Fetch, Gate, Refusing, Server, arrival, block_reactor, builder, consume, eventually,
-    holding, scenario, text,
+    Audited, Fetch, Gate, PollWith, ReadWith, Refusing, Server, arrival, block_reactor, builder,
+    consume, eventually, holding, scenario, text,
 };
 
 /// Runs `provoke` while another request is in flight on the same reactor. That one must succeed,
@@ -104,28 +101,10 @@ fn in_a_consumer() {
 
 #[test]
 fn in_the_source_of_a_body() {
-    struct Panicking;
-
-    impl Read for Panicking {
-        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-            panic!("in a reader")
-        }
-    }
-
-    impl http_body::Body for Panicking {
-        type Data = Bytes;
-        type Error = io::Error;
-
-        fn poll_frame(
-            self: Pin<&mut Self>,
-            _: &mut Context<'_>,
-        ) -> Poll<Option<io::Result<http_body::Frame<Bytes>>>> {
-            panic!("in a body")
-        }
-    }
-
     beside_a_bystander(builder(), |client, server| {
-        for source in [Upload::from_reader(Panicking, None), Upload::from_body(Panicking)] {
+        let reader = ReadWith(|_: &mut [u8]| panic!("in a reader"));
+        let body = PollWith(|| panic!("in a body"));
+        for source in [Upload::from_reader(reader, None), Upload::from_body(body)] {
             let error = client.post(server.url("/")).body(source).fail();
             assert!(matches!(error.kind(), ErrorKind::Panicked | ErrorKind::Upload), "{error:?}");
             // A connection with half a request on it must not be kept.

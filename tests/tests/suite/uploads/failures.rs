@@ -3,15 +3,11 @@
 use std::error::Error as _;
 use std::io;
 use std::io::{Read, Write};
-use std::pin::Pin;
-use std::task::{Context, Poll};
 
-use bytes::Bytes;
-use http_body::Frame;
 use moorline::{Delivery, Error, ErrorKind, Upload};
 use moorline_tests::{
-    Fetch, Frames, KIB, MIB, Progress, ReadWith, Refusing, Server, background, block_on, builder,
-    client, data, echo, eventually, in_pieces, ms, noise, ok, settled,
+    Fetch, Frames, KIB, MIB, PollWith, Progress, ReadWith, Refusing, Server, background, block_on,
+    builder, client, data, echo, eventually, in_pieces, ms, noise, ok, settled,
 };
 
 /// Sends `upload`, and checks that it fails, closes its connection and leaves the client usable.
@@ -83,21 +79,7 @@ fn an_http_body_that_fails_fails_its_request() {
 
 #[test]
 fn an_http_body_that_panics_on_the_reactor_fails_its_request_alone() {
-    struct Panicking;
-
-    impl http_body::Body for Panicking {
-        type Data = Bytes;
-        type Error = io::Error;
-
-        fn poll_frame(
-            self: Pin<&mut Self>,
-            _: &mut Context<'_>,
-        ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-            panic!("on purpose")
-        }
-    }
-
-    let error = failure_of(Upload::from_body(Panicking));
+    let error = failure_of(Upload::from_body(PollWith(|| panic!("on purpose"))));
     assert_eq!((error.kind(), error.delivery()), (ErrorKind::Panicked, Delivery::MaybeSent));
 }
 

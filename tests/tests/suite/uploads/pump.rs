@@ -7,28 +7,13 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::{io, thread};
 
-use bytes::Bytes;
 use http::HeaderMap;
 use http_body::Frame;
 use moorline::{ErrorKind, Upload};
 use moorline_tests::{
-    Fetch, Frames, Gate, KIB, MIB, Progress, Refusing, Server, assert_same, block_on,
+    Fetch, Frames, Gate, KIB, MIB, PollWith, Progress, Refusing, Server, assert_same, block_on,
     block_on_within, client, data, echo, last_request, ms, noise, ok, response,
 };
-
-/// An `http_body::Body` made of a closure.
-struct PollWith<F>(F);
-
-type Next = Poll<Option<io::Result<Frame<Bytes>>>>;
-
-impl<F: FnMut() -> Next + Unpin> http_body::Body for PollWith<F> {
-    type Data = Bytes;
-    type Error = io::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Next {
-        (self.0)()
-    }
-}
 
 #[test]
 fn a_pumped_body_is_polled_only_by_the_caller_and_need_not_be_send() {
