@@ -37,11 +37,17 @@
 // Imports point down this list only.
 mod api;
 
+mod observe;
+
 mod engine;
 
 mod policy;
 
-mod types;
+mod config;
+
+mod sync;
+
+mod message;
 
 pub use moorline_pool::{CloseReason, Closes, Counters, ReuseOrder, Stats};
 pub use moorline_reactor::{Resolver, SystemResolver};
@@ -51,26 +57,20 @@ pub use crate::api::body::Body;
 pub use crate::api::builder::ClientBuilder;
 pub use crate::api::client::Client;
 pub use crate::api::consumer::{Consumer, Refused};
-pub use crate::api::diagnosis::{Finding, FindingKind};
 pub use crate::api::lease::{Lease, LeaseBuilder};
 pub use crate::api::pending::Pending;
 pub use crate::api::request::RequestBuilder;
 pub use crate::api::response::{ResponseExt, Trailers};
-pub use crate::api::snapshot::{RouteStats, Snapshot};
 pub use crate::api::upload::Upload;
 pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;
+pub use crate::config::Proxy;
+pub use crate::config::Replay;
+pub use crate::config::tls;
 pub use crate::engine::{Finished, Flow, Handle};
-pub use crate::types::config::Replay;
-pub use crate::types::error::{Delivery, Error, ErrorKind};
-pub use crate::types::head::ResponseHead;
-pub use crate::types::info::{Info, Phase, Timings};
-pub use crate::types::proxy::Proxy;
-pub use crate::types::tls;
-pub use crate::types::url::{IntoUrl, Url};
-
-/// What `oneshot` and `signals` are built on. The model check compiles those same files against
-/// loom's instead.
-mod sync {
-    pub(crate) use parking_lot::Mutex;
-}
+pub use crate::message::ResponseHead;
+pub use crate::message::{Delivery, Error, ErrorKind};
+pub use crate::message::{Info, Phase, Timings};
+pub use crate::message::{IntoUrl, Url};
+pub use crate::observe::{Finding, FindingKind};
+pub use crate::observe::{RouteStats, Snapshot};

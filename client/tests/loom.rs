@@ -20,7 +20,7 @@ use moorline_pool::{
 use crate::signals::{Place, Signal, Signals};
 use crate::sync::Mutex;
 
-#[path = "../src/types/oneshot.rs"]
+#[path = "../src/sync/oneshot.rs"]
 mod oneshot;
 #[path = "../src/engine/signals.rs"]
 mod signals;

@@ -10,14 +10,12 @@ use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body::{Frame, SizeHint};
 
-use super::blocking::block_on;
 use super::pending::Promise;
+use crate::config::COLLECTED_BODY_SIZE;
 use crate::engine::{Arrival, Finished, Flow, Handle, Recipient, refuse_to_block};
-use crate::types::config::COLLECTED_BODY_SIZE;
-use crate::types::error::{Delivery, Error};
-use crate::types::head::ResponseHead;
-use crate::types::info::{Info, Phase};
-use crate::types::pipe::{self, Item};
+use crate::message::{Delivery, Error, Info, Phase, ResponseHead};
+use crate::sync::block_on;
+use crate::sync::pipe::{self, Item};
 
 /// The body of a response from [`send_streaming`](crate::RequestBuilder::send_streaming). Read it
 /// with [`io::Read`], with [`chunk`](Self::chunk), or as an [`http_body::Body`].

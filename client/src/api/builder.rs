@@ -13,15 +13,10 @@ use moorline_pool::{Limits, ReuseOrder};
 use moorline_reactor::{DialConfig, Resolver, SocketOptions, SystemResolver};
 
 use super::client::Client;
+use crate::config::tls::TlsConfig;
+use crate::config::{Config, Options, Proxy, Replay};
 use crate::engine::{Engine, Setup};
-use crate::types::config::{Config, Options, Replay};
-use crate::types::error::{Error, ErrorKind};
-use crate::types::fields;
-use crate::types::head::ResponseHead;
-use crate::types::message;
-use crate::types::proxy::Proxy;
-use crate::types::tls::TlsConfig;
-use crate::types::url::{IntoUrl, Url};
+use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
 
 /// The settings of a [`Client`]. The first mistake is reported by [`build`](Self::build).
 ///
@@ -50,7 +45,7 @@ impl ClientBuilder {
         for (name, value) in &STANDARD_HEADERS {
             if !self.setup.headers.contains_key(name) {
                 let value = HeaderValue::from_static(value);
-                self.setup.headers.try_insert(name, value).map_err(message::too_many_headers)?;
+                self.setup.headers.try_insert(name, value).map_err(headers::too_many_headers)?;
             }
         }
         let client = Client::start(Engine::start(self.config, self.setup)?);
@@ -253,12 +248,12 @@ impl ClientBuilder {
         name: impl TryInto<HeaderName>,
         value: impl TryInto<HeaderValue>,
     ) -> Self {
-        let added = message::header(name, value).and_then(|(name, value)| match name {
+        let added = headers::checked(name, value).and_then(|(name, value)| match name {
             CONTENT_LENGTH | TRANSFER_ENCODING => Err(invalid(
                 "default_header",
                 format!("cannot be `{name}`, which depends on the body"),
             )),
-            _ => fields::add(&mut self.setup.headers, name, value),
+            _ => headers::add(&mut self.setup.headers, name, value),
         });
         self.refuse(added.err())
     }

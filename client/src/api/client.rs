@@ -11,12 +11,11 @@ use super::builder::ClientBuilder;
 use super::lease::LeaseBuilder;
 use super::pending::Pending;
 use super::request::RequestBuilder;
-use super::snapshot::Snapshot;
 use super::upload::Upload;
 use crate::engine::Engine;
+use crate::message::{Error, IntoUrl};
+use crate::observe::Snapshot;
 use crate::policy::route::Route;
-use crate::types::error::Error;
-use crate::types::url::IntoUrl;
 
 /// A pool of connections, and the threads that serve it. Make one and clone it.
 ///

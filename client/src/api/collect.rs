@@ -5,8 +5,7 @@ use http::Response;
 
 use super::response::Trailers;
 use crate::engine::{Arrival, Finished, Flow, Recipient};
-use crate::types::error::Error;
-use crate::types::head::ResponseHead;
+use crate::message::{Error, ResponseHead};
 
 pub(super) struct Collector<F> {
     response: Response<BytesMut>,

@@ -5,9 +5,8 @@ use std::fmt;
 use std::task::{Poll, Waker};
 
 use crate::engine::{Arrival, Finished, Flow, Handle, Recipient};
-use crate::types::error::Error;
-use crate::types::head::ResponseHead;
-use crate::types::oneshot;
+use crate::message::{Error, ResponseHead};
+use crate::sync::oneshot;
 
 /// Takes a response piece by piece, with no copy. See
 /// [`RequestBuilder::send_to`](crate::RequestBuilder::send_to).

@@ -12,12 +12,10 @@ use super::client::{Client, method_shorthands};
 use super::pending::Pending;
 use super::request::RequestBuilder;
 use super::upload::Upload;
+use crate::config::tls::TlsConfig;
+use crate::config::{Options, Proxy, StateToken};
 use crate::engine::{Handle, Reservation};
-use crate::types::config::{Options, StateToken};
-use crate::types::error::Error;
-use crate::types::proxy::Proxy;
-use crate::types::tls::TlsConfig;
-use crate::types::url::{IntoUrl, Url};
+use crate::message::{Error, IntoUrl, Url};
 
 /// Asks for a [`Lease`]. See [`Client::lease`].
 #[derive(Debug)]

@@ -4,11 +4,9 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use super::blocking::block_on;
 use crate::engine::{Handle, refuse_to_block};
-use crate::types::error::{Delivery, Error};
-use crate::types::info::{Info, Phase};
-use crate::types::oneshot;
+use crate::message::{Delivery, Error, Info, Phase};
+use crate::sync::{block_on, oneshot};
 
 /// A response, lease or warm-up that is under way. [`wait`](Self::wait) for it, or `.await` it on
 /// any executor.

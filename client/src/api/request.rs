@@ -16,14 +16,10 @@ use super::collect::Collector;
 use super::consumer::{self, Consumer, Feeder, Refused};
 use super::pending::Pending;
 use super::upload::Upload;
+use crate::config::tls::TlsConfig;
+use crate::config::{Options, Proxy, Replay, StateToken};
 use crate::engine::{Handle, Recipient, Reservation, refusal};
-use crate::types::config::{Options, Replay, StateToken};
-use crate::types::error::Error;
-use crate::types::fields;
-use crate::types::message::{self, Message};
-use crate::types::proxy::Proxy;
-use crate::types::tls::TlsConfig;
-use crate::types::url::IntoUrl;
+use crate::message::{Error, IntoUrl, Message, headers};
 
 /// A request that has not been sent. Its first mistake is reported when it is.
 ///
@@ -97,8 +93,8 @@ impl RequestBuilder {
     /// `Content-Length` must agree with the body, and gives a streamed one its length.
     pub fn header(self, name: impl TryInto<HeaderName>, value: impl TryInto<HeaderValue>) -> Self {
         self.edit(|message| {
-            let (name, value) = message::header(name, value)?;
-            fields::add(&mut message.headers, name, value)
+            let (name, value) = headers::checked(name, value)?;
+            headers::add(&mut message.headers, name, value)
         })
     }
 
@@ -109,7 +105,7 @@ impl RequestBuilder {
         name: impl TryInto<HeaderName>,
         value: impl TryInto<HeaderValue>,
     ) -> Self {
-        match message::header(name, value) {
+        match headers::checked(name, value) {
             Ok((name, mut value)) => {
                 value.set_sensitive(true);
                 self.header(name, value)
@@ -125,14 +121,14 @@ impl RequestBuilder {
                 message.headers = headers;
                 return Ok(());
             }
-            fields::replace(&mut message.headers, &headers)
+            headers::replace(&mut message.headers, &headers)
         })
     }
 
     /// Sets `Authorization` for the Basic scheme.
     pub fn basic_auth(self, user: impl AsRef<[u8]>, password: impl AsRef<[u8]>) -> Self {
         self.edit(|message| {
-            let value = message::basic_credentials(user.as_ref(), password.as_ref())?;
+            let value = headers::basic_credentials(user.as_ref(), password.as_ref())?;
             set(message, AUTHORIZATION, value)
         })
     }
@@ -142,7 +138,7 @@ impl RequestBuilder {
     pub fn bearer_auth(self, token: impl AsRef<str>) -> Self {
         self.edit(|message| {
             let text = format!("Bearer {}", token.as_ref().trim());
-            let (name, mut value) = message::header(AUTHORIZATION, text)?;
+            let (name, mut value) = headers::checked(AUTHORIZATION, text)?;
             value.set_sensitive(true);
             set(message, name, value)
         })
@@ -339,7 +335,7 @@ impl fmt::Debug for RequestBuilder {
 }
 
 fn set(message: &mut Message, name: HeaderName, value: HeaderValue) -> Result<(), Error> {
-    message.headers.try_insert(name, value).map(drop).map_err(message::too_many_headers)
+    message.headers.try_insert(name, value).map(drop).map_err(headers::too_many_headers)
 }
 
 fn encode_form<K: AsRef<str>, V: AsRef<str>>(

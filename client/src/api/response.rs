@@ -6,8 +6,7 @@ use encoding_rs::{Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Response, StatusCode};
 
-use crate::types::error::{Delivery, Error, ErrorKind};
-use crate::types::info::{Info, Phase};
+use crate::message::{Delivery, Error, ErrorKind, Info, Phase};
 
 /// The fields after a chunked body. A collected response that had any has this as an extension.
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ use super::body::Body;
 use super::client::Client;
 use super::pending::Pending;
 use super::upload::Upload;
-use crate::types::error::Error;
+use crate::message::Error;
 
 /// Sends as [`send_streaming`](crate::RequestBuilder::send_streaming) does. For any other kind of
 /// body, see [`Upload::pump`].

@@ -10,7 +10,7 @@ use super::exchange::Step;
 use super::opening::Opening;
 use super::verdicts::Verdict;
 use super::worker::{Context, Worker};
-use crate::types::error::{Error, ErrorKind};
+use crate::message::{Error, ErrorKind};
 
 impl Worker {
     /// Returns `None`, and closes the socket, if its dial has ended meanwhile.

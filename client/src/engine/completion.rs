@@ -9,10 +9,7 @@ use super::request::{Errand, Request, Ticket, Waiter};
 use super::spares::Spares;
 use super::trace::Trace;
 use super::{Handle, contain};
-use crate::types::error::Error;
-use crate::types::head::ResponseHead;
-use crate::types::info::Info;
-use crate::types::url::Url;
+use crate::message::{Error, Info, ResponseHead, Url};
 
 /// Takes one response: `head` at most once, any `data`, and then `end` exactly once.
 ///

@@ -26,9 +26,9 @@ use super::request::{Request, Waiter};
 use super::reservation::Reserved;
 use super::signals::Place;
 use super::worker::{Context, Worker};
+use crate::message::{Delivery, Error, ErrorKind};
 use crate::policy::route::Route;
 use crate::policy::{keep_alive, replay};
-use crate::types::error::{Delivery, Error, ErrorKind};
 
 pub(super) struct Connection {
     pub(super) id: ConnectionId,

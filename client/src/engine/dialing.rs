@@ -13,9 +13,8 @@ use parking_lot::Mutex;
 
 use super::mail::Mail;
 use super::{Engine, contain};
+use crate::message::{Error, ErrorKind, Phase};
 use crate::policy::route::{Route, Security, Via};
-use crate::types::error::{Error, ErrorKind};
-use crate::types::info::Phase;
 
 /// The dials in flight. A request that times out while it waits for one reads how far it had come.
 ///

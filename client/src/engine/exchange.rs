@@ -19,12 +19,11 @@ use super::outgoing::{Outgoing, WriteError};
 use super::request::{Request, Ticket};
 use super::send_queue::{Look, SendQueue};
 use super::tools::Tools;
+use crate::config::Config;
+use crate::message::{Delivery, Error, ErrorKind, Phase};
 use crate::policy::deadlines::{self, earliest};
 use crate::policy::replay::Attempt;
 use crate::policy::route::Route;
-use crate::types::config::Config;
-use crate::types::error::{Delivery, Error, ErrorKind};
-use crate::types::info::Phase;
 
 pub(super) struct Exchange {
     /// `None` once the caller has given up, while the response is drained.

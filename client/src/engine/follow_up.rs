@@ -5,9 +5,9 @@ use moorline_pool::Entry;
 
 use super::Engine;
 use super::request::{Request, Waiter};
+use crate::message::{Delivery, Error};
 use crate::policy::redirect::{self, Hop};
 use crate::policy::replay::{self, Attempt};
-use crate::types::error::{Delivery, Error};
 
 /// What a request does next, once its connection has been released.
 pub(super) enum FollowUp {

@@ -10,8 +10,8 @@ use moorline_reactor::Token;
 use super::Engine;
 use super::mail::Mail;
 use super::signals::{Place, Signal, Signals};
-use crate::types::error::Delivery;
-use crate::types::process::Process;
+use crate::message::Delivery;
+use crate::sync::Process;
 
 /// Cancels or resumes a request from any thread. Dropping it does nothing.
 #[derive(Clone)]

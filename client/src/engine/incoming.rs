@@ -14,13 +14,10 @@ use super::outgoing::Outgoing;
 use super::request::Request;
 use super::spares::Spares;
 use super::tools::Tools;
+use crate::config::Config;
+use crate::message::body_fields::is_about_coded_bytes;
+use crate::message::{Decompressed, Error, Payload, Phase, ResponseHead, header_map};
 use crate::policy::keep_alive;
-use crate::types::body_fields::is_about_coded_bytes;
-use crate::types::config::Config;
-use crate::types::error::Error;
-use crate::types::head::{Decompressed, ResponseHead, header_map};
-use crate::types::info::Phase;
-use crate::types::message::Payload;
 
 pub(super) struct Incoming {
     decoder: Decoder,

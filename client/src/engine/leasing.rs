@@ -16,11 +16,10 @@ use super::dialing::DialFailure;
 use super::mail::Mail;
 use super::request::{Ticket, Waiter};
 use super::signals::Place;
+use crate::config::StateToken;
+use crate::message::{Error, ErrorKind, Phase};
 use crate::policy::deadlines;
 use crate::policy::route::Route;
-use crate::types::config::StateToken;
-use crate::types::error::{Error, ErrorKind};
-use crate::types::info::Phase;
 
 #[derive(Debug)]
 pub(super) struct PoolTypes;

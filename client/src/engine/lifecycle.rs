@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Engine;
 use super::mail::{Mail, refuse_to_block};
-use crate::types::error::Error;
+use crate::message::Error;
 
 #[derive(Default)]
 pub(super) struct Lifecycle {

@@ -13,7 +13,7 @@ use moorline_reactor::{Connected, Token};
 use super::Engine;
 use super::request::{Request, Waiter};
 use super::reservation::Seat;
-use crate::types::error::{Error, ErrorKind};
+use crate::message::{Error, ErrorKind};
 
 pub(super) enum Mail {
     /// A connected socket, which is to live on this reactor.

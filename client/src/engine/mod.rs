@@ -33,7 +33,6 @@ mod verdicts;
 mod worker;
 
 use std::io;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
@@ -57,10 +56,10 @@ pub(crate) use self::request::refusal;
 pub(crate) use self::reservation::Reservation;
 use self::verdicts::Verdicts;
 use self::worker::Worker;
+use crate::config::Config;
+use crate::message::{Error, ErrorKind};
 use crate::policy::request_head::DefaultHeaders;
-use crate::types::config::Config;
-use crate::types::error::{Error, ErrorKind};
-use crate::types::process::Process;
+use crate::sync::{Process, contain};
 
 /// What the threads of one client, and its requests, share.
 pub(crate) struct Engine {
@@ -145,17 +144,4 @@ impl Engine {
         self.lifecycle.adopt(dialer.spawn(setup.dial, setup.io_threads, reporter)?);
         Ok(())
     }
-}
-
-/// Runs code that may be the user's. Returns false if it panicked.
-#[inline]
-fn contain(what: &str, run: impl FnOnce()) -> bool {
-    let Err(payload) = panic::catch_unwind(AssertUnwindSafe(run)) else { return true };
-    // The logger and the payload's drop are the user's code too.
-    let reported = panic::catch_unwind(AssertUnwindSafe(move || {
-        log::error!("{what} panicked");
-        drop(payload);
-    }));
-    std::mem::forget(reported);
-    false
 }

@@ -13,11 +13,9 @@ use super::Engine;
 use super::exchange::Step;
 use super::verdicts::Verdict;
 use super::worker::Worker;
+use crate::message::{Error, ErrorKind, Phase, handshake_error};
 use crate::policy::request_head;
 use crate::policy::route::{Route, Security};
-use crate::types::error::{Error, ErrorKind};
-use crate::types::info::Phase;
-use crate::types::tls;
 
 pub(super) struct Opening {
     id: ConnectionId,
@@ -107,7 +105,7 @@ impl Opening {
             worker.handshakes_left = left;
         }
 
-        let failed = tls::handshake_error;
+        let failed = handshake_error;
         if let (Stage::Connected, Some(tls)) = (&self.stage, route.tls(&worker.engine.config)) {
             let since = Instant::now();
             worker.engine.dials.mark(self.id, Phase::Tls, since);

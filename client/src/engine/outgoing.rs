@@ -16,9 +16,8 @@ use super::decompress::ACCEPT_ENCODING;
 use super::exchange::Io;
 use super::request::Request;
 use super::source::OpenSource;
+use crate::message::{Error, ErrorKind, Payload, Stream};
 use crate::policy::request_head::{self, Asked};
-use crate::types::error::{Error, ErrorKind};
-use crate::types::message::{Payload, Stream};
 
 #[derive(Default)]
 pub(super) struct Outgoing {

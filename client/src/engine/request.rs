@@ -12,13 +12,10 @@ use super::meters::RequestMeter;
 use super::reservation::Reservation;
 use super::trace::Trace;
 use super::{Engine, Handle};
+use crate::config::{COLLECTED_BODY_SIZE, Options};
+use crate::message::{Delivery, Error, Info, Message, Phase, Url};
 use crate::policy::route::Route;
 use crate::policy::{deadlines, proxy, request_head};
-use crate::types::config::{COLLECTED_BODY_SIZE, Options};
-use crate::types::error::{Delivery, Error};
-use crate::types::info::{Info, Phase};
-use crate::types::message::Message;
-use crate::types::url::Url;
 
 /// Whatever waits for a connection.
 pub(super) enum Waiter {

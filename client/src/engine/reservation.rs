@@ -19,8 +19,8 @@ use super::mail::Mail;
 use super::request::{Request, Waiter};
 use super::signals::Place;
 use super::worker::{Context, Worker};
+use crate::message::{Error, ErrorKind};
 use crate::policy::route::Route;
-use crate::types::error::{Error, ErrorKind};
 
 /// The user's side. Its drop releases the connection, after the requests that were sent on it.
 pub(crate) struct Reservation {

@@ -7,9 +7,8 @@ use http_body::Frame;
 
 use super::Engine;
 use super::readers::Reading;
-use crate::types::error::Error;
-use crate::types::message::{PollFrame, Source};
-use crate::types::pipe::Item;
+use crate::message::{Error, PollFrame, Supply};
+use crate::sync::pipe::Item;
 
 /// Dropping it lets go of whoever feeds it.
 pub(super) enum OpenSource {
@@ -19,10 +18,10 @@ pub(super) enum OpenSource {
 }
 
 impl OpenSource {
-    pub(super) fn new(source: Source, engine: &Engine) -> Self {
+    pub(super) fn new(source: Supply, engine: &Engine) -> Self {
         match source {
-            Source::Polled(poll_frame) => Self::Polled(poll_frame),
-            Source::Blocking(reader) => Self::Read(engine.start_reading(reader)),
+            Supply::Polled(poll_frame) => Self::Polled(poll_frame),
+            Supply::Blocking(reader) => Self::Read(engine.start_reading(reader)),
         }
     }
 

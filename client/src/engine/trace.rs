@@ -3,9 +3,7 @@
 use std::time::Instant;
 
 use super::dialing::DialMarks;
-use crate::types::error::Delivery;
-use crate::types::info::{Info, Phase};
-use crate::types::url::Url;
+use crate::message::{Delivery, Info, Phase, Url};
 
 pub(super) struct Trace {
     /// Its `url` is filled in when the record is handed out.

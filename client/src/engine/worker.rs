@@ -14,7 +14,7 @@ use super::mail::{self, Mail};
 use super::request::Waiter;
 use super::tools::Tools;
 use super::{Engine, contain};
-use crate::types::error::Error;
+use crate::message::Error;
 
 pub(super) type Context = moorline_reactor::Context<Connection>;
 

@@ -2,7 +2,7 @@
 
 use moorline_http1::list_items;
 
-use crate::types::error::{Error, ErrorKind};
+use crate::message::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Coding {

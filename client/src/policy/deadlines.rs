@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::types::config::{COLLECTED_TIMEOUT, Config, Options};
-use crate::types::error::{Error, ErrorKind};
+use crate::config::{COLLECTED_TIMEOUT, Config, Options};
+use crate::message::{Error, ErrorKind};
 
 /// The end of the whole request, over all its replays and redirects.
 #[inline]

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::types::config::{Config, Options};
-use crate::types::error::Error;
-use crate::types::proxy::{Proxy, ProxyServer};
-use crate::types::url::Url;
+use crate::config::{Config, Options, Proxy, ProxyServer};
+use crate::message::{Error, Url};
 
 /// A request's own settings began as a copy of its client's.
 #[inline]

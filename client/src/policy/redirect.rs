@@ -5,10 +5,8 @@ use moorline_http1::encode::BodyFraming;
 use percent_encoding::{AsciiSet, percent_encode};
 
 use super::replay;
-use crate::types::config::Options;
-use crate::types::error::{Error, ErrorKind};
-use crate::types::message::{Message, Payload};
-use crate::types::url::Url;
+use crate::config::Options;
+use crate::message::{Error, ErrorKind, Message, Payload, Url};
 
 /// The next request of a redirect.
 #[derive(Debug)]

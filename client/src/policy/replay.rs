@@ -3,9 +3,8 @@
 use http::Method;
 use moorline_pool::Entry;
 
-use crate::types::config::Replay;
-use crate::types::error::Delivery;
-use crate::types::message::Message;
+use crate::config::Replay;
+use crate::message::{Delivery, Message};
 
 /// What is known of the attempt that failed.
 #[derive(Clone, Copy, Debug)]

@@ -10,12 +10,10 @@ use moorline_http1::list_items;
 
 use super::coding::Accepted;
 use super::route::Route;
-use crate::types::body_fields::is_about_request_body;
-use crate::types::error::{Error, ErrorKind};
-use crate::types::fields::is_secret;
-use crate::types::head::is_credential;
-use crate::types::message::{Message, too_many_headers};
-use crate::types::proxy::{Proxy, ProxyServer};
+use crate::config::{Proxy, ProxyServer};
+use crate::message::body_fields::is_about_request_body;
+use crate::message::headers::{is_credential, is_secret, too_many_headers};
+use crate::message::{Error, ErrorKind, Message};
 
 /// Settles the framing and credentials of a message, or refuses one that contradicts itself.
 #[inline]

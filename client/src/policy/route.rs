@@ -8,11 +8,9 @@ use moorline_reactor::Target;
 use smallvec::SmallVec;
 
 use super::proxy;
-use crate::types::config::{Config, Options};
-use crate::types::error::{Error, ErrorKind};
-use crate::types::proxy::ProxyServer;
-use crate::types::tls::TlsConfig;
-use crate::types::url::{Url, ascii, host_and_port};
+use crate::config::tls::TlsConfig;
+use crate::config::{Config, Options, ProxyServer};
+use crate::message::{Error, ErrorKind, Url, ascii, host_and_port};
 
 /// The pool's key. Making one for a usual request allocates nothing and touches no counter.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

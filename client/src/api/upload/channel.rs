@@ -8,14 +8,10 @@ use http::HeaderMap;
 use http_body::Frame;
 
 use super::Upload;
-use crate::api::blocking::block_on;
 use crate::engine::refuse_to_block;
-use crate::types::BoxError;
-use crate::types::error::{Delivery, Error, ErrorKind};
-use crate::types::info::{Info, Phase};
-use crate::types::message::NextFrame;
-use crate::types::pipe::{self, Item};
-use crate::types::process::Process;
+use crate::message::{BoxError, Delivery, Error, ErrorKind, Info, NextFrame, Phase};
+use crate::sync::pipe::{self, Item};
+use crate::sync::{Process, block_on};
 
 /// How a fed body ends: with its trailers if it has any, or with an error.
 pub(super) type End = Result<Option<HeaderMap>, BoxError>;

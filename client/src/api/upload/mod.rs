@@ -13,9 +13,8 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 
 use super::body::Body;
-use crate::types::BoxError;
-use crate::types::file::{self, FileRange};
-use crate::types::message::{NextFrame, Payload, Stream};
+use crate::message::file::{self, FileRange};
+use crate::message::{BoxError, NextFrame, Payload, Stream};
 
 /// The body of a request.
 ///

@@ -6,8 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use super::channel::End;
 use super::{Upload, into_bytes};
-use crate::types::process::Process;
-use crate::types::{BoxError, pipe};
+use crate::message::BoxError;
+use crate::sync::{Process, pipe};
 
 impl Upload {
     /// Any [`http_body::Body`], polled wherever you run the [`Pump`]. So it may need your runtime,

@@ -2,8 +2,8 @@
 
 use super::codec::{self, Codec, Progress};
 use super::windows::SMALL_WINDOW;
+use crate::message::{Error, ErrorKind};
 use crate::policy::coding::Coding;
-use crate::types::error::{Error, ErrorKind};
 
 pub(super) struct Layer {
     coding: Coding,

@@ -19,8 +19,8 @@ use moorline_http1::Head;
 use self::layer::Layer;
 use self::windows::SMALL_WINDOW;
 pub(super) use self::windows::{Room, WINDOW_MEMORY, Windows};
+use crate::message::{Error, ErrorKind};
 use crate::policy::coding::{self, Accepted};
-use crate::types::error::{Error, ErrorKind};
 
 /// The codings that this build can undo.
 pub(super) const ACCEPT_ENCODING: Option<&str> =

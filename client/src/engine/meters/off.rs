@@ -3,9 +3,8 @@
 use moorline_pool::CloseReason;
 
 use crate::engine::trace::Trace;
+use crate::message::{ErrorKind, Message};
 use crate::policy::route::Route;
-use crate::types::error::ErrorKind;
-use crate::types::message::Message;
 
 #[derive(Default)]
 pub(in crate::engine) struct Meters {}

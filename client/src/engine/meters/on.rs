@@ -10,12 +10,10 @@ use metrics::{Gauge, Histogram, Label, Unit, counter, describe_histogram, gauge,
 use moorline_pool::CloseReason;
 use parking_lot::RwLock;
 
-use crate::engine::contain;
 use crate::engine::trace::Trace;
+use crate::message::{ErrorKind, Message, Timings};
 use crate::policy::route::Route;
-use crate::types::error::ErrorKind;
-use crate::types::info::Timings;
-use crate::types::message::Message;
+use crate::sync::contain;
 
 #[derive(Default)]
 pub(in crate::engine) struct Meters {

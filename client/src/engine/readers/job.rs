@@ -9,9 +9,8 @@ use parking_lot::Mutex;
 
 use super::Readers;
 use super::worker::Activity;
-use crate::engine::contain;
-use crate::types::error::Error;
-use crate::types::pipe;
+use crate::message::Error;
+use crate::sync::{contain, pipe};
 
 /// It is in one place at a time: in the queue, with a worker, or in its full pipe as the waker.
 pub(super) struct Job {

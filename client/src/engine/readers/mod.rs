@@ -21,8 +21,8 @@ use parking_lot::{Condvar, Mutex};
 
 use self::job::Job;
 use super::Engine;
-use crate::types::error::{Error, ErrorKind};
-use crate::types::pipe;
+use crate::message::{Error, ErrorKind};
+use crate::sync::pipe;
 
 /// The reactor's end of a job. Dropping it ends the job.
 pub(super) type Reading = pipe::Reader<Result<(), Error>>;

@@ -1,9 +1,8 @@
 use std::time::{Duration, Instant};
 
 use super::{config, ms};
+use crate::config::{Options, Proxy};
 use crate::policy::deadlines::{is_worth_draining, jittered, of_request, overdue};
-use crate::types::config::Options;
-use crate::types::proxy::Proxy;
 
 #[test]
 fn only_a_collected_response_has_a_limit_by_default() {

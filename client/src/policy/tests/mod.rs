@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
-use crate::types::config::{Config, Options};
-use crate::types::message::{Message, Payload, Stream};
-use crate::types::proxy::Proxy;
-use crate::types::tls::TlsConfig;
+use crate::config::tls::TlsConfig;
+use crate::config::{Config, Options, Proxy};
+use crate::message::{Message, Payload, Stream};
 
 mod deadlines;
 mod keep_alive;

@@ -1,9 +1,9 @@
 //! The variables and `no_proxy`, in the forms that other clients honour.
 
 use super::Fields;
+use crate::config::Proxy;
+use crate::message::{Error, ErrorKind};
 use crate::policy::proxy::choose;
-use crate::types::error::{Error, ErrorKind};
-use crate::types::proxy::Proxy;
 
 fn environment(variables: Fields<'_>) -> Proxy {
     Proxy::from_variables(|wanted| {

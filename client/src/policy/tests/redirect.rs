@@ -1,11 +1,9 @@
 use moorline_http1::encode::BodyFraming;
 
 use super::{bytes, message, spent_stream, stream};
+use crate::config::{Options, Proxy};
+use crate::message::{Error, ErrorKind, Message};
 use crate::policy::redirect::{Hop, is_redirect, next_hop};
-use crate::types::config::Options;
-use crate::types::error::{Error, ErrorKind};
-use crate::types::message::Message;
-use crate::types::proxy::Proxy;
 
 const START: &str = "https://shop.test/a/b";
 

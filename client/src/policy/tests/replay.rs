@@ -1,10 +1,9 @@
 use moorline_pool::Entry;
 
 use super::{bytes, message, spent_stream, stream};
+use crate::config::Replay;
+use crate::message::{Delivery, Payload};
 use crate::policy::replay::{Attempt, retry};
-use crate::types::config::Replay;
-use crate::types::error::Delivery;
-use crate::types::message::Payload;
 
 /// Written for the first time, to a pooled connection that then died without a word.
 const STALE: Attempt = Attempt { delivery: Delivery::MaybeSent, reused: true, was_replayed: false };

@@ -1,11 +1,10 @@
 use moorline_http1::encode::BodyFraming::{self, Chunked, Length};
 
 use super::{Fields, bytes, config, headers, message, stream};
+use crate::config::Proxy;
+use crate::message::{Error, ErrorKind, Message, Payload};
 use crate::policy::request_head::{Asked, DefaultHeaders, finish, write};
 use crate::policy::route::Route;
-use crate::types::error::{Error, ErrorKind};
-use crate::types::message::{Message, Payload};
-use crate::types::proxy::Proxy;
 
 const URL: &str = "http://shop.test/a?b";
 

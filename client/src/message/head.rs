@@ -4,12 +4,13 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, COOKIE, ETAG, PROXY_AUTHORIZATION, SET_COOKIE};
+use http::header::ETAG;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
 use moorline_http1::{self as http1, Field, Framing};
 
 use super::body_fields::is_about_coded_bytes;
-use super::error::{Error, ErrorKind};
+use super::headers::is_credential;
+use super::{Error, ErrorKind};
 
 /// The status and headers of a response, without a copy or an allocation.
 ///
@@ -135,10 +136,4 @@ pub(crate) fn header_map<'a>(
         map.try_append(name, value).map_err(|error| unfit(error.into()))?;
     }
     Ok(map)
-}
-
-/// Whether a header of this name is secret even if nobody marked it so.
-#[inline]
-pub(crate) fn is_credential(name: &HeaderName) -> bool {
-    matches!(*name, AUTHORIZATION | PROXY_AUTHORIZATION | COOKIE | SET_COOKIE)
 }

@@ -7,9 +7,9 @@ use std::net::Ipv6Addr;
 use http::HeaderValue;
 use percent_encoding::percent_decode_str;
 
-use super::error::Error;
-use super::message::basic_credentials;
-use super::url::invalid;
+use super::invalid;
+use crate::message::Error;
+use crate::message::headers::basic_credentials;
 
 /// Splits what follows a URL's `://` where its authority ends.
 #[inline]

@@ -43,11 +43,11 @@ pub struct RouteStats {
 }
 
 impl Snapshot {
-    pub(super) fn empty() -> Self {
+    pub(crate) fn empty() -> Self {
         Self { taken_at: Instant::now(), total: Stats::default(), routes: Vec::new() }
     }
 
-    pub(super) fn take(engine: &Engine) -> Self {
+    pub(crate) fn take(engine: &Engine) -> Self {
         let (taken_at, total, mut seen) = (Instant::now(), engine.stats(), HashSet::new());
         let mut routes = (engine.report_routes().into_iter())
             .filter(|report| seen.insert(report.route.clone()))

@@ -1,10 +1,52 @@
-//! What it means to give a request a header whose name it has already.
+//! The headers that users give: their checks, their secrecy, and what a second of one name means.
 
-use http::header::COOKIE;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::error::Error;
-use super::message::too_many_headers;
+use super::{Error, ErrorKind};
+
+/// Checks a header that the user gave. The error never quotes the value.
+pub(crate) fn checked(
+    name: impl TryInto<HeaderName>,
+    value: impl TryInto<HeaderValue>,
+) -> Result<(HeaderName, HeaderValue), Error> {
+    let name = name.try_into().map_err(|_| {
+        let message = "a header's name is empty, or holds a space, colon, CR, LF or the like";
+        Error::new(ErrorKind::InvalidRequest, message)
+    })?;
+    let value = value.try_into().map_err(|_| {
+        let message = format!(
+            "the value of header `{name}` holds CR, LF or another control character, \
+             or is a string that is not ASCII"
+        );
+        Error::new(ErrorKind::InvalidRequest, message)
+    })?;
+    Ok((name, value))
+}
+
+pub(crate) fn too_many_headers(_: http::header::MaxSizeReached) -> Error {
+    Error::new(ErrorKind::InvalidRequest, "there are more headers than a `HeaderMap` can hold")
+}
+
+/// The value of `Authorization` or `Proxy-Authorization` for the Basic scheme (RFC 7617).
+pub(crate) fn basic_credentials(user: &[u8], password: &[u8]) -> Result<HeaderValue, Error> {
+    if user.contains(&b':') {
+        let message = "a user name for Basic authentication cannot hold a colon";
+        return Err(Error::new(ErrorKind::InvalidRequest, message));
+    }
+    let text = format!("Basic {}", STANDARD.encode([user, password].join(&b':')));
+    let mut value = HeaderValue::try_from(text).expect("base64 is ASCII");
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+/// Whether a header of this name is secret even if nobody marked it so.
+#[inline]
+pub(crate) fn is_credential(name: &HeaderName) -> bool {
+    matches!(*name, AUTHORIZATION | PROXY_AUTHORIZATION | COOKIE | SET_COOKIE)
+}
 
 /// Adds a value to a list field, and replaces that of a field that may occur only once.
 #[inline]

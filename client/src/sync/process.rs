@@ -4,7 +4,7 @@
 //! would reach the parent's connections, and a lock that was held stays held. So whatever it has
 //! inherited must do nothing.
 
-use super::error::{Error, ErrorKind};
+use crate::message::{Error, ErrorKind};
 
 /// The process in which it was made. A check reads one counter, which `pthread_atfork` raises.
 #[derive(Clone, Default)]

@@ -11,8 +11,8 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::certificate::Certificate;
 use super::verifier::Verifier;
-use super::{identity, roots, wording};
-use crate::types::error::{Error, ErrorKind};
+use super::{identity, roots};
+use crate::message::{Error, ErrorKind, tls_error};
 
 /// A TLS identity: the trusted roots, any client certificate, and a cache of sessions to resume.
 ///
@@ -126,7 +126,7 @@ impl TlsConfigBuilder {
         let verifier = Verifier::new(roots, provider.signature_verification_algorithms);
         let builder = ClientConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions()
-            .map_err(|cause| wording::error(&cause))?
+            .map_err(|cause| tls_error(&cause))?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match self.identity {

@@ -1,17 +1,52 @@
 //! rustls's errors in plain words: the cause, and then the cure.
 
 use std::borrow::Cow;
-use std::io;
+use std::{fmt, io};
 
 use rustls::pki_types::{ServerName, UnixTime};
 use rustls::{AlertDescription, CertificateError, InvalidMessage, OtherError, PeerIncompatible};
 use x509_cert::der::DateTime;
 
-use super::verifier::Refusal;
-use crate::types::error::{Error, ErrorKind};
+use super::{Error, ErrorKind};
+
+/// A reason to refuse a certificate, for which rustls has no error or a less exact one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CertificateRefusal {
+    Rejected,
+    SignedByLeaf,
+    SignedByNamesake,
+    OnlyCommonName,
+}
+
+impl fmt::Display for CertificateRefusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rejected => {
+                "the server's certificate, or its issuer, is in a `TRUSTED CERTIFICATE` block whose \
+                 settings rule out servers; the server needs another, or the block must go"
+            }
+            Self::SignedByLeaf => {
+                "the server's certificate was signed by a trusted certificate that is not an \
+                 authority's; reissue the signer with CA:TRUE, or trust the server's own certificate"
+            }
+            Self::SignedByNamesake => {
+                "the server's certificate names an issuer whose key does not verify it: the issuer \
+                 was made anew, or has an RSA key under 2048 bits; trust the issuer's current \
+                 certificate, or the server's own"
+            }
+            Self::OnlyCommonName => {
+                "the server's certificate has the host only as its common name (CN), for which an \
+                 authority cannot vouch; reissue it with a subjectAltName, or trust that very \
+                 certificate"
+            }
+        })
+    }
+}
+
+impl std::error::Error for CertificateRefusal {}
 
 /// The rustls error stays as the source, for programs to match on.
-pub(crate) fn error(cause: &rustls::Error) -> Error {
+pub(crate) fn tls_error(cause: &rustls::Error) -> Error {
     let mut cause = cause.clone();
     // The names are the peer's text, and the source's `Display` prints them too.
     if let rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
@@ -131,8 +166,8 @@ fn certificate(why: &CertificateError) -> Error {
 
 fn other_certificate_error(OtherError(other): &OtherError) -> Error {
     use webpki::Error::*;
-    match other.downcast_ref::<Refusal>() {
-        Some(Refusal::Rejected) => return failure(other.to_string()),
+    match other.downcast_ref::<CertificateRefusal>() {
+        Some(CertificateRefusal::Rejected) => return failure(other.to_string()),
         Some(_) => return untrusted(other.to_string()),
         None => {}
     }

@@ -5,7 +5,7 @@ use std::task::{Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
 /// The caller must have checked that this thread is no reactor.
-pub(super) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
     let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker());
     loop {
         match poll(&waker) {

@@ -2,8 +2,7 @@
 
 use http::Uri;
 
-use crate::types::error::ErrorKind;
-use crate::types::url::{IntoUrl, Url};
+use crate::message::{ErrorKind, IntoUrl, Url};
 
 fn url(text: &str) -> Url {
     text.parse().unwrap()

@@ -7,8 +7,6 @@ mod mistake;
 mod pem;
 mod roots;
 mod verifier;
-mod wording;
 
 pub use config::{TlsConfig, TlsConfigBuilder};
 pub use rustls;
-pub(crate) use wording::{error, handshake_error};

@@ -8,10 +8,10 @@ use http::HeaderValue;
 use http::header::PROXY_AUTHORIZATION;
 use percent_encoding::{AsciiSet, percent_encode, utf8_percent_encode};
 
-use super::error::{Error, ErrorKind};
-use super::message::{basic_credentials, header};
 use super::no_proxy::NoProxy;
-use super::url::{Url, is_scheme};
+use crate::message::headers::{self, basic_credentials};
+use crate::message::{Error, ErrorKind};
+use crate::message::{Url, is_scheme};
 
 /// Which requests go through which HTTP proxy.
 ///
@@ -76,7 +76,7 @@ impl Proxy {
 
     /// Logs in to the proxy with this `Proxy-Authorization` value, for a scheme other than Basic.
     pub fn authorization(mut self, value: impl TryInto<HeaderValue>) -> Result<Self, Error> {
-        let (_, mut credentials) = header(PROXY_AUTHORIZATION, value)?;
+        let (_, mut credentials) = headers::checked(PROXY_AUTHORIZATION, value)?;
         credentials.set_sensitive(true);
         for server in self.rules().flat_map(|rule| &mut rule.server) {
             Arc::make_mut(server).credentials = Some(credentials.clone());

@@ -4,8 +4,8 @@
 //! through rustls's own checks. Either way the names, the dates and the handshake's signature count.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
-use std::{error, fmt};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -20,6 +20,7 @@ use rustls::{
 };
 
 use super::certificate::{Certificate, Fields};
+use crate::message::CertificateRefusal;
 
 pub(super) struct Verifier {
     /// Every trusted certificate, for a server that shows one of them as its own.
@@ -92,10 +93,10 @@ impl Verifier {
         };
         // The further attempts only find the words for the failure.
         verify(&self.authorities).map_err(|error| match error {
-            _ if verify(&self.rejected).is_ok() => Refusal::Rejected.into(),
-            _ if verify(&self.leaves).is_ok() => Refusal::SignedByLeaf.into(),
+            _ if verify(&self.rejected).is_ok() => CertificateRefusal::Rejected.into(),
+            _ if verify(&self.leaves).is_ok() => CertificateRefusal::SignedByLeaf.into(),
             Error::InvalidCertificate(CertificateError::BadSignature) => {
-                Refusal::SignedByNamesake.into()
+                CertificateRefusal::SignedByNamesake.into()
             }
             error => error,
         })
@@ -122,13 +123,13 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         }
         if self.is_rejected(der) {
-            return Err(Refusal::Rejected.into());
+            return Err(CertificateRefusal::Rejected.into());
         }
         let leaf = ParsedCertificate::try_from(der)?;
         self.verify_chain(&leaf, intermediates, now)?;
         verify_server_name(&leaf, host).map_err(|error| match Fields::read(der) {
             Ok(fields) if !fields.lists_hosts && fields.has_common_name_of(host) => {
-                Refusal::OnlyCommonName.into()
+                CertificateRefusal::OnlyCommonName.into()
             }
             _ => error,
         })?;
@@ -233,44 +234,8 @@ fn verify_tls12_with_raw_key(
     }
 }
 
-/// A reason to refuse a certificate, for which rustls has no error or a less exact one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Refusal {
-    Rejected,
-    SignedByLeaf,
-    SignedByNamesake,
-    OnlyCommonName,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Rejected => {
-                "the server's certificate, or its issuer, is in a `TRUSTED CERTIFICATE` block whose \
-                 settings rule out servers; the server needs another, or the block must go"
-            }
-            Self::SignedByLeaf => {
-                "the server's certificate was signed by a trusted certificate that is not an \
-                 authority's; reissue the signer with CA:TRUE, or trust the server's own certificate"
-            }
-            Self::SignedByNamesake => {
-                "the server's certificate names an issuer whose key does not verify it: the issuer \
-                 was made anew, or has an RSA key under 2048 bits; trust the issuer's current \
-                 certificate, or the server's own"
-            }
-            Self::OnlyCommonName => {
-                "the server's certificate has the host only as its common name (CN), for which an \
-                 authority cannot vouch; reissue it with a subjectAltName, or trust that very \
-                 certificate"
-            }
-        })
-    }
-}
-
-impl error::Error for Refusal {}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
+impl From<CertificateRefusal> for Error {
+    fn from(refusal: CertificateRefusal) -> Self {
         CertificateError::Other(OtherError(Arc::new(refusal))).into()
     }
 }

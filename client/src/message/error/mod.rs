@@ -1,5 +1,7 @@
 //! The one public error.
 
+pub(super) mod tls;
+
 use std::borrow::Cow;
 use std::error::Error as StdError;
 use std::sync::Arc;
@@ -98,8 +100,8 @@ impl Error {
         what: impl fmt::Display,
         error: Arc<io::Error>,
     ) -> Self {
-        if let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            return super::tls::error(tls);
+        if let Some(cause) = error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            return tls::tls_error(cause);
         }
         let kind = match error.raw_os_error() {
             Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOBUFS) => {

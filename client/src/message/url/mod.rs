@@ -1,5 +1,9 @@
 //! URLs, from the text that people type to the bytes that go on the wire.
 
+mod authority;
+#[cfg(test)]
+mod tests;
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -8,8 +12,8 @@ use iri_string::types::{UriAbsoluteStr, UriRelativeStr};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use smallvec::SmallVec;
 
-use super::authority::{self, check_password_is_whole, parse_address, parse_user_info};
-use super::error::{Error, ErrorKind};
+use self::authority::{check_password_is_whole, parse_address, parse_user_info};
+use super::{Error, ErrorKind};
 
 /// An `http` or `https` URL, checked and ready to send. Parse it once to use it many times.
 ///
@@ -326,7 +330,7 @@ fn resolve_path(base_path: &str, path: &str) -> Result<String, Error> {
     }
 }
 
-pub(super) fn is_scheme(text: &str) -> bool {
+pub(crate) fn is_scheme(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
         && text.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'+' | b'-' | b'.'))
 }

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::{IpNet, Ipv4Net};
 
-use super::url::Url;
+use crate::message::Url;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NoProxy {

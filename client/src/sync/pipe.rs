@@ -6,9 +6,8 @@ use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 
-use super::process::Process;
+use super::{Mutex, Process};
 
 /// A pipe whose writer says with an `End` how the stream ended.
 pub(crate) fn pipe<End>() -> (Writer<End>, Reader<End>) {

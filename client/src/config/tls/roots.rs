@@ -6,7 +6,7 @@ use std::{env, fs};
 use super::certificate::Certificate;
 use super::mistake::Mistake;
 use super::pem;
-use crate::types::error::{Error, ErrorKind};
+use crate::message::{Error, ErrorKind};
 
 pub(super) fn from_pem(pem: &[u8]) -> Result<Vec<Certificate>, String> {
     let roots: Result<_, _> = pem::certificates(pem).into_iter().collect();

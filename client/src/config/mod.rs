@@ -1,13 +1,17 @@
 //! The settings, as the engine reads them.
 
+mod no_proxy;
+mod proxy;
+pub mod tls;
+
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::error::Error;
-use super::head::ResponseHead;
-use super::proxy::Proxy;
-use super::tls::TlsConfig;
+pub use self::proxy::Proxy;
+pub(crate) use self::proxy::ProxyServer;
+use self::tls::TlsConfig;
+use crate::message::{Error, ResponseHead};
 
 /// What is fixed once a client is built.
 pub(crate) struct Config {

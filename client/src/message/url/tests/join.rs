@@ -1,7 +1,6 @@
 //! Resolving references (RFC 3986 5.2).
 
-use crate::types::error::ErrorKind;
-use crate::types::url::Url;
+use crate::message::{ErrorKind, Url};
 
 const ORIGIN: &str = "https://shop.test:8443";
 

@@ -1,0 +1,24 @@
+//! What is said to a server, and what is reported to the caller. These are plain values.
+
+pub(crate) mod body_fields;
+mod error;
+pub(crate) mod file;
+mod head;
+pub(crate) mod headers;
+mod info;
+mod payload;
+mod request;
+mod url;
+
+pub(crate) use self::error::tls::{CertificateRefusal, handshake_error, tls_error};
+pub use self::error::{Delivery, Error, ErrorKind};
+pub use self::head::ResponseHead;
+pub(crate) use self::head::{Decompressed, header_map};
+pub use self::info::{Info, Phase, Timings};
+pub(crate) use self::payload::{NextFrame, Payload, PollFrame, Stream, Supply};
+pub(crate) use self::request::Message;
+pub use self::url::{IntoUrl, Url};
+pub(crate) use self::url::{ascii, host_and_port, is_scheme};
+
+/// An error of the user's own, such as that of a body's source.
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;

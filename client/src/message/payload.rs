@@ -1,0 +1,97 @@
+//! The body of a request, before any attempt has begun to send it.
+
+use std::io::Read;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::Frame;
+
+use super::BoxError;
+use super::file::FileRange;
+
+pub(crate) enum Payload {
+    Bytes(Bytes),
+    Stream(Box<Stream>),
+}
+
+impl Payload {
+    pub(crate) fn length(&self) -> Option<u64> {
+        match self {
+            Self::Bytes(bytes) => Some(bytes.len() as u64),
+            Self::Stream(stream) => stream.length,
+        }
+    }
+
+    pub(crate) fn is_bytes(&self) -> bool {
+        matches!(self, Self::Bytes(_))
+    }
+
+    pub(crate) fn can_be_sent_again(&self) -> bool {
+        !matches!(self, Self::Stream(stream) if matches!(stream.origin, Origin::Once(None)))
+    }
+
+    pub(super) fn try_clone(&self) -> Option<Self> {
+        match self {
+            Self::Bytes(bytes) => Some(Self::Bytes(bytes.clone())),
+            Self::Stream(stream) => match &stream.origin {
+                Origin::File(range) => Some(Self::Stream(Stream::from_file(range.clone()).into())),
+                Origin::Once(_) => None,
+            },
+        }
+    }
+}
+
+impl Default for Payload {
+    fn default() -> Self {
+        Self::Bytes(Bytes::new())
+    }
+}
+
+/// A body that is not in memory.
+pub(crate) struct Stream {
+    pub(crate) length: Option<u64>,
+    origin: Origin,
+}
+
+enum Origin {
+    /// The first attempt that needs the source takes it.
+    Once(Option<Supply>),
+    /// Each attempt reads it anew.
+    File(FileRange),
+}
+
+/// What one attempt takes a body from.
+pub(crate) enum Supply {
+    /// It is polled on a reactor, so it must not block.
+    Polled(Box<PollFrame>),
+    Blocking(Box<dyn Read + Send>),
+}
+
+pub(crate) type PollFrame = dyn FnMut(&mut Context<'_>) -> Poll<NextFrame> + Send;
+
+pub(crate) type NextFrame = Option<Result<Frame<Bytes>, BoxError>>;
+
+impl Stream {
+    pub(crate) fn new(
+        length: Option<u64>,
+        source: impl FnMut(&mut Context<'_>) -> Poll<NextFrame> + Send + 'static,
+    ) -> Self {
+        Self { length, origin: Origin::Once(Some(Supply::Polled(Box::new(source)))) }
+    }
+
+    pub(crate) fn from_reader(length: Option<u64>, reader: Box<dyn Read + Send>) -> Self {
+        Self { length, origin: Origin::Once(Some(Supply::Blocking(reader))) }
+    }
+
+    pub(crate) fn from_file(range: FileRange) -> Self {
+        Self { length: Some(range.length()), origin: Origin::File(range) }
+    }
+
+    /// The body from its start, unless an earlier attempt has used it up.
+    pub(crate) fn open(&mut self) -> Option<Supply> {
+        match &mut self.origin {
+            Origin::Once(source) => source.take(),
+            Origin::File(range) => Some(Supply::Blocking(Box::new(range.clone()))),
+        }
+    }
+}
