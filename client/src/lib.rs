@@ -34,12 +34,24 @@
 
 #![forbid(unsafe_code)]
 
-// Imports point down this list only.
+// Imports point down this list only, which `tests/layers.rs` holds. The gaps keep it in order.
 mod api;
 
 mod observe;
 
 mod engine;
+
+mod open;
+
+mod wire;
+
+mod exchange;
+
+mod recipient;
+
+mod request;
+
+mod meters;
 
 mod policy;
 
@@ -53,24 +65,19 @@ pub use moorline_pool::{CloseReason, Closes, Counters, ReuseOrder, Stats};
 pub use moorline_reactor::{Resolver, SystemResolver};
 pub use {bytes, http};
 
-pub use crate::api::body::Body;
 pub use crate::api::builder::ClientBuilder;
 pub use crate::api::client::Client;
-pub use crate::api::consumer::{Consumer, Refused};
 pub use crate::api::lease::{Lease, LeaseBuilder};
 pub use crate::api::pending::Pending;
 pub use crate::api::request::RequestBuilder;
-pub use crate::api::response::{ResponseExt, Trailers};
+pub use crate::api::response::ResponseExt;
 pub use crate::api::upload::Upload;
 pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;
-pub use crate::config::Proxy;
-pub use crate::config::Replay;
-pub use crate::config::tls;
-pub use crate::engine::{Finished, Flow, Handle};
-pub use crate::message::ResponseHead;
-pub use crate::message::{Delivery, Error, ErrorKind};
-pub use crate::message::{Info, Phase, Timings};
-pub use crate::message::{IntoUrl, Url};
-pub use crate::observe::{Finding, FindingKind};
-pub use crate::observe::{RouteStats, Snapshot};
+pub use crate::config::{Proxy, Replay, tls};
+pub use crate::message::{
+    Delivery, Error, ErrorKind, Info, IntoUrl, Phase, ResponseHead, Timings, Url,
+};
+pub use crate::observe::{Finding, FindingKind, RouteStats, Snapshot};
+pub use crate::recipient::{Body, Consumer, Refused, Trailers};
+pub use crate::request::{Finished, Flow, Handle};

@@ -31,11 +31,17 @@ impl<'a> Fields<'a> {
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Field<'a>> + use<'a> {
         let bytes = self.bytes;
-        self.spans.iter().map(move |span| Field {
-            name: &bytes[span.name.clone()],
-            value: &bytes[span.value.clone()],
-            value_offset: span.value.start,
+        self.spans.iter().map(move |(name, value)| Field {
+            name: &bytes[name.clone()],
+            value: &bytes[value.clone()],
+            value_offset: value.start,
         })
+    }
+
+    /// Every field, as positions.
+    #[inline]
+    pub fn spans(&self) -> &'a [Span] {
+        self.spans
     }
 
     /// The values of the fields called `name`, in any letter case.
@@ -88,7 +94,5 @@ pub fn list_items(value: &[u8]) -> impl Iterator<Item = &[u8]> {
     value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
 }
 
-pub(crate) struct Span {
-    pub(crate) name: Range<usize>,
-    pub(crate) value: Range<usize>,
-}
+/// Where a field's name, and its value, lie in [`Fields::bytes`].
+pub type Span = (Range<usize>, Range<usize>);

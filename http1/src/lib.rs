@@ -38,7 +38,7 @@ mod section;
 
 pub use decoder::{Decoder, Event};
 pub use error::Error;
-pub use fields::{Field, Fields, Scratch, list_items};
+pub use fields::{Field, Fields, Scratch, Span, list_items};
 pub use head::{Framing, Head, KeepAlive, NoReuse, RequestKind, Version};
 
 /// The most bytes in a response head, or in its trailers. Servers cap a whole head far lower.

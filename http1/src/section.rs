@@ -125,10 +125,12 @@ fn parse<const N: usize>(
     let status = response.code.filter(|&code| code >= 100).ok_or(Error::Status)?;
     let version = if response.version == Some(0) { Version::Http10 } else { Version::Http11 };
     spans.clear();
-    spans.extend(response.headers.iter().map(|header| Span {
-        name: position(bytes, header.name.as_bytes()),
-        value: position(bytes, header.value),
-    }));
+    spans.extend(
+        response
+            .headers
+            .iter()
+            .map(|header| (position(bytes, header.name.as_bytes()), position(bytes, header.value))),
+    );
     Ok((length, version, status))
 }
 
@@ -163,7 +165,7 @@ fn skipped_a_framing_field(fields: &Fields<'_>) -> bool {
             text[start..].get(..name.len()).is_some_and(|text| text.eq_ignore_ascii_case(name))
         })
     };
-    let mut parsed = fields.spans.iter().map(|span| span.name.start).peekable();
+    let mut parsed = fields.spans.iter().map(|(name, _)| name.start).peekable();
     fields.bytes.split_inclusive(|&byte| byte == b'\n').any(|line| {
         let was_skipped = parsed.next_if_eq(&position(fields.bytes, line).start).is_none();
         was_skipped && is_framing(line)

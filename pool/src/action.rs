@@ -18,6 +18,29 @@ pub trait Types: Debug {
     type Handle: Copy + Debug;
     /// Why a dial failed.
     type Error: Clone + Debug;
+
+    /// What a connection of `route` is likely to carry, until a dial has shown it. The pool calls
+    /// this under the driver's lock.
+    fn expected_capacity(_route: &Self::Route) -> Capacity {
+        Capacity::Single
+    }
+}
+
+/// How many leases at a time a route's next connection is expected to carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capacity {
+    /// One, so each waiter gets a dial.
+    Single,
+    /// This many, so a dial is started for each so many waiters.
+    Shared(u32),
+    /// Only a dial can tell, so the waiters share one until it has.
+    Unknown,
+}
+
+impl Capacity {
+    pub(crate) fn of(leases: u32) -> Self {
+        if leases == 1 { Self::Single } else { Self::Shared(leases) }
+    }
 }
 
 /// A connection, from the start of its dial. No id is used twice, and a stale one is ignored.
@@ -40,6 +63,13 @@ impl fmt::Display for ConnectionId {
     }
 }
 
+/// One holder's share of a connection. No id is used twice, and a stale one is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LeaseId {
+    pub(crate) key: usize,
+    pub(crate) serial: u64,
+}
+
 /// A place in the queue. No id is used twice, and a stale one is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct WaiterId {
@@ -56,15 +86,30 @@ pub struct Home<H> {
     pub handle: H,
 }
 
+/// What a dial has opened.
+#[derive(Clone, Copy, Debug)]
+pub struct Opened<H> {
+    /// Where the connection lives.
+    pub home: Home<H>,
+    /// How many leases it can carry at a time.
+    pub capacity: u32,
+    /// For how long it may be given new leases.
+    pub ttl: Duration,
+    /// How long it may stay idle, unless a release on its route has said otherwise.
+    pub idle_life: Duration,
+}
+
 /// What a waiter asks for.
 #[derive(Clone, Debug)]
 pub struct Demand<Tag> {
     /// Take a connection with this tag, else an untagged one and tag it. Without a tag, take only
-    /// an untagged one.
+    /// an untagged one. Leases share a connection only if their tags are equal.
     pub tag: Option<Tag>,
-    /// Prefer an idle connection of this owner.
+    /// Take a connection that has no other lease, and share it with none.
+    pub exclusive: bool,
+    /// Prefer a connection of this owner.
     pub near: Option<usize>,
-    /// Whether it has had a connection before, which sets its place in the queue.
+    /// Whether the waiter has had a lease before, which sets its place in the queue.
     pub entry: Entry,
     /// How long to wait in the queue. It does not run out while a dial covers the waiter.
     pub lease_timeout: Duration,
@@ -75,21 +120,21 @@ pub struct Demand<Tag> {
 /// How a waiter comes to the pool. Only a `New` one can be refused for a full queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
-    /// For the first time. It goes last.
+    /// The waiter comes for the first time, and goes last.
     New,
-    /// For a further step of work that was admitted before. It goes last.
+    /// The waiter is a further step of work that was admitted before, and goes last.
     FollowUp,
-    /// Because the connection that it was granted was gone. It goes first.
-    Again,
-    /// Because a reused connection died under it. It goes first, and takes only a connection that
-    /// comes straight from a dial.
+    /// The waiter could not use the lease that it was granted, and goes first.
+    Requeue,
+    /// A reused connection died under the waiter. It goes first, and takes only a connection that
+    /// opens after it came.
     Replay,
 }
 
 /// The pool's immediate answer to a demand.
 #[derive(Debug)]
 pub enum Leased<T: Types> {
-    /// An idle connection was there.
+    /// A connection had room.
     Granted(Grant<T::Handle>, T::Waiter),
     /// The waiter will come back in an [`Action`], or from [`Pool::cancel`](crate::Pool::cancel).
     Queued(WaiterId),
@@ -97,30 +142,33 @@ pub enum Leased<T: Types> {
     Refused(Refusal, T::Waiter),
 }
 
-/// A leased connection. Its holder must call `release` or `remove`.
+/// A lease. It lasts until it is released or handed back, or its connection is removed.
 #[derive(Clone, Copy, Debug)]
 pub struct Grant<H> {
-    /// The connection.
+    /// The lease.
+    pub lease: LeaseId,
+    /// The connection that it is on.
     pub connection: ConnectionId,
-    /// Where it lives.
+    /// Where the connection lives.
     pub home: Home<H>,
-    /// How long it was idle, or `None` if it comes straight from its dial.
+    /// How long the connection was idle, which is zero if it has other leases. It is `None` for the
+    /// one lease that comes straight from the dial.
     pub idle_for: Option<Duration>,
 }
 
-/// The terms on which a released connection may be kept.
+/// The terms on which a connection may be kept, if the lease that ends is its last.
 #[derive(Clone, Copy, Debug)]
 pub struct IdleTerms {
-    /// How long it may stay idle.
+    /// How long the connection may stay idle.
     pub life: Duration,
-    /// It can serve only one more lease, so it does not count towards `min_idle`.
+    /// The connection can serve only one more lease, so it does not count towards `min_idle`.
     pub nearly_spent: bool,
 }
 
 /// How a caller gave up on a request that had its connection.
 #[derive(Clone, Copy, Debug)]
 pub struct GiveUp {
-    /// It cancelled, as opposed to running out of the time that it had stated.
+    /// The caller cancelled, as opposed to running out of the time that it had stated.
     pub is_cancel: bool,
     /// Some of a response had come.
     pub was_answered: bool,
@@ -176,7 +224,7 @@ pub enum Failure<E> {
 /// What the driver must do, in order, once it has released its lock.
 #[derive(Debug)]
 pub enum Action<T: Types> {
-    /// Hand the connection to the waiter.
+    /// Hand the lease to the waiter.
     Grant(Grant<T::Handle>, T::Waiter),
     /// Tell the waiter of a warm-up that its connections are open.
     Warm(T::Waiter),

@@ -18,10 +18,14 @@ impl<P: Copy + Ord> Heap<P> {
         self.entries.len()
     }
 
+    pub(crate) fn contains(&self, key: usize) -> bool {
+        self.positions.get(key).is_some_and(Option::is_some)
+    }
+
     /// Adds, moves or, with `None`, removes `key`.
     pub(crate) fn set(&mut self, key: usize, priority: Option<P>) {
         let position = self.positions.get(key).copied().flatten().map(|at| at as usize);
-        let unsettled = match (position, priority) {
+        let moved = match (position, priority) {
             (None, None) => return,
             (None, Some(priority)) => {
                 self.positions.resize(self.positions.len().max(key + 1), None);
@@ -38,12 +42,12 @@ impl<P: Copy + Ord> Heap<P> {
                 at
             }
         };
-        if unsettled < self.entries.len() {
-            self.settle(unsettled);
+        if moved < self.entries.len() {
+            self.sift(moved);
         }
     }
 
-    fn settle(&mut self, mut at: usize) {
+    fn sift(&mut self, mut at: usize) {
         let entry = self.entries[at];
         while at > 0 && entry < self.entries[(at - 1) / 2] {
             self.place(at, self.entries[(at - 1) / 2]);
@@ -90,7 +94,8 @@ mod tests {
                 model[key] = priority;
                 let present = || model.iter().zip(0..).filter_map(|(&at, key)| Some((at?, key)));
                 assert_eq!(heap.peek(), present().min());
-                assert_eq!(heap.entries.len(), present().count());
+                assert_eq!(heap.len(), present().count());
+                assert_eq!(heap.contains(key), priority.is_some());
             }
         });
     }

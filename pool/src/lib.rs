@@ -5,22 +5,27 @@
 //! comes out exactly once, by value, so whoever takes it out has won any race for it.
 //!
 //! ```text
-//!            Action::Dial         handle_dialed        release
+//!            Action::Dial         handle_dialed      last release
 //!   (none) ──────────────► connecting ─────► leased ◄──────────► idle
-//!                              │                │      lease       │
+//!                              │                │    first lease   │
 //!           handle_dial_failed │                │                  │
 //!                Action::Abort ▼         remove ▼                  ▼ remove, Action::Close
 //! ```
 //!
+//! A connection carries as many **leases** at a time as its **capacity** allows, which is one for
+//! HTTP/1.1. A lease that joins others on a connection is a **stream**. The limits count **slots**:
+//! each lease, idle connection and dial has one. So a stream needs a free slot, just as a dial does.
+//!
 //! What holds after every call:
 //!
 //! - `leased + available + connecting` is within each limit, unless the limit was just lowered.
-//! - No waiter waits while an idle connection suits it, or while a dial for it is allowed.
+//! - No waiter waits while an idle connection suits it, or while a stream or a dial for it is allowed.
 //! - A route with nothing in it and no settings of its own is gone.
 //!
 //! A call takes at most logarithmic time for each action that it yields, whatever the number of
 //! waiters and routes. Calls that visit every route, or fail a whole queue, do so a page at a time.
-//! A few rare ones walk the idle connections, which `max_total` bounds. Its tables grow and shrink inside calls, so a call may allocate.
+//! A few rare ones walk connections or leases, which the limits bound. The pool's tables grow and
+//! shrink inside calls, so a call may allocate.
 
 #![forbid(unsafe_code)]
 
@@ -37,15 +42,14 @@ mod signs;
 mod stats;
 
 pub use action::{
-    Action, Bottleneck, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home, IdleTerms,
-    Leased, Refusal, Types, WaiterId,
+    Action, Bottleneck, Capacity, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home,
+    IdleTerms, LeaseId, Leased, Opened, Refusal, Types, WaiterId,
 };
 pub use pool::Pool;
 pub use settings::{Limits, ReuseOrder, RouteSettings};
 pub use stats::{CloseReason, Closes, Counters, Page, RouteReport, Stats};
 
 /// The earlier of two times, where `None` is never.
-#[inline]
 fn earliest<Time: Ord>(one: Option<Time>, other: Option<Time>) -> Option<Time> {
     match (one, other) {
         (Some(one), Some(other)) => Some(one.min(other)),

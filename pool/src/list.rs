@@ -1,4 +1,7 @@
 //! Doubly linked lists of slab keys: order is kept, and any member leaves in constant time.
+//!
+//! The pool is generic, and so compiled in the driver's crate. Only what is on the warm path and not
+//! generic, here and elsewhere, needs `#[inline]` to go with it.
 
 /// The ends of one list. Its links are in a [`Links`], which many lists may share.
 #[derive(Clone, Copy, Debug)]

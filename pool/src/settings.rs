@@ -3,9 +3,9 @@
 /// Limits for the whole pool. Each must be at least 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// The most connections over all routes, dials included.
+    /// The most leases, idle connections and dials over all routes.
     pub max_total: usize,
-    /// The most connections on a route that has no limit of its own, dials included.
+    /// The most of them on a route that has no limit of its own.
     pub max_per_route: usize,
     /// The most waiters over all routes.
     pub max_pending: usize,
@@ -16,7 +16,8 @@ pub struct Limits {
 pub struct RouteSettings {
     /// Takes the place of [`Limits::max_per_route`].
     pub max: Option<usize>,
-    /// How many idle connections to keep ready, as far as the limits allow.
+    /// How many connections to keep ready for a lease, as far as the limits allow. A connection is
+    /// ready while it is idle, or shared and not full.
     pub min_idle: usize,
 }
 

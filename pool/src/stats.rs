@@ -9,7 +9,7 @@ use crate::RouteSettings;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Connections in use, including those whose abandoned response is being drained.
+    /// Leases, including those whose abandoned response is being drained.
     pub leased: usize,
     /// Idle connections.
     pub available: usize,
@@ -17,6 +17,8 @@ pub struct Stats {
     pub pending: usize,
     /// Connections being opened, from name lookup to the end of the TLS handshake.
     pub connecting: usize,
+    /// Open connections, leased or idle.
+    pub connections: usize,
     /// The limit on `leased + available + connecting`.
     pub max: usize,
     /// How long the oldest lease has been held.

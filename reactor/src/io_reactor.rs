@@ -1,6 +1,5 @@
 //! An IO reactor, and what it does in one turn.
 
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -92,20 +91,6 @@ impl<M: Send + 'static> IoReactor<M> {
             is_stopped: false,
         };
         Reactor { poller: self.poller, cx, handler, busy_poll, handler_has_work: true }
-    }
-
-    /// Starts the thread `moorline-io-{index}`, which makes its handler and then turns the reactor
-    /// until it is stopped.
-    pub fn spawn<H: Handler<Message = M>>(
-        self,
-        index: usize,
-        busy_poll: Duration,
-        handler: impl FnOnce() -> H + Send + 'static,
-    ) -> io::Result<JoinHandle<()>> {
-        thread::Builder::new().name(format!("moorline-io-{index}")).spawn(move || {
-            let mut reactor = self.with_handler(handler(), busy_poll);
-            while reactor.turn(None) {}
-        })
     }
 }
 

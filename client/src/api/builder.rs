@@ -15,7 +15,7 @@ use moorline_reactor::{DialConfig, Resolver, SocketOptions, SystemResolver};
 use super::client::Client;
 use crate::config::tls::TlsConfig;
 use crate::config::{Config, Options, Proxy, Replay};
-use crate::engine::{Engine, Setup};
+use crate::engine::{self, Setup};
 use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
 
 /// The settings of a [`Client`]. The first mistake is reported by [`build`](Self::build).
@@ -48,7 +48,7 @@ impl ClientBuilder {
                 self.setup.headers.try_insert(name, value).map_err(headers::too_many_headers)?;
             }
         }
-        let client = Client::start(Engine::start(self.config, self.setup)?);
+        let client = Client::start(engine::start(self.config, self.setup)?);
         for (url, limit) in self.route_limits {
             client.set_route_limit(url, Some(limit))?;
         }
@@ -318,6 +318,8 @@ impl ClientBuilder {
     }
 
     /// How long a lookup's answer serves further dials. Zero asks each time. The default is 10 s.
+    ///
+    /// Unless it is zero, an older answer serves while the name's next lookup hangs.
     pub fn dns_cache_time(mut self, time: Duration) -> Self {
         self.setup.dial.cache_time = time;
         self

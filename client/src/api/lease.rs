@@ -14,8 +14,9 @@ use super::request::RequestBuilder;
 use super::upload::Upload;
 use crate::config::tls::TlsConfig;
 use crate::config::{Options, Proxy, StateToken};
-use crate::engine::{Handle, Reservation};
+use crate::engine::Reservation;
 use crate::message::{Error, IntoUrl, Url};
+use crate::request::Handle;
 
 /// Asks for a [`Lease`]. See [`Client::lease`].
 #[derive(Debug)]

@@ -1,10 +1,7 @@
 //! The public API, over the engine.
 
-pub(crate) mod body;
 pub(crate) mod builder;
 pub(crate) mod client;
-mod collect;
-pub(crate) mod consumer;
 pub(crate) mod lease;
 pub(crate) mod pending;
 pub(crate) mod request;

@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
-use crate::engine::{Handle, refuse_to_block};
 use crate::message::{Delivery, Error, Info, Phase};
-use crate::sync::{block_on, oneshot};
+use crate::request::Handle;
+use crate::sync::{block_on, oneshot, refuse_to_block};
 
 /// A response, lease or warm-up that is under way. [`wait`](Self::wait) for it, or `.await` it on
 /// any executor.
@@ -61,7 +61,7 @@ impl<T> Pending<T> {
     fn take(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
         let result = match &self.0 {
             State::Waiting(receiver, handle) => match handle.process().refuse_if_forked() {
-                Ok(()) => std::task::ready!(receiver.poll(waker)),
+                Ok(()) => ready!(receiver.poll(waker)).unwrap_or_else(|_| Err(Error::panicked())),
                 // The parent goes on with the request.
                 Err(error) => {
                     Err(error.with_context(Phase::Queue, Delivery::MaybeSent, Info::default()))

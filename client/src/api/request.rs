@@ -10,16 +10,16 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, EXPECT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response};
 
-use super::body::{Body, Streamer};
 use super::client::Client;
-use super::collect::Collector;
-use super::consumer::{self, Consumer, Feeder, Refused};
 use super::pending::Pending;
 use super::upload::Upload;
 use crate::config::tls::TlsConfig;
 use crate::config::{Options, Proxy, Replay, StateToken};
-use crate::engine::{Handle, Recipient, Reservation, refusal};
+use crate::engine::{Reservation, refusal};
 use crate::message::{Error, IntoUrl, Message, headers};
+use crate::policy::draft::Draft;
+use crate::recipient::{self, Body, Collector, Consumer, Feeder, Refused, Streamer};
+use crate::request::{Handle, Recipient};
 
 /// A request that has not been sent. Its first mistake is reported when it is.
 ///
@@ -28,7 +28,7 @@ use crate::message::{Error, IntoUrl, Message, headers};
 pub struct RequestBuilder {
     client: Client,
     reservation: Option<Arc<Reservation>>,
-    message: Result<Message, Error>,
+    draft: Result<Draft, Error>,
     options: Options,
 }
 
@@ -68,17 +68,12 @@ impl RequestBuilder {
     /// lent. That costs one more allocation.
     #[inline]
     pub fn try_send_to<C: Consumer>(self, consumer: C) -> Result<Handle, Refused<C>> {
-        consumer::lend(consumer, |feeder| self.submit(feeder))
+        recipient::lend(consumer, |feeder| self.submit(feeder))
     }
 
     #[inline]
     fn submit(self, recipient: impl Recipient + 'static) -> Result<Handle, Error> {
-        self.client.engine().send(
-            self.message?,
-            self.options,
-            self.reservation.as_deref(),
-            recipient,
-        )
+        self.client.engine().send(self.draft?, self.options, self.reservation.as_deref(), recipient)
     }
 }
 
@@ -154,10 +149,7 @@ impl RequestBuilder {
 
     /// Sets the body.
     pub fn body(self, body: impl Into<Upload>) -> Self {
-        self.edit(|message| {
-            (message.body, message.implied_type) = (body.into().0, None);
-            Ok(())
-        })
+        self.typed_body(body.into(), None)
     }
 
     /// Sets the body to these pairs as a form, and `Content-Type` unless it is set.
@@ -165,14 +157,14 @@ impl RequestBuilder {
         self,
         pairs: impl IntoIterator<Item: Borrow<(K, V)>>,
     ) -> Self {
-        self.typed_body(encode_form(pairs).into(), "application/x-www-form-urlencoded")
+        self.typed_body(encode_form(pairs).into(), Some("application/x-www-form-urlencoded"))
     }
 
     /// Sets the body to `value` as JSON, and `Content-Type` unless it is set.
     #[cfg(feature = "json")]
     pub fn json(self, value: &(impl serde::Serialize + ?Sized)) -> Self {
         match serde_json::to_vec(value) {
-            Ok(json) => self.typed_body(json, "application/json"),
+            Ok(json) => self.typed_body(json.into(), Some("application/json")),
             Err(cause) => self.edit(|_| {
                 let kind = crate::ErrorKind::InvalidRequest;
                 Err(Error::new(kind, "the body cannot be written as JSON").with_source(cause))
@@ -190,26 +182,26 @@ impl RequestBuilder {
     /// A copy to send again, unless the body can be read only once. Bytes and regular files can
     /// be read again.
     pub fn try_clone(&self) -> Option<Self> {
-        let message = match &self.message {
-            Ok(message) => Ok(message.try_clone()?),
+        let draft = match &self.draft {
+            Ok(draft) => Ok(draft.try_clone()?),
             Err(error) => Err(error.clone()),
         };
         let (client, reservation) = (self.client.clone(), self.reservation.clone());
-        Some(Self { client, reservation, message, options: self.options.clone() })
+        Some(Self { client, reservation, draft, options: self.options.clone() })
     }
 
-    fn typed_body(self, body: Vec<u8>, media_type: &'static str) -> Self {
-        self.body(body).edit(|message| {
-            message.implied_type = Some(media_type);
-            Ok(())
-        })
+    fn typed_body(mut self, body: Upload, media_type: Option<&'static str>) -> Self {
+        if let Ok(draft) = &mut self.draft {
+            (draft.message.body, draft.implied_type) = (body.0, media_type);
+        }
+        self
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Message) -> Result<(), Error>) -> Self {
-        if let Ok(message) = &mut self.message
+        if let Ok(Draft { message, .. }) = &mut self.draft
             && let Err(error) = change(message)
         {
-            self.message = Err(refusal(error, &message.url));
+            self.draft = Err(refusal(error, &message.url));
         }
         self
     }
@@ -305,7 +297,7 @@ impl RequestBuilder {
     #[inline]
     pub(super) fn new(client: &Client, method: Method, url: impl IntoUrl) -> Self {
         Self {
-            message: url.into_url().map(|url| Message::new(method, url)),
+            draft: url.into_url().map(|url| Draft::new(Message::new(method, url))),
             options: client.engine().config.options.clone(),
             client: client.clone(),
             reservation: None,
@@ -330,7 +322,8 @@ impl RequestBuilder {
 /// Shows no path, query, header value or body.
 impl fmt::Debug for RequestBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RequestBuilder").field("message", &self.message).finish_non_exhaustive()
+        let message = self.draft.as_ref().map(|draft| &draft.message);
+        f.debug_struct("RequestBuilder").field("message", &message).finish_non_exhaustive()
     }
 }
 

@@ -4,13 +4,9 @@ use std::sync::LazyLock;
 
 use encoding_rs::{Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Response, StatusCode};
+use http::{Response, StatusCode};
 
 use crate::message::{Delivery, Error, ErrorKind, Info, Phase};
-
-/// The fields after a chunked body. A collected response that had any has this as an extension.
-#[derive(Clone, Debug)]
-pub struct Trailers(pub HeaderMap);
 
 /// Helpers on the responses that moorline yields.
 pub trait ResponseExt<B>: Sized {

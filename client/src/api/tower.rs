@@ -4,11 +4,11 @@ use std::task::{Context, Poll};
 
 use http::{Request, Response};
 
-use super::body::Body;
 use super::client::Client;
 use super::pending::Pending;
 use super::upload::Upload;
 use crate::message::Error;
+use crate::recipient::Body;
 
 /// Sends as [`send_streaming`](crate::RequestBuilder::send_streaming) does. For any other kind of
 /// body, see [`Upload::pump`].

@@ -10,8 +10,7 @@ use percent_encoding::{AsciiSet, percent_encode, utf8_percent_encode};
 
 use super::no_proxy::NoProxy;
 use crate::message::headers::{self, basic_credentials};
-use crate::message::{Error, ErrorKind};
-use crate::message::{Url, is_scheme};
+use crate::message::{Error, ErrorKind, Url, is_scheme};
 
 /// Which requests go through which HTTP proxy.
 ///

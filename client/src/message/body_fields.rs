@@ -1,7 +1,8 @@
 //! The header fields that are true of one body only, and must not outlive it.
 
 use http::HeaderName;
-use moorline_http1::Field;
+
+use super::Field;
 
 /// Whether a request's field is about its body, and so goes when a redirect drops that
 /// (RFC 9110 15.4).

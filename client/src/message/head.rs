@@ -6,11 +6,22 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::ETAG;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
-use moorline_http1::{self as http1, Field, Framing};
 
 use super::body_fields::is_about_coded_bytes;
 use super::headers::is_credential;
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, Field, Fields};
+
+/// The head of a final response as it came, whichever protocol that was by.
+#[derive(Clone, Copy)]
+pub(crate) struct Head<'a> {
+    /// From 100 to 999.
+    pub(crate) status: u16,
+    pub(crate) version: Version,
+    pub(crate) fields: Fields<'a>,
+    /// How many bytes of body will follow, if that is known.
+    pub(crate) body_length: Option<u64>,
+    pub(crate) keep_alive_timeout: Option<Duration>,
+}
 
 /// The status and headers of a response, without a copy or an allocation.
 ///
@@ -18,22 +29,19 @@ use super::{Error, ErrorKind};
 /// out: `Content-Encoding`, `Content-Length`, `Accept-Ranges` and digests. `ETag` is made weak.
 #[derive(Clone, Copy)]
 pub struct ResponseHead<'a> {
-    pub(crate) wire: &'a http1::Head<'a>,
-    pub(crate) decompressed: Option<&'a Decompressed>,
+    received: &'a Head<'a>,
+    decompressed: Option<&'a Decompressed>,
 }
 
 impl<'a> ResponseHead<'a> {
     /// The status.
     pub fn status(&self) -> StatusCode {
-        StatusCode::from_u16(self.wire.status).expect("the decoder yields only 100 to 999")
+        StatusCode::from_u16(self.received.status).expect("a wire yields only 100 to 999")
     }
 
     /// HTTP/1.0 or HTTP/1.1.
     pub fn version(&self) -> Version {
-        match self.wire.version {
-            http1::Version::Http10 => Version::HTTP_10,
-            http1::Version::Http11 => Version::HTTP_11,
-        }
+        self.received.version
     }
 
     /// The first value of the header `name`, in any letter case.
@@ -56,16 +64,21 @@ impl<'a> ResponseHead<'a> {
 
     /// How many bytes of body will follow, if that is known.
     pub fn body_length(&self) -> Option<u64> {
-        match self.wire.framing {
-            Framing::None => Some(0),
-            Framing::Length(length) if !self.is_decompressed() => Some(length),
-            _ => None,
-        }
+        self.received.body_length.filter(|_| !self.is_decompressed())
     }
 
     /// The `timeout` of a `Keep-Alive` header, if the connection can be kept at all.
     pub fn keep_alive_timeout(&self) -> Option<Duration> {
-        self.wire.reuse.ok()?.timeout
+        self.received.keep_alive_timeout
+    }
+
+    pub(crate) fn new(received: &'a Head<'a>, decompressed: Option<&'a Decompressed>) -> Self {
+        Self { received, decompressed }
+    }
+
+    /// The bytes that the header values lie in.
+    pub(crate) fn bytes(&self) -> &'a [u8] {
+        self.received.fields.bytes
     }
 
     /// An owned response, whose header values share `copy`, a copy of the head's bytes.
@@ -82,7 +95,7 @@ impl<'a> ResponseHead<'a> {
 
     fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
         let is_decompressed = self.is_decompressed();
-        let fields = self.wire.fields.iter();
+        let fields = self.received.fields.iter();
         fields.filter(move |field| !(is_decompressed && is_about_coded_bytes(field)))
     }
 
@@ -94,8 +107,8 @@ impl<'a> ResponseHead<'a> {
 impl fmt::Debug for ResponseHead<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseHead")
-            .field("status", &self.wire.status)
-            .field("headers", &self.wire.fields)
+            .field("status", &self.received.status)
+            .field("headers", &self.received.fields)
             .finish()
     }
 }
@@ -107,8 +120,8 @@ pub(crate) struct Decompressed {
 }
 
 impl Decompressed {
-    pub(crate) fn new(wire: &http1::Head<'_>) -> Self {
-        let weak_etag = wire.fields.values("etag").next().and_then(|etag| {
+    pub(crate) fn new(received: &Head<'_>) -> Self {
+        let weak_etag = received.fields.values("etag").next().and_then(|etag| {
             let opaque = etag.strip_prefix(b"W/").unwrap_or(etag);
             HeaderValue::try_from([b"W/", opaque].concat()).ok()
         });

@@ -43,13 +43,11 @@ pub(crate) fn basic_credentials(user: &[u8], password: &[u8]) -> Result<HeaderVa
 }
 
 /// Whether a header of this name is secret even if nobody marked it so.
-#[inline]
 pub(crate) fn is_credential(name: &HeaderName) -> bool {
     matches!(*name, AUTHORIZATION | PROXY_AUTHORIZATION | COOKIE | SET_COOKIE)
 }
 
 /// Adds a value to a list field, and replaces that of a field that may occur only once.
-#[inline]
 pub(crate) fn add(
     headers: &mut HeaderMap,
     name: HeaderName,

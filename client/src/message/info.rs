@@ -61,7 +61,6 @@ impl Timings {
         self.queue + self.dns + self.connect + self.tls + self.write + self.first_byte + self.body
     }
 
-    #[inline]
     pub(crate) fn of(&mut self, phase: Phase) -> &mut Duration {
         match phase {
             Phase::Prepare | Phase::Queue => &mut self.queue,

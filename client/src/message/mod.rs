@@ -2,6 +2,7 @@
 
 pub(crate) mod body_fields;
 mod error;
+mod fields;
 pub(crate) mod file;
 mod head;
 pub(crate) mod headers;
@@ -12,11 +13,12 @@ mod url;
 
 pub(crate) use self::error::tls::{CertificateRefusal, handshake_error, tls_error};
 pub use self::error::{Delivery, Error, ErrorKind};
+pub(crate) use self::fields::{Field, Fields, list_items};
 pub use self::head::ResponseHead;
-pub(crate) use self::head::{Decompressed, header_map};
+pub(crate) use self::head::{Decompressed, Head, header_map};
 pub use self::info::{Info, Phase, Timings};
 pub(crate) use self::payload::{NextFrame, Payload, PollFrame, Stream, Supply};
-pub(crate) use self::request::Message;
+pub(crate) use self::request::{BodyLength, Message};
 pub use self::url::{IntoUrl, Url};
 pub(crate) use self::url::{ascii, host_and_port, is_scheme};
 

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use http::{HeaderMap, Method};
-use moorline_http1::encode::BodyFraming;
 
 use super::{Payload, Url};
 
@@ -12,41 +11,36 @@ pub(crate) struct Message {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Payload,
-    /// The `Content-Type` that the body's form implies. It is used if `headers` has none at `send`.
-    pub(crate) implied_type: Option<&'static str>,
-    /// Settled at `send`, when `Content-Length` and `Transfer-Encoding` leave `headers`.
-    pub(crate) framing: BodyFraming,
-    /// A proxy is set, if perhaps not for this URL, so `Proxy-Authorization` is meant for that.
-    pub(crate) has_proxy_settings: bool,
-    /// A redirect has led to another origin, so no credential is sent from now on.
-    pub(crate) left_origin: bool,
-    /// A redirect has dropped the body, so the headers that describe it are not sent either.
-    pub(crate) lost_body: bool,
-    /// A 417 has refused `Expect: 100-continue`, which is not sent from now on.
-    pub(crate) expectation_failed: bool,
+    /// Decided at `send`, when `Content-Length` and `Transfer-Encoding` leave `headers`.
+    pub(crate) body_length: BodyLength,
+}
+
+/// What a request's head says of its body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BodyLength {
+    /// There is no body, and no field says so.
+    Absent,
+    Known(u64),
+    /// The body's end is marked when it comes.
+    Unknown,
+}
+
+impl BodyLength {
+    pub(crate) fn is_zero(self) -> bool {
+        matches!(self, Self::Absent | Self::Known(0))
+    }
 }
 
 impl Message {
     pub(crate) fn new(method: Method, url: Url) -> Self {
-        let (headers, body, framing) = (HeaderMap::new(), Payload::default(), BodyFraming::None);
-        Self {
-            method,
-            url,
-            headers,
-            body,
-            implied_type: None,
-            framing,
-            has_proxy_settings: false,
-            left_origin: false,
-            lost_body: false,
-            expectation_failed: false,
-        }
+        let (headers, body) = (HeaderMap::new(), Payload::default());
+        Self { method, url, headers, body, body_length: BodyLength::Absent }
     }
 
     pub(crate) fn try_clone(&self) -> Option<Self> {
         let body = self.body.try_clone()?;
         let (method, url, headers) = (self.method.clone(), self.url.clone(), self.headers.clone());
-        Some(Self { method, url, headers, body, ..*self })
+        Some(Self { method, url, headers, body, body_length: self.body_length })
     }
 }
 

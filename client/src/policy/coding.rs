@@ -1,8 +1,19 @@
 //! Which content codings of a response are undone (RFC 9110 8.4 and 12.5.3).
 
-use moorline_http1::list_items;
+use crate::message::{Error, ErrorKind, list_items};
 
-use crate::message::{Error, ErrorKind};
+/// The codings that this build can undo.
+pub(crate) const ACCEPT_ENCODING: Option<&str> =
+    match (cfg!(feature = "zstd"), cfg!(feature = "brotli"), cfg!(feature = "gzip")) {
+        (false, false, false) => None,
+        (false, false, true) => Some("gzip, deflate"),
+        (false, true, false) => Some("br"),
+        (false, true, true) => Some("br, gzip, deflate"),
+        (true, false, false) => Some("zstd"),
+        (true, false, true) => Some("zstd, gzip, deflate"),
+        (true, true, false) => Some("zstd, br"),
+        (true, true, true) => Some("zstd, br, gzip, deflate"),
+    };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Coding {
@@ -58,7 +69,6 @@ impl Accepted {
 /// The codings to undo, in that order, given the values of `Content-Encoding`.
 ///
 /// There are none if any of them is unknown or was not accepted: the body then stays as it came.
-#[inline]
 pub(crate) fn to_undo<'a>(
     values: impl Iterator<Item = &'a [u8]>,
     accepted: &Accepted,

@@ -6,7 +6,6 @@ use crate::config::{COLLECTED_TIMEOUT, Config, Options};
 use crate::message::{Error, ErrorKind};
 
 /// The end of the whole request, over all its replays and redirects.
-#[inline]
 pub(crate) fn of_request(options: &Options, collected: bool, now: Instant) -> Option<Instant> {
     let by_default = (collected && options.deadline.is_none()).then_some(COLLECTED_TIMEOUT);
     let timeout = options.timeout.or(by_default);
@@ -37,7 +36,6 @@ pub(crate) fn jittered(ttl: Duration, chance: f64) -> Duration {
     if ttl == Duration::MAX { ttl } else { ttl - (ttl / 5).mul_f64(chance) }
 }
 
-#[inline]
 pub(crate) fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
     one.into_iter().chain(other).min()
 }

@@ -2,12 +2,14 @@
 
 pub(crate) mod coding;
 pub(crate) mod deadlines;
-pub(crate) mod keep_alive;
-pub(crate) mod proxy;
-pub(crate) mod redirect;
+pub(crate) mod draft;
+pub(crate) mod fields;
+pub(crate) mod history;
+pub(crate) mod next;
+mod proxy;
+mod redirect;
 pub(crate) mod replay;
-pub(crate) mod request_head;
 pub(crate) mod route;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

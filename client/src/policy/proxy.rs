@@ -6,12 +6,10 @@ use crate::config::{Config, Options, Proxy, ProxyServer};
 use crate::message::{Error, Url};
 
 /// A request's own settings began as a copy of its client's.
-#[inline]
 pub(crate) fn settings<'a>(options: &'a Options, config: &'a Config) -> &'a Proxy {
     options.routing.as_ref().and_then(|own| own.proxy.as_ref()).unwrap_or(&config.proxy)
 }
 
-#[inline]
 pub(crate) fn choose(proxy: &Proxy, url: &Url) -> Result<Option<Arc<ProxyServer>>, Error> {
     let rule = if url.is_https() { &proxy.https } else { &proxy.http };
     let rule = rule.as_ref().filter(|rule| !rule.exceptions.covers(url));

@@ -1,12 +1,12 @@
 //! Whether and how a redirect is followed (RFC 9110 15.4).
 
 use http::Method;
-use moorline_http1::encode::BodyFraming;
 use percent_encoding::{AsciiSet, percent_encode};
 
+use super::history::History;
 use super::replay;
 use crate::config::Options;
-use crate::message::{Error, ErrorKind, Message, Payload, Url};
+use crate::message::{BodyLength, Error, ErrorKind, Message, Payload, Url};
 
 /// The next request of a redirect.
 #[derive(Debug)]
@@ -17,20 +17,23 @@ pub(crate) struct Hop {
 
 impl Hop {
     /// Turns the request that was redirected into the next one.
-    pub(crate) fn apply(self, message: &mut Message) {
-        message.left_origin |= !self.url.has_origin_of(&message.url);
+    pub(super) fn apply(self, message: &mut Message, history: &mut History) {
+        history.redirects += 1;
+        // Each hop has a replay of its own.
+        history.replays = 0;
+        history.withheld.credentials |= !self.url.has_origin_of(&message.url);
         message.url = self.url;
         if self.becomes_get {
             if message.method != Method::HEAD {
                 message.method = Method::GET;
             }
-            (message.body, message.framing) = (Payload::default(), BodyFraming::None);
-            message.lost_body = true;
+            message.body = Payload::default();
+            message.body_length = BodyLength::Absent;
+            history.withheld.body_fields = true;
         }
     }
 }
 
-#[inline]
 pub(crate) fn is_redirect(status: u16) -> bool {
     matches!(status, 301 | 302 | 303 | 307 | 308)
 }

@@ -1,18 +1,18 @@
 //! What becomes of a request whose connection died under it.
 
 use http::Method;
-use moorline_pool::Entry;
 
+use super::history::History;
 use crate::config::Replay;
 use crate::message::{Delivery, Message};
 
-/// What is known of the attempt that failed.
+/// What is known of one attempt.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Attempt {
     /// How far this attempt got, whatever earlier ones did.
     pub(crate) delivery: Delivery,
+    /// The connection came from the pool, and not straight from its dial.
     pub(crate) reused: bool,
-    pub(crate) was_replayed: bool,
 }
 
 impl Attempt {
@@ -23,25 +23,22 @@ impl Attempt {
     }
 }
 
-/// How the request goes back to the pool, or `None` if it fails.
-pub(crate) fn retry(message: &Message, policy: Replay, attempt: Attempt) -> Option<Entry> {
+/// Whether a request whose connection was lost in `attempt` may go to another.
+pub(super) fn may_go_again(
+    message: &Message,
+    history: &History,
+    policy: Replay,
+    attempt: Attempt,
+) -> bool {
     if !attempt.met_stale_connection() || !message.body.can_be_sent_again() {
-        return None;
+        return false;
     }
     let may_repeat = match policy {
         Replay::Idempotent => message.method.is_idempotent(),
         Replay::Always => true,
         Replay::Never => false,
     };
-    match attempt.delivery {
-        Delivery::NotSent => Some(Entry::Again),
-        _ => (may_repeat && !attempt.was_replayed).then_some(Entry::Replay),
-    }
-}
-
-/// Whether `Replay::Always` would have saved a request that [`retry`] has failed.
-pub(crate) fn policy_is_to_blame(message: &Message, attempt: Attempt) -> bool {
-    retry(message, Replay::Always, attempt).is_some()
+    attempt.delivery == Delivery::NotSent || (may_repeat && history.replays == 0)
 }
 
 /// Whether a request that has left whole may go again because its answer says so, as a 307 does.

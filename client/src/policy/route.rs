@@ -37,8 +37,16 @@ pub(crate) enum Via {
     Unix(Arc<Path>),
 }
 
+/// One step in opening a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// Ask the proxy for a tunnel.
+    Tunnel,
+    /// Shake hands with the origin.
+    Tls,
+}
+
 impl Route {
-    #[inline]
     pub(crate) fn new(url: &Url, options: &Options, config: &Config) -> Result<Self, Error> {
         let own = options.routing.as_deref();
         let security = match (own.and_then(|own| own.tls.as_ref()), &config.tls) {
@@ -73,11 +81,21 @@ impl Route {
         if self.security == Security::Plain { "http" } else { "https" }
     }
 
-    pub(crate) fn tls<'a>(&'a self, config: &'a Config) -> Option<Result<&'a TlsConfig, Error>> {
+    /// The TLS identity of a route whose [`plan`](Self::plan) has a handshake.
+    pub(crate) fn tls<'a>(&'a self, config: &'a Config) -> Result<&'a TlsConfig, Error> {
         match &self.security {
-            Security::Plain => None,
-            Security::Tls => Some(config.tls.as_ref().map_err(Error::clone)),
-            Security::OwnTls(own) => Some(Ok(own)),
+            Security::OwnTls(own) => Ok(own),
+            Security::Plain | Security::Tls => config.tls.as_ref().map_err(Error::clone),
+        }
+    }
+
+    /// What must be done on a socket to the [`first_hop`](Self::first_hop), in order, before it can
+    /// carry requests.
+    pub(crate) fn plan(&self) -> &'static [Step] {
+        match (&self.security, &self.via) {
+            (Security::Plain, _) => &[],
+            (_, Via::Proxy(_)) => &[Step::Tunnel, Step::Tls],
+            (_, Via::Direct | Via::Unix(_)) => &[Step::Tls],
         }
     }
 

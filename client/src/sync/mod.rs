@@ -9,8 +9,16 @@ mod park;
 pub(crate) mod pipe;
 mod process;
 
-pub(crate) use parking_lot::Mutex;
+pub(crate) use std::sync::atomic::AtomicUsize;
 
-pub(crate) use self::panics::contain;
-pub(crate) use self::park::block_on;
+pub(crate) use parking_lot::Mutex;
+use parking_lot::MutexGuard;
+
+pub(crate) use self::panics::{catch, contain};
+pub(crate) use self::park::{block_on, forbid_blocking, refuse_to_block};
 pub(crate) use self::process::Process;
+
+/// Hands the lock straight to a thread that waits for it, if one does.
+pub(crate) fn unlock_fair<T>(guard: MutexGuard<'_, T>) {
+    MutexGuard::unlock_fair(guard);
+}

@@ -1,5 +1,6 @@
 //! Hands one value from a reactor to whoever waits for it.
 
+use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
@@ -7,14 +8,24 @@ use super::Mutex;
 
 pub(crate) fn channel<T>() -> (Sender<T>, Receiver<T>) {
     let slot = Arc::new(Mutex::new(Slot::Empty(None)));
-    (Sender(slot.clone()), Receiver(slot))
+    (Sender(Some(slot.clone())), Receiver(slot))
 }
 
-pub(crate) struct Sender<T>(Arc<Mutex<Slot<T>>>);
+/// It is empty once it has settled the slot.
+pub(crate) struct Sender<T>(Option<Arc<Mutex<Slot<T>>>>);
+
+/// The sender was dropped without a value.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Abandoned;
 
 impl<T> Sender<T> {
-    pub(crate) fn send(self, value: T) {
-        let before = std::mem::replace(&mut *self.0.lock(), Slot::Full(value));
+    pub(crate) fn send(mut self, value: T) {
+        self.settle(Ok(value));
+    }
+
+    fn settle(&mut self, result: Result<T, Abandoned>) {
+        let Some(slot) = self.0.take() else { return };
+        let before = mem::replace(&mut *slot.lock(), Slot::Settled(result));
         // A waker is the user's code, so it runs with the lock released.
         if let Slot::Empty(Some(waker)) = before {
             waker.wake();
@@ -22,15 +33,21 @@ impl<T> Sender<T> {
     }
 }
 
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        self.settle(Err(Abandoned));
+    }
+}
+
 pub(crate) struct Receiver<T>(Arc<Mutex<Slot<T>>>);
 
 impl<T> Receiver<T> {
     /// Takes the value if it is there. Otherwise `waker`, and no earlier one, is woken when it is.
-    pub(crate) fn poll(&self, waker: &Waker) -> Poll<T> {
+    pub(crate) fn poll(&self, waker: &Waker) -> Poll<Result<T, Abandoned>> {
         let waiting = Slot::Empty(Some(waker.clone()));
-        let before = std::mem::replace(&mut *self.0.lock(), waiting);
+        let before = mem::replace(&mut *self.0.lock(), waiting);
         match before {
-            Slot::Full(value) => Poll::Ready(value),
+            Slot::Settled(result) => Poll::Ready(result),
             Slot::Empty(_) => Poll::Pending,
         }
     }
@@ -38,5 +55,5 @@ impl<T> Receiver<T> {
 
 enum Slot<T> {
     Empty(Option<Waker>),
-    Full(T),
+    Settled(Result<T, Abandoned>),
 }

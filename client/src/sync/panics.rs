@@ -2,15 +2,22 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-/// Runs code that may be the user's. Returns false if it panicked.
-#[inline]
+use crate::message::Error;
+
+/// Runs code that may be the user's, and turns its panic into an error.
+pub(crate) fn catch<R>(what: &str, run: impl FnOnce() -> R) -> Result<R, Error> {
+    panic::catch_unwind(AssertUnwindSafe(run)).map_err(|payload| {
+        // The logger and the payload's drop are the user's code too.
+        let reported = panic::catch_unwind(AssertUnwindSafe(move || {
+            log::error!("{what} panicked");
+            drop(payload);
+        }));
+        std::mem::forget(reported);
+        Error::panicked()
+    })
+}
+
+/// As [`catch`], where nobody is left to be told. Returns false if it panicked.
 pub(crate) fn contain(what: &str, run: impl FnOnce()) -> bool {
-    let Err(payload) = panic::catch_unwind(AssertUnwindSafe(run)) else { return true };
-    // The logger and the payload's drop are the user's code too.
-    let reported = panic::catch_unwind(AssertUnwindSafe(move || {
-        log::error!("{what} panicked");
-        drop(payload);
-    }));
-    std::mem::forget(reported);
-    false
+    catch(what, run).is_ok()
 }

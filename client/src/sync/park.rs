@@ -1,10 +1,36 @@
 //! Waits on the calling thread for anything that can be polled.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
-/// The caller must have checked that this thread is no reactor.
+use crate::message::{Error, ErrorKind};
+
+/// Runs `turn`, in which [`refuse_to_block`] fails.
+pub(crate) fn forbid_blocking<R>(turn: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_IN_TURN.set(self.0);
+        }
+    }
+
+    let _restore = Restore(IS_IN_TURN.replace(true));
+    turn()
+}
+
+/// Fails in the turn of any client's reactor, which may be what the caller would wait for.
+pub(crate) fn refuse_to_block(call: &str) -> Result<(), Error> {
+    if !IS_IN_TURN.get() {
+        return Ok(());
+    }
+    let message = format!("`{call}` blocks, so it cannot be called on a reactor, as in a callback");
+    Err(Error::new(ErrorKind::BlockingOnReactor, message))
+}
+
+/// The caller must have asked [`refuse_to_block`].
 pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
     let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker());
     loop {
@@ -28,6 +54,7 @@ fn new_waker() -> Waker {
 }
 
 thread_local! {
+    static IS_IN_TURN: Cell<bool> = const { Cell::new(false) };
     /// Kept, so that a wait allocates nothing.
     static WAKER: Waker = new_waker();
 }

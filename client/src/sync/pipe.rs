@@ -1,6 +1,7 @@
 //! A bounded queue of bytes between a reactor and a user's thread, for bodies in both directions.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Instant;
@@ -14,7 +15,7 @@ pub(crate) fn pipe<End>() -> (Writer<End>, Reader<End>) {
     let shared = Arc::new(Mutex::new(State {
         chunks: VecDeque::new(),
         weight: 0,
-        end: None,
+        ending: Ending::Open,
         reader_gone: false,
         reader: None,
         writer: None,
@@ -42,7 +43,7 @@ impl<End> Writer<End> {
     pub(crate) fn poll_room(&self, waker: &Waker) -> Poll<Result<(), Closed>> {
         let waker = waker.clone();
         let mut state = self.0.lock();
-        if state.reader_gone || state.end.is_some() {
+        if state.reader_gone || !state.ending.is_open() {
             return Poll::Ready(Err(Closed));
         }
         if state.weight < CAPACITY {
@@ -68,8 +69,8 @@ impl<End> Writer<End> {
     /// Only the first end counts.
     pub(crate) fn end(&self, end: End) {
         let mut state = self.0.lock();
-        if state.end.is_none() {
-            state.end = Some(Some(end));
+        if state.ending.is_open() {
+            state.ending = Ending::Written(end);
             wake(state.reader.take(), state);
         }
     }
@@ -86,8 +87,9 @@ pub(crate) struct Reader<End> {
 
 pub(crate) enum Item<End> {
     Chunk(Bytes),
-    /// It is `None` if it was taken before.
-    End(Option<End>),
+    End(End),
+    /// The end was read before.
+    PastEnd,
 }
 
 impl<End> Reader<End> {
@@ -97,8 +99,11 @@ impl<End> Reader<End> {
         let mut state = self.state.lock();
         state.last_read = Some(now);
         let Some(mut chunk) = state.chunks.pop_front() else {
-            if let Some(end) = &mut state.end {
-                return Poll::Ready(Item::End(end.take()));
+            if !state.ending.is_open() {
+                return Poll::Ready(match mem::replace(&mut state.ending, Ending::Read) {
+                    Ending::Written(end) => Item::End(end),
+                    Ending::Open | Ending::Read => Item::PastEnd,
+                });
             }
             let _earlier = state.reader.replace(waker);
             drop(state);
@@ -117,12 +122,12 @@ impl<End> Reader<End> {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.state.lock().end.is_some()
+        !self.state.lock().ending.is_open()
     }
 
     /// Whether an end is waiting to be read, and passes `test`.
     pub(crate) fn will_end_with(&self, test: fn(&End) -> bool) -> bool {
-        self.state.lock().end.as_ref().and_then(Option::as_ref).is_some_and(test)
+        matches!(&self.state.lock().ending, Ending::Written(end) if test(end))
     }
 }
 
@@ -134,7 +139,7 @@ impl<End> Drop for Reader<End> {
         }
         let mut state = self.state.lock();
         state.reader_gone = true;
-        let _unread = std::mem::take(&mut state.chunks);
+        let _unread = mem::take(&mut state.chunks);
         wake(state.writer.take(), state);
     }
 }
@@ -142,12 +147,23 @@ impl<End> Drop for Reader<End> {
 struct State<End> {
     chunks: VecDeque<Bytes>,
     weight: usize,
-    /// Set once by the writer, and emptied once by the reader.
-    end: Option<Option<End>>,
+    ending: Ending<End>,
     reader_gone: bool,
     reader: Option<Waker>,
     writer: Option<Waker>,
     last_read: Option<Instant>,
+}
+
+enum Ending<End> {
+    Open,
+    Written(End),
+    Read,
+}
+
+impl<End> Ending<End> {
+    fn is_open(&self) -> bool {
+        matches!(self, Self::Open)
+    }
 }
 
 /// A waker is the user's code, so it is cloned, woken and dropped with the lock released.

@@ -12,13 +12,11 @@ pub(crate) struct Process(forkguard::Guard);
 
 impl Process {
     /// Whether we are in a child of that process.
-    #[inline]
     pub(crate) fn has_forked(&self) -> bool {
         // The guard reports a fork once, so a copy is asked.
         self.0.clone().detected_fork()
     }
 
-    #[inline]
     pub(crate) fn refuse_if_forked(&self) -> Result<(), Error> {
         if !self.has_forked() {
             return Ok(());

@@ -3,42 +3,36 @@
 use std::time::{Duration, Instant};
 
 use super::Pool;
-use super::sharing::Taking;
-use crate::records::{State, Ttl, lead};
-use crate::{Action, CloseReason, ConnectionId, Home, IdleTerms, Types};
+use super::fairness::Taking;
+use crate::records::{DialFailure, Purpose, State};
+use crate::signs::Standing;
+use crate::{Action, Capacity, CloseReason, ConnectionId, IdleTerms, Opened, Types};
 
 impl<T: Types> Pool<T> {
-    /// A dial has finished. The connection may live for `ttl`, and stay idle for `idle_life` unless
-    /// a release on its route has said otherwise. If the dial was aborted, the connection is closed.
+    /// A dial has finished. If it had been aborted, the connection is closed.
     ///
     /// Returns when to call [`handle_idle_timeout`](Self::handle_idle_timeout), if it is idle now.
     pub fn handle_dialed(
         &mut self,
         id: ConnectionId,
-        home: Home<T::Handle>,
-        ttl: Duration,
-        idle_life: Duration,
+        opened: Opened<T::Handle>,
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<Instant> {
         let Some(state) = self.connections.state(id) else {
-            actions.push(Action::Close(home, CloseReason::MadeRoom));
+            actions.push(Action::Close(opened.home, CloseReason::MadeRoom));
             return None;
         };
         let State::Connecting { .. } = state else { return None };
-        let record = &mut self.connections[id.key];
-        record.home = Some(home);
-        record.ttl = now.checked_add(ttl).map(|ends| Ttl {
-            ends,
-            renews: ends - lead(ttl),
-            replaced: false,
-        });
+        self.connections.set_opened(id.key, opened, self.waiters.last_serial(), now);
+        self.watch_age(id.key, actions);
+        let record = &self.connections[id.key];
         let (key, began) = (record.route, record.since);
         let took = now.saturating_duration_since(began);
 
         // Dials that this one has overtaken by so much are stuck, and would hold their waiters up.
         let patience = self.patience(key);
-        while let Some(oldest) = self.routes[key].connecting.front()
+        while let Some(oldest) = self.routes[key].holdings.dials().front()
             && began.saturating_duration_since(self.connections[oldest].since) >= patience
         {
             self.abort(oldest, actions);
@@ -46,9 +40,10 @@ impl<T: Types> Pool<T> {
         self.dial_time = self.dial_time - self.dial_time / 8 + took / 8;
         let route = &mut self.routes[key];
         route.reach.handle_success(began, now);
-        actions.extend(route.dial_error.take().map(Action::DropError));
-        let life = route.idle_life.unwrap_or(idle_life);
-        self.offer(id, IdleTerms { life, nearly_spent: false }, now, actions)
+        route.capacity = Capacity::of(opened.capacity);
+        actions.extend(route.failure.take().map(|failure| Action::DropError(failure.error)));
+        let life = route.idle_life.unwrap_or(opened.idle_life);
+        self.offer(id.key, IdleTerms { life, nearly_spent: false }, now, actions)
     }
 
     /// A dial has failed. Waiters fail with it only if the route has nothing open to wait for.
@@ -62,14 +57,22 @@ impl<T: Types> Pool<T> {
         let Some((key, began)) = self.end_failed_dial(id, error, actions) else { return };
         let patience = self.patience(key);
         let route = &mut self.routes[key];
+        // Where one dial stands for many waiters, a single mishap must not fail them all.
+        let deserves_second_dial = route.capacity != Capacity::Single
+            && route.hopeless() > 1
+            && route.reach.standing() != Standing::Doubted;
         route.reach.handle_failure(began, false, now);
         // A probe that renewed this dial is no reason to wait, or the wait would never end.
-        let is_last = route.connecting.front().is_none_or(|next| {
+        let is_last = route.holdings.dials().front().is_none_or(|next| {
             self.connections[next].since.saturating_duration_since(began) >= patience
         });
-        route.doomed = if is_last { route.hopeless() } else { route.doomed + 1 };
-        route.doomed_warm_ups = route.warm_ups.len();
-        self.settle(key, now, actions);
+        let doomed = match (deserves_second_dial, is_last) {
+            (true, _) => 0,
+            (false, true) => route.hopeless(),
+            (false, false) => 1,
+        };
+        self.doom(key, doomed);
+        self.reconcile(key, now, actions);
     }
 
     /// A dial has failed because the process has no descriptor left. If a waiter has no other hope,
@@ -84,36 +87,34 @@ impl<T: Types> Pool<T> {
         let Some((key, began)) = self.end_failed_dial(id, error, actions) else { return };
         let route = &mut self.routes[key];
         route.reach.handle_failure(began, true, now);
-        route.doomed_warm_ups = route.warm_ups.len();
         // The last dial of a burst acts for all, so that one descriptor is freed at a time.
-        if route.connecting.is_empty() && route.waiting() > 0 {
-            let may_dial = route.held() < route.limit(&self.limits) && self.has_room();
-            let idle = self.connections.all_idle().next().filter(|_| may_dial);
-            match idle {
-                Some(idle) => {
-                    self.take(Taking::Connection { key: idle, is_turn: false }, key, now, actions)
-                }
-                None => self.routes[key].doomed = self.routes[key].hopeless(),
-            }
+        let is_last = route.holdings.dials().is_empty() && route.queue.waiting() > 0;
+        let may_dial = route.has_room(&self.limits) && self.has_room();
+        let idle = self.connections.all_idle().next().filter(|_| is_last && may_dial);
+        let doomed = if is_last && idle.is_none() { self.routes[key].hopeless() } else { 0 };
+        self.doom(key, doomed);
+        if let Some(idle) = idle {
+            let taking = Taking::Connection { key: idle, is_turn: false };
+            self.take(taking, key, Purpose::Dial, now, actions);
         }
-        self.settle(key, now, actions);
+        self.reconcile(key, now, actions);
     }
 
     /// The caller must review the route afterwards.
     pub(super) fn dial(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
         // A caller that has waited long can wait as long again, so a host whose handshakes are
         // slow gets longer and longer chances, also in a crowd of dead ones.
-        let first = self.routes[key].first_waiter().map(|waiter| self.waiters[waiter].since);
+        let first = self.routes[key].queue.first().map(|waiter| self.waiters[waiter].since);
         let waited = first.map_or(Duration::ZERO, |since| now.saturating_duration_since(since));
         let chance_ends = now + self.patience(key).max(waited);
-        let connection = self.connections.add(&mut self.routes, key, chance_ends, now);
+        let connection = self.connections.add_dial(&mut self.routes, key, chance_ends, now);
         self.count(key, |count| count.dials += 1);
         let route = &mut self.routes[key];
         route.reach.handle_dial(now);
         route.replacements = route.replacements.saturating_sub(1);
         actions.push(Action::Dial(self.connections.id(connection), route.name.clone()));
         // A further claim goes to the back, so that routes take turns.
-        self.claims.file(key, &mut route.claim, None);
+        self.claims.file(key, None);
     }
 
     /// The caller must review the dial's route afterwards.
@@ -143,7 +144,21 @@ impl<T: Types> Pool<T> {
         self.count(record.route, |count| count.failed_dials += 1);
         let route = &mut self.routes[record.route];
         route.replacements = 0;
-        actions.extend(route.dial_error.replace(error).map(Action::DropError));
+        match &mut route.failure {
+            Some(last) => {
+                actions.push(Action::DropError(std::mem::replace(&mut last.error, error)))
+            }
+            None => route.failure = Some(DialFailure { error, doomed: 0, doomed_warm_ups: 0 }),
+        }
         Some((record.route, record.since))
+    }
+
+    /// Has the next review tell the dial's error to `count` more waiters, and to every warm-up.
+    fn doom(&mut self, key: usize, count: usize) {
+        let route = &mut self.routes[key];
+        if let Some(failure) = &mut route.failure {
+            failure.doomed += count;
+            failure.doomed_warm_ups = route.queue.warm_ups().len();
+        }
     }
 }

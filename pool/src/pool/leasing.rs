@@ -5,14 +5,13 @@ use std::hash::Hash;
 use std::time::{Duration, Instant};
 
 use super::{FAILURES_PER_CALL, Pool};
-use crate::records::{Lease, Line};
+use crate::records::{Kind, Lease, State, Takers};
 use crate::signs::Test;
-use crate::{Action, Bottleneck, Demand, Entry, Failure, Leased, Refusal, Types, WaiterId};
+use crate::{Action, Bottleneck, Demand, Entry, Failure, Grant, Leased, Refusal, Types, WaiterId};
 
 impl<T: Types> Pool<T> {
-    /// Asks for a connection on `route`. If routes are shared pointers, it can be named by what
+    /// Asks for a lease on `route`. If routes are shared pointers, it can be named by what
     /// they point to, so that a demand on a known route allocates nothing.
-    #[inline]
     pub fn lease<Name>(
         &mut self,
         route: &Name,
@@ -31,22 +30,23 @@ impl<T: Types> Pool<T> {
         let (route, entry) = (self.routes.find_or_add(route, now), demand.entry);
         self.routes[route].rhythm.handle_demand(now);
         let test = if entry == Entry::Replay { Some(Test::New) } else { self.poll_test(route) };
-        let outcome =
-            if let Some((key, idle_for)) = self.find_idle(route, &demand, test, now, actions) {
-                let lease = Lease { idle_before: Some(idle_for), waited: Duration::ZERO };
-                Leased::Granted(self.grant(key, demand.tag, lease, now), waiter)
-            } else if entry != Entry::New || self.admit(route, now, actions) {
-                let line = if test == Some(Test::New) { Line::Replay } else { Line::Uncovered };
-                Leased::Queued(self.waiters.add(&mut self.routes, route, line, demand, waiter, now))
-            } else {
-                Leased::Refused(Refusal::QueueFull(self.limits.max_pending), waiter)
-            };
+        let found = self.find_connection(route, &demand, test, now, actions);
+        let outcome = if let Some((connection, idle_for)) = found {
+            let idle_before = Some(idle_for);
+            let lease = Lease { connection, since: now, idle_before, waited: Duration::ZERO };
+            Leased::Granted(self.grant(lease, demand.tag, demand.exclusive), waiter)
+        } else if entry != Entry::New || self.admit(route, now, actions) {
+            let kind = if test == Some(Test::New) { Kind::Replay } else { Kind::Ordinary };
+            Leased::Queued(self.waiters.add(&mut self.routes, route, kind, demand, waiter, now))
+        } else {
+            Leased::Refused(Refusal::QueueFull(self.limits.max_pending), waiter)
+        };
         match (&outcome, entry) {
-            (Leased::Refused(..), _) | (_, Entry::Again) => {}
+            (Leased::Refused(..), _) | (_, Entry::Requeue) => {}
             (_, Entry::New | Entry::FollowUp) => self.count(route, |count| count.requests += 1),
             (_, Entry::Replay) => self.count(route, |count| count.replays += 1),
         }
-        self.settle(route, now, actions);
+        self.reconcile(route, now, actions);
         outcome
     }
 
@@ -72,14 +72,20 @@ impl<T: Types> Pool<T> {
         } else if count > self.limits.max_total {
             Leased::Refused(Refusal::OverLimit(Bottleneck::Total(self.limits.max_total)), waiter)
         } else if self.admit(route, now, actions) {
-            let (entry, line) = (Entry::New, Line::WarmUp(count));
-            let demand =
-                Demand { tag: None, near: None, entry, lease_timeout: timeout, deadline: None };
-            Leased::Queued(self.waiters.add(&mut self.routes, route, line, demand, waiter, now))
+            let demand = Demand {
+                tag: None,
+                exclusive: false,
+                near: None,
+                entry: Entry::New,
+                lease_timeout: timeout,
+                deadline: None,
+            };
+            let kind = Kind::WarmUp(count);
+            Leased::Queued(self.waiters.add(&mut self.routes, route, kind, demand, waiter, now))
         } else {
             Leased::Refused(Refusal::QueueFull(self.limits.max_pending), waiter)
         };
-        self.settle(route, now, actions);
+        self.reconcile(route, now, actions);
         outcome
     }
 
@@ -98,20 +104,22 @@ impl<T: Types> Pool<T> {
         self.waiters.find(id)?;
         let record = self.waiters.remove(&mut self.routes, id.key);
         self.note_lost_waiter(record.route, record.since, now);
-        self.settle(record.route, now, actions);
+        self.reconcile(record.route, now, actions);
         Some(record.payload)
     }
 
-    /// Expires waiters, and does whatever else has fallen due. If more is due than one call should do, the
-    /// [`Action::Timer`] that it yields is due at once.
+    /// Expires waiters, and does whatever else has fallen due. If more is due than one call should
+    /// do, the [`Action::Timer`] that it yields is due at once.
     pub fn handle_timeout(&mut self, now: Instant, actions: &mut Vec<Action<T>>) {
         let due = |next: Option<(Instant, usize)>| next.filter(|&(at, _)| at <= now);
         let enough = actions.len() + FAILURES_PER_CALL;
         for _ in 0..FAILURES_PER_CALL {
             if actions.len() >= enough {
                 break;
+            } else if let Some((_, connection)) = due(self.aging.peek()) {
+                self.handle_aging(connection, now, actions);
             } else if let Some((_, route)) = due(self.reviews.peek()) {
-                self.settle(route, now, actions);
+                self.reconcile(route, now, actions);
             } else if let Some((_, waiter)) = due(self.waiters.next_timeout()) {
                 self.expire(waiter, now, actions);
             } else {
@@ -120,6 +128,38 @@ impl<T: Types> Pool<T> {
         }
         self.timer = None;
         self.serve_claims(now, actions);
+    }
+
+    /// Takes a waiter out of the queue, with a lease on `connection`.
+    pub(super) fn serve(
+        &mut self,
+        waiter: usize,
+        connection: usize,
+        now: Instant,
+        actions: &mut Vec<Action<T>>,
+    ) {
+        let waiter = self.waiters.remove(&mut self.routes, waiter);
+        let record = &self.connections[connection];
+        let idle_before = match record.state {
+            State::Connecting { .. } => None,
+            State::Leased { .. } => Some(Duration::ZERO),
+            State::Idle { .. } => Some(now.saturating_duration_since(record.since)),
+        };
+        let waited = now.saturating_duration_since(waiter.since);
+        let lease = Lease { connection, since: now, idle_before, waited };
+        let grant = self.grant(lease, waiter.tag, waiter.is_exclusive);
+        actions.push(Action::Grant(grant, waiter.payload));
+    }
+
+    /// Which of `takers` is served: the first, or the newest while the first is late.
+    pub(super) fn choose(&mut self, takers: Takers, now: Instant) -> usize {
+        let first = &self.waiters[takers.first];
+        let load = &mut self.routes[first.route].load;
+        if takers.first != takers.newest && load.is_late(first.since, first.deadline, now) {
+            load.handle_overtaking(now);
+            return takers.newest;
+        }
+        takers.first
     }
 
     pub(super) fn fail(
@@ -131,9 +171,18 @@ impl<T: Types> Pool<T> {
         actions.push(Action::Fail(failure, self.waiters.remove(&mut self.routes, waiter).payload));
     }
 
-    /// A timer may be late, so the connection that is picked is checked for expiry here too.
-    #[inline]
-    fn find_idle(
+    fn grant(&mut self, lease: Lease, tag: Option<T::Tag>, is_exclusive: bool) -> Grant<T::Handle> {
+        let id = self.connections.add_lease(&mut self.routes, lease, tag, is_exclusive);
+        let record = &self.connections[lease.connection];
+        let (route, home) = (record.route, record.home.expect("its dial has finished"));
+        self.count(route, |count| count.reuses += u64::from(lease.idle_before.is_some()));
+        let connection = self.connections.id(lease.connection);
+        Grant { lease: id, connection, home, idle_for: lease.idle_before }
+    }
+
+    /// A connection that can serve `demand` at once, and how long it has been idle. An idle one is
+    /// better than a shared one, since it has its slot already.
+    fn find_connection(
         &mut self,
         route: usize,
         demand: &Demand<T::Tag>,
@@ -151,14 +200,17 @@ impl<T: Types> Pool<T> {
             }
             None => {}
         }
-        loop {
-            let key = self.connections.pick(&self.routes[route], tag, demand.near, self.order)?;
+        while let Some(key) =
+            self.connections.best_idle(&self.routes[route].holdings, tag, demand.near, self.order)
+        {
+            // The connection's timer may be late.
             let idle_for = now.saturating_duration_since(self.connections[key].since);
             match self.connections[key].expiry(idle_for, now) {
                 Some(reason) => self.close_connection(key, reason, now, actions),
                 None => return Some((key, idle_for)),
             }
         }
+        self.stream_at_once(route, demand, now).map(|key| (key, Duration::ZERO))
     }
 
     /// Whether `route` may add a waiter. When the queue is full, the route with the most waiters
@@ -168,13 +220,12 @@ impl<T: Types> Pool<T> {
         if self.waiters.len() < max_pending {
             return true;
         }
-        let own = self.routes[route].waiting() + self.routes[route].warm_ups.len();
-        let longest = self.waiters.longest_route().filter(|&longest| {
-            self.routes[longest].covered.len() + self.routes[longest].uncovered.len() > own + 1
-        });
+        let own = self.routes[route].queue.len();
+        let longest = self.waiters.longest_route();
+        let longest = longest.filter(|&other| self.routes[other].queue.ordinary().len() > own + 1);
         self.count(longest.unwrap_or(route), |count| count.queue_full += 1);
         let Some(longest) = longest else { return false };
-        let newest = self.routes[longest].newest_ordinary_waiter();
+        let newest = self.routes[longest].queue.ordinary().newest();
         self.fail(newest.expect("it has waiters"), Failure::Displaced(max_pending), actions);
         self.review(longest, now, actions);
         true
@@ -183,29 +234,33 @@ impl<T: Types> Pool<T> {
     fn expire(&mut self, waiter: usize, now: Instant, actions: &mut Vec<Action<T>>) {
         let route_key = self.waiters[waiter].route;
         let route = &self.routes[route_key];
-        let covered = self.waiters.is_covered(route, waiter);
+        let covered = self.waiters[waiter].is_covered();
         let failure = if self.waiters[waiter].deadline.is_some_and(|deadline| deadline <= now) {
-            let dial =
-                route.connecting.front().filter(|_| covered).map(|key| self.connections.id(key));
-            let dial_error = route.dial_error.clone();
+            let dial = route
+                .holdings
+                .dials()
+                .front()
+                .filter(|_| covered)
+                .map(|key| self.connections.id(key));
+            let dial_error = route.dial_error();
             self.note_lost_waiter(route_key, self.waiters[waiter].since, now);
             Failure::Deadline { dial, dial_error }
         } else if covered {
             return self.waiters.reprieve(waiter);
         } else {
-            let limit = route.limit(&self.limits);
-            let bottleneck = if route.held() >= limit {
+            let bottleneck = if !route.has_room(&self.limits) {
                 Some(route.bottleneck(&self.limits))
+            } else if !self.has_room() || self.claims.of(route_key).is_some() {
+                Some(Bottleneck::Total(self.limits.max_total))
             } else {
-                let max_total = self.limits.max_total;
-                (self.connections.len() >= max_total).then_some(Bottleneck::Total(max_total))
+                None
             };
-            let dial_error = route.dial_error.clone();
+            let dial_error = route.dial_error();
             self.count(route_key, |count| count.lease_timeouts += 1);
             Failure::LeaseTimeout { bottleneck, dial_error }
         };
         self.fail(waiter, failure, actions);
-        self.settle(route_key, now, actions);
+        self.reconcile(route_key, now, actions);
     }
 
     /// A waiter that came at `since` leaves without a connection, at its deadline or by a cancel.

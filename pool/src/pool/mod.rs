@@ -1,26 +1,35 @@
 //! The pool's state. Its methods are split by subject:
 //!
 //! - `leasing`: waiters come in, and leave by cancel or timeout;
-//! - `connections`: connections are released, offered to waiters, expired and removed;
+//! - `releasing`: leases end, and a connection that has none is offered to the waiters;
+//! - `streams`: leases share a connection;
+//! - `closing`: connections expire, are retired and are removed;
 //! - `dialing`: dials start and end;
-//! - `review`: what one route needs next, which ends every change;
-//! - `sharing`: which route gets a slot at `max_total`, and which gives one up;
+//! - `review`: one route is brought up to date, which ends every change;
+//! - `needs`: whether a route wants a slot, and may have one by its own record;
+//! - `fairness`: which route gets a slot at `max_total`, and which gives one up;
 //! - `silence`: callers give up, and connections turn out to be dead;
-//! - `admin`: limits, reports and closing.
+//! - `admin`: an operator changes limits, and closes connections or the pool;
+//! - `reports`: what the pool says of itself.
 
 mod admin;
-mod connections;
+mod closing;
 mod dialing;
+mod fairness;
 mod leasing;
+mod needs;
+mod releasing;
+mod reports;
 mod review;
-mod sharing;
 mod silence;
+mod streams;
 
 use std::time::{Duration, Instant};
 
-use self::sharing::Turns;
+use self::fairness::Turns;
 use crate::heap::Heap;
 use crate::records::{Claims, Connections, Dialers, Routes, Waiters};
+use crate::signs::Headroom;
 use crate::{Action, Counters, Limits, ReuseOrder, Types, earliest};
 
 /// A connection pool, as a state machine. See the [crate's documentation](crate).
@@ -36,8 +45,12 @@ pub struct Pool<T: Types> {
     claims: Claims,
     dialers: Dialers,
     turns: Turns,
+    headroom: Option<Headroom>,
     /// Routes, by when something of theirs falls due.
     reviews: Heap<Instant>,
+    /// Connections that can be shared, by when their TTL next calls for something. They may never
+    /// be idle, so the driver's idle timers cannot see to that.
+    aging: Heap<Instant>,
     /// When a claim that stands may be able to take a slot.
     next_taking: Option<Instant>,
     /// How long dials have lately taken, over all routes.
@@ -60,7 +73,9 @@ impl<T: Types> Pool<T> {
             claims: Claims::default(),
             dialers: Dialers::default(),
             turns: Turns::default(),
+            headroom: None,
             reviews: Heap::default(),
+            aging: Heap::default(),
             next_taking: None,
             dial_time: Duration::ZERO,
             counters: Counters::default(),
@@ -70,19 +85,19 @@ impl<T: Types> Pool<T> {
     }
 
     /// Counts an event for the route and for the whole pool.
-    #[inline]
     fn count(&mut self, route: usize, event: impl Fn(&mut Counters)) {
         event(&mut self.counters);
         event(&mut self.routes[route].counters);
     }
 
     fn has_room(&self) -> bool {
-        self.connections.len() < self.limits.max_total
+        self.connections.slots() < self.limits.max_total
     }
 
     /// The timer only ever moves earlier. If it fires early, `handle_timeout` sets it again.
     fn arm_timer(&mut self, actions: &mut Vec<Action<T>>) {
-        let next = earliest(self.waiters.next_timeout(), self.reviews.peek()).map(|(at, _)| at);
+        let next = earliest(self.waiters.next_timeout(), self.reviews.peek());
+        let next = earliest(next, self.aging.peek()).map(|(at, _)| at);
         if let Some(next) = earliest(next, self.next_taking)
             && self.timer.is_none_or(|armed| next < armed)
         {

@@ -1,4 +1,4 @@
-//! The routes that want a dial, and may have one by their own limit and record. A claim that stands
+//! The routes that want a slot, and may have one by their own limit and record. A claim that stands
 //! marks a route that only `max_total` holds back.
 
 use std::time::Instant;
@@ -6,15 +6,15 @@ use std::time::Instant;
 use crate::heap::Heap;
 use crate::signs::Standing;
 
-/// Why a route wants a dial.
+/// Why a route wants a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Need {
-    /// For a waiter. The route's standing says what the dial is likely to be worth.
+    /// For a waiter. The route's standing says what the slot is likely to be worth.
     Waiter(Standing),
     /// To have as many connections as its `min_idle`.
     Minimum,
     /// For anything else that nobody waits for.
-    Spare,
+    Standby,
 }
 
 impl Need {
@@ -23,62 +23,74 @@ impl Need {
         Self::Waiter(Standing::Untried),
         Self::Waiter(Standing::Doubted),
         Self::Minimum,
-        Self::Spare,
+        Self::Standby,
     ];
 
     fn index(self) -> usize {
         match self {
             Self::Waiter(standing) => standing as usize,
             Self::Minimum => 3,
-            Self::Spare => 4,
+            Self::Standby => 4,
         }
     }
+}
+
+/// What a route will do with a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Dial,
+    /// A further lease on a connection that has some.
+    Stream,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Claim {
     pub(crate) need: Need,
+    pub(crate) purpose: Purpose,
     /// The slots that the route has. Whoever has fewest goes first.
-    pub(crate) held: usize,
-    /// Its place among claims that hold as many.
+    pub(crate) slots: usize,
+    /// The claim's place among those of routes that have as many.
     pub(crate) turn: Instant,
     pub(crate) filed: Instant,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Claims {
-    /// For each need, routes by `held` and `turn`.
+    /// For each need, routes by `slots` and `turn`.
     by_need: [Heap<(usize, Instant)>; Need::ALL.len()],
+    by_route: Vec<Option<Claim>>,
     len: usize,
 }
 
 impl Claims {
     #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.len
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
     }
 
-    /// The route with the best claim for `need`.
-    pub(crate) fn first(&self, need: Need) -> Option<usize> {
-        self.by_need[need.index()].peek().map(|(_, route)| route)
+    #[inline]
+    pub(crate) fn of(&self, route: usize) -> Option<Claim> {
+        *self.by_route.get(route)?
     }
 
-    /// Puts `claim` in place of the route's `standing` one.
-    pub(crate) fn file(
-        &mut self,
-        route: usize,
-        standing: &mut Option<Claim>,
-        claim: Option<Claim>,
-    ) {
-        if *standing == claim {
+    /// The best claim for `need`, and its route.
+    pub(crate) fn first(&self, need: Need) -> Option<(usize, Claim)> {
+        let (_, route) = self.by_need[need.index()].peek()?;
+        Some((route, self.of(route)?))
+    }
+
+    /// Puts `claim` in place of the one that the route has.
+    pub(crate) fn file(&mut self, route: usize, claim: Option<Claim>) {
+        if self.of(route) == claim {
             return;
         }
-        if let Some(old) = std::mem::replace(standing, claim) {
+        self.by_route.resize(self.by_route.len().max(route + 1), None);
+        if let Some(old) = std::mem::replace(&mut self.by_route[route], claim) {
             self.by_need[old.need.index()].set(route, None);
             self.len -= 1;
         }
         if let Some(new) = claim {
-            self.by_need[new.need.index()].set(route, Some((new.held, new.turn)));
+            self.by_need[new.need.index()].set(route, Some((new.slots, new.turn)));
             self.len += 1;
         }
     }

@@ -1,342 +1,466 @@
-//! The records of connections, each in the lists that its state calls for.
+//! The table of connections, each in the lists that its state calls for.
 
-use std::ops::{Index, IndexMut};
+use std::ops::Index;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-use super::routes::{Route, Routes};
+use super::leases::Leases;
+use super::shelves::Shelves;
+use super::{Connection, Lease, Outlook, Routes, State, Vacancy};
 use crate::list::{Links, List};
-use crate::{CloseReason, ConnectionId, Home, ReuseOrder, Types};
+use crate::{ConnectionId, LeaseId, Opened, ReuseOrder, Types};
 
+/// One route's part of the table. Its lists are oldest first.
 #[derive(Debug)]
-pub(crate) struct Connection<T: Types> {
-    serial: u64,
-    pub(crate) route: usize,
-    /// `None` until the dial has finished.
-    pub(crate) home: Option<Home<T::Handle>>,
-    /// May change only while the connection is not idle.
-    pub(crate) tag: Option<T::Tag>,
-    pub(crate) ttl: Option<Ttl>,
-    /// How often it has been leased.
-    pub(crate) uses: u32,
-    /// When it entered its state.
-    pub(crate) since: Instant,
-    state: State,
-    /// It is in `Connections::reserved`, and not in `idle`.
-    is_reserved: bool,
+pub(crate) struct Holdings<T: Types> {
+    dials: List,
+    idle: List,
+    leases: List,
+    /// How many connections are open, and how many of those are retired.
+    open: usize,
+    retired: usize,
+    /// How many idle connections are not sound.
+    ending: usize,
+    /// How many connections are sound and could serve an untagged demand now.
+    ready: usize,
+    // By vacancy.
+    whole: Shelves<T>,
+    shared: Shelves<T>,
+    paused: usize,
 }
 
-impl<T: Types> Connection<T> {
-    pub(crate) fn state(&self) -> State {
-        self.state
+impl<T: Types> Holdings<T> {
+    pub(crate) fn dials(&self) -> &List {
+        &self.dials
     }
 
-    /// Why an idle connection may no longer be used, if so.
-    #[inline]
-    pub(crate) fn expiry(&self, idle_for: Duration, now: Instant) -> Option<CloseReason> {
-        match self.state {
-            _ if self.ttl.is_some_and(|ttl| now >= ttl.ends) => Some(CloseReason::Ttl),
-            State::Idle { life, .. } if idle_for >= life => {
-                // It is for its age that a replaced connection was left idle.
-                Some(if self.is_replaced() { CloseReason::Ttl } else { CloseReason::IdleTimeout })
-            }
-            _ => None,
-        }
+    pub(crate) fn idle(&self) -> &List {
+        &self.idle
     }
 
-    #[inline]
-    pub(crate) fn is_replaced(&self) -> bool {
-        self.ttl.is_some_and(|ttl| ttl.replaced)
+    pub(crate) fn leases(&self) -> &List {
+        &self.leases
     }
 
-    /// Whether it has served nobody, and was opened less than `time` ago.
-    pub(crate) fn went_unused_within(&self, time: Duration, now: Instant) -> bool {
-        self.uses == 0 && now.saturating_duration_since(self.since) < time
+    /// Whether some connection that is not retired has a capacity of zero.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.paused > 0
     }
 
-    /// When the peer last showed that the connection is alive.
-    pub(crate) fn last_heard(&self) -> Instant {
-        match self.state {
-            State::Leased(lease) => self.since - lease.idle_before.unwrap_or_default(),
-            State::Connecting { .. } | State::Idle { .. } => self.since,
-        }
+    pub(crate) fn open(&self) -> usize {
+        self.open
     }
 
-    /// What is about to end a connection that is idle and expiring.
-    pub(crate) fn why_expiring(&self, now: Instant) -> CloseReason {
-        let idle_for = now.saturating_duration_since(self.since);
-        match self.state {
-            _ if self.ttl.is_some_and(|ttl| now >= ttl.renews) => CloseReason::Ttl,
-            State::Idle { life, .. } if idle_for >= life - lead(life) => CloseReason::IdleTimeout,
-            _ => CloseReason::UseLimit,
-        }
+    /// The open connections that may yet be leased.
+    pub(crate) fn usable(&self) -> usize {
+        self.open - self.retired
     }
-}
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum State {
-    Connecting {
-        /// Until then no other doubted route may have its slot.
-        chance_ends: Instant,
-    },
-    Leased(Lease),
-    Idle {
-        life: Duration,
-        expiring: bool,
-    },
-}
+    /// What counts towards `min_idle`. A shared connection does while it has room, or else each
+    /// request would be answered with a dial.
+    pub(crate) fn ready(&self) -> usize {
+        self.ready
+    }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Lease {
-    /// How long the connection had been idle, or `None` if it came straight from its dial.
-    pub(crate) idle_before: Option<Duration>,
-    /// How long the holder had waited for it.
-    pub(crate) waited: Duration,
-}
+    /// What counts against the limits.
+    pub(crate) fn slots(&self) -> usize {
+        self.leases.len() + self.idle.len() + self.dials.len()
+    }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Ttl {
-    pub(crate) ends: Instant,
-    /// From here on a replacement is due.
-    pub(crate) renews: Instant,
-    /// A replacement has been called for. May change only while the connection is not idle.
-    pub(crate) replaced: bool,
+    /// Whether some connection has leases, and room for a further one.
+    pub(crate) fn has_shared(&self) -> bool {
+        self.shared.len > 0
+    }
+
+    /// The tags of the connections that have room for a further lease.
+    pub(crate) fn shared_tags(&self) -> impl Iterator<Item = &T::Tag> {
+        self.shared.by_tag.keys()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.open + self.dials.len() == 0
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct Connections<T: Types> {
     records: Slab<Connection<T>>,
     last_serial: u64,
+    leases: Leases,
+    dials: usize,
     /// How many routes have a connection or a dial.
     holders: usize,
-    // Over all routes, oldest first.
-    idle: List,
+    /// The idle connections of all routes, oldest first, but for those in `kept`.
+    unkept: List,
     /// Idle connections that were found to be kept by a `min_idle`. They are set apart so that the
     /// search for a slot passes each only once.
-    reserved: List,
-    pub(crate) leased: List,
+    kept: List,
     pool_links: Links,
     route_links: Links,
-    /// For a route's idle connections by owner or by tag.
     shelf_links: Links,
 }
 
+/// Reading.
 impl<T: Types> Connections<T> {
     /// What counts against `max_total`.
-    pub(crate) fn len(&self) -> usize {
-        self.records.len()
+    pub(crate) fn slots(&self) -> usize {
+        self.leases.len() + self.idle_count() + self.dials
     }
 
     /// The slots that a route has on average, of those that have any. It is rounded down.
-    pub(crate) fn average_held(&self) -> usize {
-        self.len() / self.holders.max(1)
+    pub(crate) fn average_slots(&self) -> usize {
+        self.slots() / self.holders.max(1)
+    }
+
+    /// The leases beyond the first of each connection.
+    pub(crate) fn streams(&self) -> usize {
+        self.slots() - self.records.len()
+    }
+
+    pub(crate) fn open_count(&self) -> usize {
+        self.records.len() - self.dials
+    }
+
+    pub(crate) fn dial_count(&self) -> usize {
+        self.dials
+    }
+
+    pub(crate) fn idle_count(&self) -> usize {
+        self.unkept.len() + self.kept.len()
+    }
+
+    pub(crate) fn leases(&self) -> &Leases {
+        &self.leases
     }
 
     pub(crate) fn id(&self, key: usize) -> ConnectionId {
         ConnectionId { key, serial: self.records[key].serial }
     }
 
+    /// The connection, unless its id is stale.
+    pub(crate) fn find(&self, id: ConnectionId) -> Option<&Connection<T>> {
+        self.records.get(id.key).filter(|record| record.serial == id.serial)
+    }
+
     /// The state of a connection, unless its id is stale.
-    #[inline]
     pub(crate) fn state(&self, id: ConnectionId) -> Option<State> {
-        self.records.get(id.key).filter(|record| record.serial == id.serial).map(Connection::state)
-    }
-
-    pub(crate) fn add(
-        &mut self,
-        routes: &mut Routes<T>,
-        route: usize,
-        chance_ends: Instant,
-        now: Instant,
-    ) -> usize {
-        self.last_serial += 1;
-        self.holders += usize::from(routes[route].held() == 0);
-        let key = self.records.insert(Connection {
-            serial: self.last_serial,
-            route,
-            home: None,
-            tag: None,
-            ttl: None,
-            uses: 0,
-            since: now,
-            state: State::Connecting { chance_ends },
-            is_reserved: false,
-        });
-        self.link(&mut routes[route], key);
-        key
-    }
-
-    #[inline]
-    pub(crate) fn set_state(
-        &mut self,
-        routes: &mut Routes<T>,
-        key: usize,
-        state: State,
-        now: Instant,
-    ) {
-        let route = &mut routes[self.records[key].route];
-        self.unlink(route, key);
-        let record = &mut self.records[key];
-        record.state = state;
-        record.since = now;
-        record.is_reserved = false;
-        self.link(route, key);
-    }
-
-    /// Stops counting an idle connection as a spare. It keeps its place, and can still be leased.
-    pub(crate) fn mark_expiring(&mut self, routes: &mut Routes<T>, key: usize) {
-        let record = &mut self.records[key];
-        if let State::Idle { expiring: expiring @ false, .. } = &mut record.state {
-            *expiring = true;
-            routes[record.route].expiring += 1;
-            routes[record.route].spare -= usize::from(record.tag.is_none());
-        }
-    }
-
-    pub(crate) fn remove(&mut self, routes: &mut Routes<T>, key: usize) -> Connection<T> {
-        let route = &mut routes[self.records[key].route];
-        self.unlink(route, key);
-        self.holders -= usize::from(route.held() == 0);
-        self.records.remove(key)
+        self.find(id).map(|record| record.state)
     }
 
     /// The idle connection that suits a demand best.
     ///
     /// One that is being replaced comes last. Otherwise it could keep the load off a connection
     /// that will be needed next, which would then expire unused and with no replacement.
-    #[inline]
-    pub(crate) fn pick(
+    pub(crate) fn best_idle(
         &self,
-        route: &Route<T>,
+        holdings: &Holdings<T>,
         tag: Option<&T::Tag>,
         near: Option<usize>,
         order: ReuseOrder,
     ) -> Option<usize> {
-        let tagged = tag.and_then(|tag| route.idle_by_tag.get(tag));
-        let shelves = &route.untagged_idle_by_owner;
+        let Shelves { by_tag, by_owner, replaced, .. } = &holdings.whole;
+        let tagged = tag.and_then(|tag| by_tag.get(tag));
         let since = |key: &usize| self.records[*key].since;
         match order {
             ReuseOrder::NewestFirst => tagged
                 .and_then(List::back)
-                .or_else(|| shelves.get(near?)?.back())
-                .or_else(|| shelves.iter().filter_map(List::back).max_by_key(since))
-                .or_else(|| route.replaced_idle.back()),
+                .or_else(|| by_owner.get(near?)?.back())
+                .or_else(|| by_owner.iter().filter_map(List::back).max_by_key(since))
+                .or_else(|| replaced.back()),
             // Staying near would keep the rotation away from the other owners' connections.
             ReuseOrder::OldestFirst => tagged
                 .and_then(List::front)
-                .or_else(|| shelves.iter().filter_map(List::front).min_by_key(since))
-                .or_else(|| route.replaced_idle.front()),
+                .or_else(|| by_owner.iter().filter_map(List::front).min_by_key(since))
+                .or_else(|| replaced.front()),
         }
     }
 
-    pub(crate) fn idle_count(&self) -> usize {
-        self.idle.len() + self.reserved.len()
+    /// The leased connection that is best for a further lease: a near one, or else that of the
+    /// owner with the lightest load. One owner's connections take turns.
+    pub(crate) fn best_shared(
+        &self,
+        holdings: &Holdings<T>,
+        tag: Option<&T::Tag>,
+        near: Option<usize>,
+    ) -> Option<usize> {
+        let Shelves { by_tag, by_owner, replaced, .. } = &holdings.shared;
+        if let Some(tag) = tag {
+            return by_tag.get(tag)?.front();
+        }
+        let load = |key: &usize| self.records[*key].leases.len();
+        near.and_then(|owner| by_owner.get(owner)?.front())
+            .or_else(|| by_owner.iter().filter_map(List::front).min_by_key(load))
+            .or_else(|| replaced.front())
     }
 
-    /// All idle connections, oldest first, but those that are reserved last.
+    /// Every connection of a route that has room for a further lease with `tag`.
+    pub(crate) fn all_shared(
+        &self,
+        holdings: &Holdings<T>,
+        tag: Option<&T::Tag>,
+    ) -> impl Iterator<Item = usize> {
+        let Shelves { by_tag, by_owner, replaced, .. } = &holdings.shared;
+        let tagged = tag.and_then(|tag| by_tag.get(tag));
+        let untagged = by_owner.iter().chain([replaced]).filter(move |_| tag.is_none());
+        untagged.chain(tagged).flat_map(|shelf| self.shelf_links.iter(shelf))
+    }
+
+    /// All idle connections, oldest first, but those that are kept last.
     pub(crate) fn all_idle(&self) -> impl Iterator<Item = usize> {
-        self.unreserved().chain(self.pool_links.iter(&self.reserved))
+        self.unkept().chain(self.pool_links.iter(&self.kept))
     }
 
-    /// The idle connections that are not known to be reserved, oldest first.
-    pub(crate) fn unreserved(&self) -> impl Iterator<Item = usize> {
-        self.pool_links.iter(&self.idle)
+    /// The idle connections that are not known to be kept, oldest first.
+    pub(crate) fn unkept(&self) -> impl Iterator<Item = usize> {
+        self.pool_links.iter(&self.unkept)
     }
 
-    pub(crate) fn newest_unreserved(&self) -> Option<usize> {
-        self.idle.back()
+    pub(crate) fn newest_unkept(&self) -> Option<usize> {
+        self.unkept.back()
     }
 
-    pub(crate) fn oldest_reserved(&self) -> Option<usize> {
-        self.reserved.front()
+    pub(crate) fn oldest_kept(&self) -> Option<usize> {
+        self.kept.front()
+    }
+
+    /// A route's dials, or its idle connections.
+    pub(crate) fn oldest_first(&self, list: &List) -> impl Iterator<Item = usize> {
+        self.route_links.iter(list)
+    }
+
+    /// The oldest idle connection of a route that is not sound.
+    pub(crate) fn oldest_ending(&self, holdings: &Holdings<T>) -> Option<usize> {
+        if holdings.ending == 0 {
+            return None;
+        }
+        self.oldest_first(&holdings.idle).find(|&key| self.records[key].outlook != Outlook::Sound)
+    }
+}
+
+/// Changing. A connection is taken out of the lists that a change affects, and then put back.
+impl<T: Types> Connections<T> {
+    pub(crate) fn add_dial(
+        &mut self,
+        routes: &mut Routes<T>,
+        route: usize,
+        chance_ends: Instant,
+        now: Instant,
+    ) -> usize {
+        let holdings = &mut routes[route].holdings;
+        self.last_serial += 1;
+        self.holders += usize::from(holdings.is_empty());
+        let key = self.records.insert(Connection::new(self.last_serial, route, chance_ends, now));
+        self.link(holdings, key);
+        key
+    }
+
+    /// Notes what a dial has found. The caller must lease the connection, idle it or remove it.
+    pub(crate) fn set_opened(
+        &mut self,
+        key: usize,
+        opened: Opened<T::Handle>,
+        last_waiter: u64,
+        now: Instant,
+    ) {
+        self.records[key].open(opened, last_waiter, now);
+    }
+
+    pub(crate) fn add_lease(
+        &mut self,
+        routes: &mut Routes<T>,
+        lease: Lease,
+        tag: Option<T::Tag>,
+        is_exclusive: bool,
+    ) -> LeaseId {
+        let key = lease.connection;
+        let holdings = &mut routes[self.records[key].route].holdings;
+        self.unlink(holdings, key);
+        let record = &mut self.records[key];
+        if record.leases.is_empty() {
+            record.state = State::Leased { is_exclusive };
+            record.since = lease.since;
+            record.tag = tag;
+        }
+        if record.outlook == Outlook::Expiring {
+            record.outlook = Outlook::Sound;
+        }
+        record.uses = record.uses.saturating_add(1);
+        let id = self.leases.add(lease, &mut holdings.leases, &mut record.leases);
+        self.link(holdings, key);
+        id
+    }
+
+    /// After a connection's last lease, the caller must lease it again, idle it or remove it.
+    pub(crate) fn remove_lease(&mut self, routes: &mut Routes<T>, lease: usize) {
+        let key = self.leases[lease].connection;
+        let holdings = &mut routes[self.records[key].route].holdings;
+        self.unshelve(holdings, key);
+        self.leases.remove(lease, &mut holdings.leases, &mut self.records[key].leases);
+        self.shelve(holdings, key);
+    }
+
+    pub(crate) fn set_idle(
+        &mut self,
+        routes: &mut Routes<T>,
+        key: usize,
+        life: Duration,
+        now: Instant,
+    ) {
+        let holdings = &mut routes[self.records[key].route].holdings;
+        self.unlink(holdings, key);
+        let record = &mut self.records[key];
+        record.state = State::Idle { life, is_kept: false };
+        record.since = now;
+        self.link(holdings, key);
+    }
+
+    /// The connection must be leased.
+    pub(crate) fn set_outlook(&mut self, routes: &mut Routes<T>, key: usize, outlook: Outlook) {
+        let holdings = &mut routes[self.records[key].route].holdings;
+        self.unlink(holdings, key);
+        self.records[key].outlook = outlook;
+        self.link(holdings, key);
+    }
+
+    /// The connection must be idle. It keeps its place, and can still be leased.
+    pub(crate) fn set_expiring(&mut self, routes: &mut Routes<T>, key: usize) {
+        let record = &mut self.records[key];
+        if record.outlook == Outlook::Sound {
+            let holdings = &mut routes[record.route].holdings;
+            holdings.ready -= usize::from(record.capacity > 0 && is_ready(record));
+            holdings.ending += 1;
+            record.outlook = Outlook::Expiring;
+        }
+    }
+
+    pub(crate) fn set_capacity(&mut self, routes: &mut Routes<T>, key: usize, capacity: u32) {
+        let record = &mut self.records[key];
+        // An idle connection keeps its place, unless a pause begins or ends.
+        if record.vacancy() == Some(Vacancy::Whole) && capacity > 0 {
+            record.capacity = capacity;
+            return;
+        }
+        let holdings = &mut routes[record.route].holdings;
+        self.unshelve(holdings, key);
+        self.records[key].capacity = capacity;
+        self.shelve(holdings, key);
     }
 
     /// Sets an idle connection apart as one that `min_idle` keeps, or takes that back.
-    pub(crate) fn set_reserved(&mut self, key: usize, is_reserved: bool) {
-        match (std::mem::replace(&mut self.records[key].is_reserved, is_reserved), is_reserved) {
+    pub(crate) fn set_kept(&mut self, key: usize, is_kept_now: bool) {
+        let State::Idle { is_kept, .. } = &mut self.records[key].state else { return };
+        match (std::mem::replace(is_kept, is_kept_now), is_kept_now) {
             (false, true) => {
-                self.pool_links.remove(&mut self.idle, key);
-                self.pool_links.push_back(&mut self.reserved, key);
+                self.pool_links.remove(&mut self.unkept, key);
+                self.pool_links.push_back(&mut self.kept, key);
             }
             (true, false) => {
-                self.pool_links.remove(&mut self.reserved, key);
-                self.pool_links.push_front(&mut self.idle, key);
+                self.pool_links.remove(&mut self.kept, key);
+                self.pool_links.push_front(&mut self.unkept, key);
             }
             (false, false) | (true, true) => {}
         }
     }
 
-    /// The members of one of a route's lists of connections, oldest first.
-    pub(crate) fn oldest_first(&self, list: &List) -> impl Iterator<Item = usize> {
-        self.route_links.iter(list)
+    /// The connection must have no lease.
+    pub(crate) fn remove(&mut self, routes: &mut Routes<T>, key: usize) -> Connection<T> {
+        let holdings = &mut routes[self.records[key].route].holdings;
+        self.unlink(holdings, key);
+        self.holders -= usize::from(holdings.is_empty());
+        self.records.remove(key)
     }
 
-    pub(crate) fn oldest_expiring(&self, route: &Route<T>) -> Option<usize> {
-        let mut idle = self.route_links.iter(&route.idle);
-        idle.find(|&key| matches!(self.records[key].state, State::Idle { expiring: true, .. }))
-    }
-
-    #[inline]
-    fn link(&mut self, route: &mut Route<T>, key: usize) {
+    fn link(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
         match record.state {
-            State::Connecting { .. } => self.route_links.push_back(&mut route.connecting, key),
-            State::Leased(_) => {
-                self.route_links.push_back(&mut route.leased, key);
-                self.pool_links.push_back(&mut self.leased, key);
+            State::Connecting { .. } => {
+                self.route_links.push_back(&mut holdings.dials, key);
+                self.dials += 1;
+                return;
             }
-            State::Idle { expiring, .. } => {
-                self.route_links.push_back(&mut route.idle, key);
-                self.pool_links.push_back(&mut self.idle, key);
-                self.shelf_links.push_back(shelf(route, record), key);
-                route.expiring += usize::from(expiring);
-                route.spare += usize::from(!expiring && record.tag.is_none());
+            State::Leased { .. } => holdings.retired += usize::from(record.is_retired()),
+            State::Idle { .. } => {
+                self.route_links.push_back(&mut holdings.idle, key);
+                self.pool_links.push_back(&mut self.unkept, key);
+                holdings.ending += usize::from(record.outlook != Outlook::Sound);
             }
         }
+        holdings.open += 1;
+        self.shelve(holdings, key);
     }
 
-    #[inline]
-    fn unlink(&mut self, route: &mut Route<T>, key: usize) {
+    fn unlink(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
         match record.state {
-            State::Connecting { .. } => self.route_links.remove(&mut route.connecting, key),
-            State::Leased(_) => {
-                self.route_links.remove(&mut route.leased, key);
-                self.pool_links.remove(&mut self.leased, key);
+            State::Connecting { .. } => {
+                self.route_links.remove(&mut holdings.dials, key);
+                self.dials -= 1;
+                return;
             }
-            State::Idle { expiring, .. } => {
-                self.route_links.remove(&mut route.idle, key);
-                let list = if record.is_reserved { &mut self.reserved } else { &mut self.idle };
+            State::Leased { .. } => holdings.retired -= usize::from(record.is_retired()),
+            State::Idle { is_kept, .. } => {
+                self.route_links.remove(&mut holdings.idle, key);
+                let list = if is_kept { &mut self.kept } else { &mut self.unkept };
                 self.pool_links.remove(list, key);
-                let shelf = shelf(route, record);
-                self.shelf_links.remove(shelf, key);
-                if let Some(tag) = &record.tag
-                    && shelf.is_empty()
-                {
-                    route.idle_by_tag.remove(tag);
-                }
-                route.expiring -= usize::from(expiring);
-                route.spare -= usize::from(!expiring && record.tag.is_none());
+                holdings.ending -= usize::from(record.outlook != Outlook::Sound);
             }
         }
+        holdings.open -= 1;
+        self.unshelve(holdings, key);
+    }
+
+    fn shelve(&mut self, holdings: &mut Holdings<T>, key: usize) {
+        let record = &self.records[key];
+        let shelves = match record.vacancy() {
+            Some(Vacancy::Whole) => &mut holdings.whole,
+            Some(Vacancy::Stream) => &mut holdings.shared,
+            Some(Vacancy::Paused) => {
+                holdings.paused += 1;
+                return;
+            }
+            None => return,
+        };
+        shelves.add(&mut self.shelf_links, key, record);
+        holdings.ready += usize::from(is_ready(record));
+    }
+
+    fn unshelve(&mut self, holdings: &mut Holdings<T>, key: usize) {
+        let record = &self.records[key];
+        let shelves = match record.vacancy() {
+            Some(Vacancy::Whole) => &mut holdings.whole,
+            Some(Vacancy::Stream) => &mut holdings.shared,
+            Some(Vacancy::Paused) => {
+                holdings.paused -= 1;
+                return;
+            }
+            None => return,
+        };
+        shelves.remove(&mut self.shelf_links, key, record);
+        holdings.ready -= usize::from(is_ready(record));
     }
 }
 
-/// The list in which `pick` looks for this connection while it is idle.
-#[inline]
-fn shelf<'a, T: Types>(route: &'a mut Route<T>, record: &Connection<T>) -> &'a mut List {
-    if let Some(tag) = &record.tag {
-        return route.idle_by_tag.entry(tag.clone()).or_default();
+/// Whether a connection that is on a shelf counts towards `min_idle`.
+fn is_ready<T: Types>(record: &Connection<T>) -> bool {
+    record.outlook == Outlook::Sound && record.tag.is_none()
+}
+
+impl<T: Types> Default for Holdings<T> {
+    fn default() -> Self {
+        Self {
+            dials: List::default(),
+            idle: List::default(),
+            leases: List::default(),
+            open: 0,
+            retired: 0,
+            ending: 0,
+            ready: 0,
+            whole: Shelves::default(),
+            shared: Shelves::default(),
+            paused: 0,
+        }
     }
-    if record.is_replaced() {
-        return &mut route.replaced_idle;
-    }
-    let owner = record.home.expect("an idle connection has been dialled").owner;
-    if owner >= route.untagged_idle_by_owner.len() {
-        route.untagged_idle_by_owner.resize(owner + 1, List::default());
-    }
-    &mut route.untagged_idle_by_owner[owner]
 }
 
 impl<T: Types> Default for Connections<T> {
@@ -344,10 +468,11 @@ impl<T: Types> Default for Connections<T> {
         Self {
             records: Slab::new(),
             last_serial: 0,
+            leases: Leases::default(),
+            dials: 0,
             holders: 0,
-            idle: List::default(),
-            reserved: List::default(),
-            leased: List::default(),
+            unkept: List::default(),
+            kept: List::default(),
             pool_links: Links::default(),
             route_links: Links::default(),
             shelf_links: Links::default(),
@@ -362,18 +487,3 @@ impl<T: Types> Index<usize> for Connections<T> {
         &self.records[key]
     }
 }
-
-impl<T: Types> IndexMut<usize> for Connections<T> {
-    fn index_mut(&mut self, key: usize) -> &mut Connection<T> {
-        &mut self.records[key]
-    }
-}
-
-/// How long before the end of `life` a replacement is dialled.
-#[inline]
-pub(crate) fn lead(life: Duration) -> Duration {
-    (life / 4).min(LONGEST_LEAD)
-}
-
-/// Enough for a slow handshake, and little of a long life.
-const LONGEST_LEAD: Duration = Duration::from_secs(5);

@@ -11,7 +11,7 @@ use crate::signs::Standing;
 pub(crate) struct Dialing {
     pub(crate) standing: Standing,
     pub(crate) count: usize,
-    /// When the oldest has had its chance.
+    /// When the oldest dial has had its chance.
     pub(crate) chance_ends: Instant,
 }
 
@@ -26,14 +26,14 @@ pub(crate) struct Dialers {
 }
 
 impl Dialers {
-    /// Puts `dialing` in place of the route's `standing` record.
-    pub(crate) fn file(
-        &mut self,
-        route: usize,
-        standing: &mut Option<Dialing>,
-        dialing: Option<Dialing>,
-    ) {
-        if std::mem::replace(standing, dialing) == dialing {
+    #[inline]
+    pub(crate) fn contains(&self, route: usize) -> bool {
+        self.trusted.contains(route) || self.doubted.contains(route)
+    }
+
+    /// Puts `dialing` in place of what is on file for the route.
+    pub(crate) fn file(&mut self, route: usize, dialing: Option<Dialing>) {
+        if dialing.is_none() && !self.contains(route) {
             return;
         }
         let doubted = dialing.filter(|it| it.standing == Standing::Doubted);

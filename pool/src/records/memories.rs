@@ -8,12 +8,14 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
+use crate::Capacity;
 use crate::signs::{Reach, Rhythm};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Memory {
     pub(super) reach: Reach,
     pub(super) rhythm: Rhythm,
+    pub(super) capacity: Option<Capacity>,
 }
 
 /// Keyed by the hash of a route's name, since a name may keep much else alive, such as a TLS

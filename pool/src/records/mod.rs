@@ -1,14 +1,22 @@
 //! The pool's tables. Each keeps its own lists in step, and decides nothing.
 
 mod claims;
+mod connection;
 mod connections;
 mod dialers;
+mod leases;
 mod memories;
 mod routes;
+mod shelves;
 mod waiters;
 
-pub(crate) use self::claims::{Claim, Claims, Need};
-pub(crate) use self::connections::{Connection, Connections, Lease, State, Ttl, lead};
+pub(crate) use self::claims::{Claim, Claims, Need, Purpose};
+pub(crate) use self::connection::{Connection, Outlook, State, Vacancy};
+pub(crate) use self::connections::Connections;
 pub(crate) use self::dialers::{Dialers, Dialing, PROBES};
-pub(crate) use self::routes::{Route, Routes};
-pub(crate) use self::waiters::{Line, Waiters};
+pub(crate) use self::leases::Lease;
+pub(crate) use self::routes::{DialFailure, Route, Routes};
+pub(crate) use self::waiters::{Kind, Takers, Waiters};
+
+/// A table that has grown past this gives its memory back once it has emptied.
+const KEPT_CAPACITY: usize = 1024;

@@ -1,7 +1,7 @@
 //! The record of a route, and the table of them.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::ops::{Index, IndexMut};
 use std::time::{Duration, Instant};
@@ -9,142 +9,123 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::connections::Holdings;
 use super::memories::{Memories, Memory};
-use super::{Claim, Dialing};
-use crate::list::List;
-use crate::signs::{Doubt, Load, Reach, Rhythm};
-use crate::{Action, Bottleneck, Counters, Limits, RouteSettings, Types};
+use super::waiters::Queue;
+use crate::signs::{Load, Reach, Rhythm, Suspicion};
+use crate::{Action, Bottleneck, Capacity, Counters, Limits, RouteSettings, Types};
 
 #[derive(Debug)]
 pub(crate) struct Route<T: Types> {
     pub(crate) name: T::Route,
     pub(crate) settings: RouteSettings,
     pub(crate) counters: Counters,
-
-    // Connections, oldest first. `Connections` keeps these.
-    pub(crate) connecting: List,
-    pub(crate) leased: List,
-    pub(crate) idle: List,
-    pub(crate) untagged_idle_by_owner: Vec<List>,
-    /// Untagged too, but their replacements have been called for, so they are leased last.
-    pub(crate) replaced_idle: List,
-    pub(crate) idle_by_tag: HashMap<T::Tag, List>,
-    /// Idle connections that are about to be retired.
-    pub(crate) expiring: usize,
-    /// Idle connections that count towards `min_idle`: untagged, and not expiring.
-    pub(crate) spare: usize,
-
-    // Waiters, in the order of service. `Waiters` keeps these.
-    pub(crate) replays: List,
-    /// The first waiters after `replays`, one for each dial that no replay needs.
-    pub(crate) covered: List,
-    pub(crate) uncovered: List,
-    pub(crate) waiters_by_tag: HashMap<T::Tag, List>,
-    pub(crate) warm_ups: List,
-    /// The count and key of each warm-up, so that a large one does not hold up a small one.
-    pub(crate) warm_ups_by_count: BTreeSet<(usize, usize)>,
-
-    /// Dials due for busy connections that are near their time to live.
+    pub(crate) holdings: Holdings<T>,
+    pub(crate) queue: Queue<T>,
+    /// Dials that are due in place of connections that were in use, and have ended or soon will.
     pub(crate) replacements: usize,
+
+    // What the pool has learnt of the route.
+    /// What the next connection is expected to carry.
+    pub(crate) capacity: Capacity,
     /// The idle life of the last release. A connection that has served nothing gets the same.
     pub(crate) idle_life: Option<Duration>,
-    /// Why the last dial failed, until one succeeds.
-    pub(crate) dial_error: Option<T::Error>,
-    /// How many of the first waiters, and of the first warm-ups, are yet to be told that error.
-    pub(crate) doomed: usize,
-    pub(crate) doomed_warm_ups: usize,
-
+    /// How the last dial failed, until one succeeds.
+    pub(crate) failure: Option<DialFailure<T::Error>>,
     pub(crate) reach: Reach,
     pub(crate) rhythm: Rhythm,
     pub(crate) load: Load,
-    pub(crate) doubt: Option<Doubt>,
+    pub(crate) suspicion: Option<Suspicion>,
+}
 
-    // What the pool's other tables have on file for it.
-    pub(crate) claim: Option<Claim>,
-    pub(crate) dialing: Option<Dialing>,
-    pub(crate) next_review: Option<Instant>,
+#[derive(Debug)]
+pub(crate) struct DialFailure<E> {
+    pub(crate) error: E,
+    /// How many of the first waiters are yet to be told the error.
+    pub(crate) doomed: usize,
+    /// How many of the first warm-ups are yet to be told it.
+    pub(crate) doomed_warm_ups: usize,
 }
 
 impl<T: Types> Route<T> {
     fn new(name: T::Route, counters: Counters, memory: Memory, now: Instant) -> Self {
         Self {
+            capacity: memory.capacity.unwrap_or_else(|| T::expected_capacity(&name)),
             name,
             settings: RouteSettings::default(),
             counters,
-            connecting: List::default(),
-            leased: List::default(),
-            idle: List::default(),
-            untagged_idle_by_owner: Vec::new(),
-            replaced_idle: List::default(),
-            idle_by_tag: HashMap::default(),
-            expiring: 0,
-            spare: 0,
-            replays: List::default(),
-            covered: List::default(),
-            uncovered: List::default(),
-            waiters_by_tag: HashMap::default(),
-            warm_ups: List::default(),
-            warm_ups_by_count: BTreeSet::new(),
+            holdings: Holdings::default(),
+            queue: Queue::default(),
             replacements: 0,
             idle_life: None,
-            dial_error: None,
-            doomed: 0,
-            doomed_warm_ups: 0,
+            failure: None,
             reach: memory.reach.recalled(now),
             rhythm: memory.rhythm,
             load: Load::default(),
-            doubt: None,
-            claim: None,
-            dialing: None,
-            next_review: None,
+            suspicion: None,
         }
     }
 
-    pub(crate) fn open(&self) -> usize {
-        self.leased.len() + self.idle.len()
-    }
-
     /// What counts against the limits.
-    pub(crate) fn held(&self) -> usize {
-        self.open() + self.connecting.len()
+    pub(crate) fn slots(&self) -> usize {
+        self.holdings.slots()
     }
 
     pub(crate) fn limit(&self, limits: &Limits) -> usize {
         self.settings.max.unwrap_or(limits.max_per_route)
     }
 
+    /// Whether the route's own limit leaves it a free slot.
+    pub(crate) fn has_room(&self, limits: &Limits) -> bool {
+        self.slots() < self.limit(limits)
+    }
+
     pub(crate) fn bottleneck(&self, limits: &Limits) -> Bottleneck {
         self.settings.max.map_or(Bottleneck::Route(limits.max_per_route), Bottleneck::OwnLimit)
     }
 
-    /// Waiters for a lease, so not warm-ups.
-    pub(crate) fn waiting(&self) -> usize {
-        self.replays.len() + self.covered.len() + self.uncovered.len()
-    }
-
-    pub(crate) fn first_waiter(&self) -> Option<usize> {
-        self.replays.front().or(self.first_ordinary_waiter())
-    }
-
-    /// The first waiter that will take a connection that is not new.
-    pub(crate) fn first_ordinary_waiter(&self) -> Option<usize> {
-        self.covered.front().or(self.uncovered.front())
-    }
-
-    /// The waiter that came last, of those that will take a connection that is not new.
-    pub(crate) fn newest_ordinary_waiter(&self) -> Option<usize> {
-        self.uncovered.back().or(self.covered.back())
+    pub(crate) fn dial_error(&self) -> Option<T::Error> {
+        self.failure.as_ref().map(|failure| failure.error.clone())
     }
 
     /// The waiters that a failed dial leaves without hope. An open connection is none for a replay,
     /// which takes only a new one.
     pub(crate) fn hopeless(&self) -> usize {
-        if self.open() == 0 { self.waiting() } else { self.replays.len() }
+        if self.holdings.usable() == 0 { self.queue.waiting() } else { self.queue.replays().len() }
+    }
+
+    /// How many dials it takes to serve the waiters.
+    pub(crate) fn dials_wanted(&self, limits: &Limits) -> usize {
+        let waiting = self.queue.waiting();
+        let wanted = match self.capacity {
+            Capacity::Single => waiting,
+            Capacity::Unknown | Capacity::Shared(0) => 1,
+            Capacity::Shared(each) => {
+                let servable = waiting.min(self.leases_left(limits));
+                servable.div_ceil(each as usize).max(self.queue.parties())
+            }
+        };
+        wanted.min(waiting)
+    }
+
+    /// How many waiters the dials in flight are expected to serve.
+    pub(crate) fn cover(&self, limits: &Limits) -> usize {
+        let dials = self.holdings.dials().len();
+        let each = match self.capacity {
+            Capacity::Single => return dials,
+            Capacity::Shared(each) => each as usize,
+            Capacity::Unknown => usize::MAX,
+        };
+        dials.saturating_mul(each).min(self.leases_left(limits)).max(dials)
+    }
+
+    /// How many further leases the limits would allow, if no other route had any.
+    fn leases_left(&self, limits: &Limits) -> usize {
+        self.limit(limits).min(limits.max_total).saturating_sub(self.holdings.leases().len())
     }
 
     pub(crate) fn is_unused(&self) -> bool {
-        self.held() + self.waiting() + self.warm_ups.len() + self.replacements == 0
-            && self.next_review.is_none()
+        self.slots() + self.queue.len() + self.replacements == 0
             && self.settings == RouteSettings::default()
     }
 }
@@ -164,7 +145,6 @@ impl<T: Types> Routes<T> {
         self.keys.get(name).copied()
     }
 
-    #[inline]
     pub(crate) fn find_or_add<Name>(&mut self, name: &Name, now: Instant) -> usize
     where
         Name: Clone + Eq + Hash + Into<T::Route>,
@@ -188,8 +168,9 @@ impl<T: Types> Routes<T> {
     pub(crate) fn delete(&mut self, key: usize, actions: &mut Vec<Action<T>>) {
         let route = self.records.remove(key);
         self.keys.remove(&route.name);
-        self.memories.store(&route.name, Memory { reach: route.reach, rhythm: route.rhythm });
-        actions.extend(route.dial_error.map(Action::DropError));
+        let Route { reach, rhythm, capacity, .. } = route;
+        self.memories.store(&route.name, Memory { reach, rhythm, capacity: Some(capacity) });
+        actions.extend(route.failure.map(|failure| Action::DropError(failure.error)));
         if self.history.len() == HISTORY {
             actions.extend(self.history.pop_front().map(|(name, _)| Action::DropRoute(name)));
         }

@@ -1,38 +1,184 @@
-//! The records of waiters, each in its route's line and with its timer set.
+//! The table of waiters, each in its route's queue and with its timer set.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Index;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use slab::Slab;
 
-use super::routes::{Route, Routes};
+use super::{KEPT_CAPACITY, Routes};
 use crate::heap::Heap;
 use crate::list::{Links, List};
 use crate::{Demand, Entry, Types, WaiterId, earliest};
 
 #[derive(Debug)]
 pub(crate) struct Waiter<T: Types> {
-    serial: u64,
+    pub(crate) serial: u64,
     pub(crate) route: usize,
-    line: Line,
+    kind: Kind,
+    cover: Cover,
     pub(crate) tag: Option<T::Tag>,
+    pub(crate) is_exclusive: bool,
     pub(crate) since: Instant,
     pub(crate) deadline: Option<Instant>,
     lease_deadline: Option<Instant>,
-    /// Its lease timeout ran out while a dial covered it, so its timer is at `deadline` for now.
-    reprieved: bool,
     pub(crate) payload: T::Waiter,
 }
 
-/// Which of its route's lists a waiter is in.
+impl<T: Types> Waiter<T> {
+    /// Whether a dial in flight will serve this waiter, unless something else does first.
+    pub(crate) fn is_covered(&self) -> bool {
+        self.cover != Cover::Uncovered
+    }
+}
+
+/// What a waiter waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Line {
+pub(crate) enum Kind {
+    /// A lease on a connection that opens after the waiter came.
     Replay,
-    Covered,
-    Uncovered,
-    /// It waits until this many connections are open.
+    /// Any lease.
+    Ordinary,
+    /// That this many connections are open.
     WarmUp(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Cover {
+    Uncovered,
+    Covered,
+    /// Covered, and past its lease timeout, so the waiter's timer is at its deadline for now.
+    Reprieved,
+}
+
+/// The two ends of a line of waiters that could all take a certain connection.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Takers {
+    pub(crate) first: usize,
+    pub(crate) newest: usize,
+}
+
+/// One route's part of the table. Its lists are in the order of service.
+#[derive(Debug)]
+pub(crate) struct Queue<T: Types> {
+    replays: Line,
+    ordinary: Line,
+    /// The ordinary waiters that have a tag.
+    by_tag: HashMap<T::Tag, List>,
+    /// The ordinary waiters that have no tag and are not exclusive.
+    plain: List,
+    exclusive: usize,
+    warm_ups: List,
+    /// The count and key of each warm-up, so that a large one does not hold up a small one.
+    warm_ups_by_count: BTreeSet<(usize, usize)>,
+}
+
+impl<T: Types> Queue<T> {
+    /// Waiters of every kind.
+    pub(crate) fn len(&self) -> usize {
+        self.waiting() + self.warm_ups.len()
+    }
+
+    /// Waiters for a lease, so not warm-ups.
+    pub(crate) fn waiting(&self) -> usize {
+        self.replays.len() + self.ordinary.len()
+    }
+
+    pub(crate) fn first(&self) -> Option<usize> {
+        self.replays.first().or(self.ordinary.first())
+    }
+
+    pub(crate) fn replays(&self) -> &Line {
+        &self.replays
+    }
+
+    pub(crate) fn ordinary(&self) -> &Line {
+        &self.ordinary
+    }
+
+    pub(crate) fn warm_ups(&self) -> &List {
+        &self.warm_ups
+    }
+
+    /// The count and key of the warm-up that asks for the fewest connections.
+    pub(crate) fn smallest_warm_up(&self) -> Option<(usize, usize)> {
+        self.warm_ups_by_count.first().copied()
+    }
+
+    pub(crate) fn largest_warm_up_count(&self) -> usize {
+        self.warm_ups_by_count.last().map_or(0, |&(count, _)| count)
+    }
+
+    /// The ordinary waiters that could have a connection with `tag` and no lease.
+    pub(crate) fn takers_of_whole(&self, tag: Option<&T::Tag>) -> Option<Takers> {
+        match tag {
+            Some(tag) => ends(self.by_tag.get(tag)?),
+            None => Some(Takers { first: self.ordinary.first()?, newest: self.ordinary.newest()? }),
+        }
+    }
+
+    /// The ordinary waiters that could join the leases of a connection with `tag`. With a tag, some
+    /// of them may be exclusive.
+    pub(crate) fn takers_of_stream(&self, tag: Option<&T::Tag>) -> Option<Takers> {
+        match tag {
+            Some(tag) => ends(self.by_tag.get(tag)?),
+            None => ends(&self.plain),
+        }
+    }
+
+    /// How many connections the waiters need at least, because some cannot share with others.
+    pub(crate) fn parties(&self) -> usize {
+        let has_plain = self.plain.len() + self.replays.len() > 0;
+        self.exclusive + self.by_tag.len() + usize::from(has_plain)
+    }
+
+    fn list(&mut self, record: &Waiter<T>) -> &mut List {
+        let line = match record.kind {
+            Kind::Replay => &mut self.replays,
+            Kind::Ordinary => &mut self.ordinary,
+            Kind::WarmUp(_) => return &mut self.warm_ups,
+        };
+        if record.is_covered() { &mut line.covered } else { &mut line.uncovered }
+    }
+
+    /// The list of those with which an ordinary waiter could share a connection.
+    fn party(&mut self, record: &Waiter<T>) -> Option<&mut List> {
+        match (record.kind, &record.tag) {
+            (Kind::Ordinary, Some(tag)) => Some(self.by_tag.entry(tag.clone()).or_default()),
+            (Kind::Ordinary, None) if !record.is_exclusive => Some(&mut self.plain),
+            _ => None,
+        }
+    }
+}
+
+fn ends(list: &List) -> Option<Takers> {
+    Some(Takers { first: list.front()?, newest: list.back()? })
+}
+
+/// Waiters of one kind: first those that the dials in flight cover, and then the rest.
+#[derive(Debug, Default)]
+pub(crate) struct Line {
+    covered: List,
+    uncovered: List,
+}
+
+impl Line {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.covered.len() + self.uncovered.len()
+    }
+
+    #[inline]
+    pub(crate) fn first(&self) -> Option<usize> {
+        self.covered.front().or(self.uncovered.front())
+    }
+
+    #[inline]
+    pub(crate) fn newest(&self) -> Option<usize> {
+        self.uncovered.back().or(self.covered.back())
+    }
 }
 
 #[derive(Debug)]
@@ -43,7 +189,7 @@ pub(crate) struct Waiters<T: Types> {
     all: List,
     pool_links: Links,
     line_links: Links,
-    tag_links: Links,
+    party_links: Links,
     timers: Heap<Instant>,
     /// Routes by their number of waiters that may be displaced, most first.
     longest: Heap<Reverse<usize>>,
@@ -52,6 +198,10 @@ pub(crate) struct Waiters<T: Types> {
 impl<T: Types> Waiters<T> {
     pub(crate) fn len(&self) -> usize {
         self.records.len()
+    }
+
+    pub(crate) fn last_serial(&self) -> u64 {
+        self.last_serial
     }
 
     pub(crate) fn find(&self, id: WaiterId) -> Option<&Waiter<T>> {
@@ -73,139 +223,126 @@ impl<T: Types> Waiters<T> {
     pub(crate) fn add(
         &mut self,
         routes: &mut Routes<T>,
-        route_key: usize,
-        line: Line,
+        route: usize,
+        kind: Kind,
         demand: Demand<T::Tag>,
         payload: T::Waiter,
         now: Instant,
     ) -> WaiterId {
-        let route = &mut routes[route_key];
-        let key = self.records.vacant_key();
-        let goes_first = demand.entry == Entry::Again && line != Line::Replay;
-        let push = if goes_first { Links::push_front } else { Links::push_back };
-        // In front of everyone means in front of the covered. `cover` restores their number.
-        let line = if goes_first { Line::Covered } else { line };
-        // The first in line stands for the age of the line, so it must not look younger.
-        let overtaken = route.first_ordinary_waiter().filter(|_| goes_first);
-        let since = overtaken.map_or(now, |first| self.records[first].since);
+        let queue = &mut routes[route].queue;
+        let goes_first = demand.entry == Entry::Requeue && kind == Kind::Ordinary;
+        let overtaken = queue.ordinary.first().filter(|_| goes_first);
+        self.last_serial += 1;
+        let key = self.records.insert(Waiter {
+            serial: self.last_serial,
+            route,
+            kind,
+            // In front of everyone means in front of the covered. `cover` restores their number.
+            cover: if goes_first { Cover::Covered } else { Cover::Uncovered },
+            tag: demand.tag,
+            is_exclusive: demand.exclusive,
+            // The first in line stands for the age of the line, so it must not look younger.
+            since: overtaken.map_or(now, |first| self.records[first].since),
+            deadline: demand.deadline,
+            lease_deadline: now.checked_add(demand.lease_timeout),
+            payload,
+        });
 
-        push(&mut self.line_links, list(route, line), key);
-        if let (Some(tag), Line::Covered | Line::Uncovered) = (&demand.tag, line) {
-            push(&mut self.tag_links, route.waiters_by_tag.entry(tag.clone()).or_default(), key);
+        let record = &self.records[key];
+        let push = if goes_first { Links::push_front } else { Links::push_back };
+        push(&mut self.line_links, queue.list(record), key);
+        if let Some(party) = queue.party(record) {
+            push(&mut self.party_links, party, key);
         }
-        if let Line::WarmUp(count) = line {
-            route.warm_ups_by_count.insert((count, key));
+        queue.exclusive += usize::from(record.is_exclusive);
+        if let Kind::WarmUp(count) = kind {
+            queue.warm_ups_by_count.insert((count, key));
         }
         match overtaken {
             Some(first) => self.pool_links.insert_before(&mut self.all, key, first),
             None => self.pool_links.push_back(&mut self.all, key),
         }
-        let lease_deadline = now.checked_add(demand.lease_timeout);
-        self.timers.set(key, earliest(lease_deadline, demand.deadline));
-        self.rank(route_key, route);
-
-        self.last_serial += 1;
-        self.records.insert(Waiter {
-            serial: self.last_serial,
-            route: route_key,
-            line,
-            tag: demand.tag,
-            since,
-            deadline: demand.deadline,
-            lease_deadline,
-            reprieved: false,
-            payload,
-        });
+        self.timers.set(key, earliest(record.lease_deadline, record.deadline));
+        self.rank(route, queue);
         WaiterId { key, serial: self.last_serial }
     }
 
     pub(crate) fn remove(&mut self, routes: &mut Routes<T>, key: usize) -> Waiter<T> {
         let record = self.records.remove(key);
-        let route = &mut routes[record.route];
-        self.line_links.remove(list(route, record.line), key);
-        if let (Some(tag), Line::Covered | Line::Uncovered) = (&record.tag, record.line) {
-            let same_tag = route.waiters_by_tag.get_mut(tag).expect("`add` made this list");
-            self.tag_links.remove(same_tag, key);
-            if same_tag.is_empty() {
-                route.waiters_by_tag.remove(tag);
+        let queue = &mut routes[record.route].queue;
+        self.line_links.remove(queue.list(&record), key);
+        if let Some(party) = queue.party(&record) {
+            self.party_links.remove(party, key);
+            if let Some(tag) = &record.tag
+                && party.is_empty()
+            {
+                queue.by_tag.remove(tag);
             }
         }
-        if let Line::WarmUp(count) = record.line {
-            route.warm_ups_by_count.remove(&(count, key));
+        queue.exclusive -= usize::from(record.is_exclusive);
+        if let Kind::WarmUp(count) = record.kind {
+            queue.warm_ups_by_count.remove(&(count, key));
         }
         self.pool_links.remove(&mut self.all, key);
         self.timers.set(key, None);
-        self.rank(record.route, route);
+        self.rank(record.route, queue);
         if self.records.is_empty() && self.records.capacity() > KEPT_CAPACITY {
             *self = Self { last_serial: self.last_serial, ..Self::default() };
         }
         record
     }
 
-    /// Whether a dial in flight will serve this waiter, unless something else does first.
-    pub(crate) fn is_covered(&self, route: &Route<T>, key: usize) -> bool {
-        match self.records[key].line {
-            Line::Covered => true,
-            Line::Replay => {
-                let replays = self.line_links.iter(&route.replays);
-                replays.take(route.connecting.len()).any(|replay| replay == key)
-            }
-            Line::Uncovered | Line::WarmUp(_) => false,
-        }
-    }
-
     /// Suspends the lease timeout of a covered waiter, which is to report its dial's result.
     pub(crate) fn reprieve(&mut self, key: usize) {
-        self.records[key].reprieved = true;
+        self.records[key].cover = Cover::Reprieved;
         self.timers.set(key, self.records[key].deadline);
     }
 
-    /// Moves the border between covered and uncovered waiters to match the dials in flight.
-    pub(crate) fn cover(&mut self, route: &mut Route<T>) {
-        // Probes follow one another without a gap, so they would suspend a lease timeout for good.
-        let is_probing = route.dial_error.is_some() && route.open() > 0;
-        let dials = if is_probing { 0 } else { route.connecting.len() };
-        let dials = dials.saturating_sub(route.replays.len());
-        while route.covered.len() < dials
-            && let Some(key) = route.uncovered.front()
+    /// Has up to this many of the first replays covered, and of the first ordinary waiters.
+    pub(crate) fn cover(&mut self, queue: &mut Queue<T>, replays: usize, ordinary: usize) {
+        self.cover_line(&mut queue.replays, replays);
+        self.cover_line(&mut queue.ordinary, ordinary);
+    }
+
+    fn cover_line(&mut self, line: &mut Line, count: usize) {
+        while line.covered.len() < count
+            && let Some(key) = line.uncovered.front()
         {
-            self.line_links.remove(&mut route.uncovered, key);
-            self.line_links.push_back(&mut route.covered, key);
-            self.records[key].line = Line::Covered;
+            self.line_links.remove(&mut line.uncovered, key);
+            self.line_links.push_back(&mut line.covered, key);
+            self.records[key].cover = Cover::Covered;
         }
-        while route.covered.len() > dials
-            && let Some(key) = route.covered.back()
+        while line.covered.len() > count
+            && let Some(key) = line.covered.back()
         {
-            self.line_links.remove(&mut route.covered, key);
-            self.line_links.push_front(&mut route.uncovered, key);
-            self.records[key].line = Line::Uncovered;
-            end_reprieve(&mut self.records[key], key, &mut self.timers);
-        }
-        // Each replay stands for a connection that died, so these are few.
-        for key in self.line_links.iter(&route.replays).skip(route.connecting.len()) {
-            end_reprieve(&mut self.records[key], key, &mut self.timers);
+            self.line_links.remove(&mut line.covered, key);
+            self.line_links.push_front(&mut line.uncovered, key);
+            let record = &mut self.records[key];
+            if record.cover == Cover::Reprieved {
+                // The overdue lease timeout fires after all.
+                self.timers.set(key, record.lease_deadline);
+            }
+            record.cover = Cover::Uncovered;
         }
     }
 
-    fn rank(&mut self, key: usize, route: &Route<T>) {
-        let length = route.covered.len() + route.uncovered.len();
-        self.longest.set(key, (length > 0).then_some(Reverse(length)));
+    fn rank(&mut self, route: usize, queue: &Queue<T>) {
+        let length = queue.ordinary.len();
+        self.longest.set(route, (length > 0).then_some(Reverse(length)));
     }
 }
 
-/// Lets an overdue lease timeout fire after all.
-fn end_reprieve<T: Types>(record: &mut Waiter<T>, key: usize, timers: &mut Heap<Instant>) {
-    if std::mem::take(&mut record.reprieved) {
-        timers.set(key, record.lease_deadline);
-    }
-}
-
-fn list<T: Types>(route: &mut Route<T>, line: Line) -> &mut List {
-    match line {
-        Line::Replay => &mut route.replays,
-        Line::Covered => &mut route.covered,
-        Line::Uncovered => &mut route.uncovered,
-        Line::WarmUp(_) => &mut route.warm_ups,
+impl<T: Types> Default for Queue<T> {
+    fn default() -> Self {
+        Self {
+            replays: Line::default(),
+            ordinary: Line::default(),
+            by_tag: HashMap::default(),
+            plain: List::default(),
+            exclusive: 0,
+            warm_ups: List::default(),
+            warm_ups_by_count: BTreeSet::new(),
+        }
     }
 }
 
@@ -217,7 +354,7 @@ impl<T: Types> Default for Waiters<T> {
             all: List::default(),
             pool_links: Links::default(),
             line_links: Links::default(),
-            tag_links: Links::default(),
+            party_links: Links::default(),
             timers: Heap::default(),
             longest: Heap::default(),
         }
@@ -231,6 +368,3 @@ impl<T: Types> Index<usize> for Waiters<T> {
         &self.records[key]
     }
 }
-
-/// The memory of a longer queue is given back once it has emptied.
-const KEPT_CAPACITY: usize = 1024;

@@ -79,7 +79,6 @@ impl Load {
         time.as_secs_f32() >= self.slow * SLOW_MARGIN
     }
 
-    #[inline]
     pub(crate) fn is_late(&self, since: Instant, deadline: Option<Instant>, now: Instant) -> bool {
         let waited = now.saturating_duration_since(since);
         let overload = self.overload.filter(|overload| now < overload.until);
@@ -105,16 +104,16 @@ impl Load {
 
     fn note_loss(&mut self, age: Duration, callers_patience: Option<Duration>, now: Instant) {
         let mut overload = Overload { until: now + age.saturating_mul(2), callers_patience };
-        if let Some(standing) = self.overload.filter(|standing| now < standing.until) {
-            overload.until = overload.until.max(standing.until);
-            overload.callers_patience = callers_patience.or(standing.callers_patience);
+        if let Some(earlier) = self.overload.filter(|earlier| now < earlier.until) {
+            overload.until = overload.until.max(earlier.until);
+            overload.callers_patience = callers_patience.or(earlier.callers_patience);
         }
         self.overload = Some(overload);
     }
 }
 
 /// An estimate moves by one of these factors for each lease. It takes 19 creeps to undo a leap,
-/// which is what makes `slow` settle at the 95th percentile.
+/// which is what makes `slow` converge on the 95th percentile.
 const LEAP: f32 = 1.1;
 const CREEP: f32 = 1.005;
 /// In seconds. An estimate of zero could never grow.

@@ -78,20 +78,20 @@ impl Reach {
     }
 
     /// When a doubted route may dial for a waiter.
-    pub(crate) fn next_probe(&self, patience: Duration, needs: Needs) -> Option<Instant> {
+    pub(crate) fn next_probe(&self, patience: Duration, probe: Probe) -> Option<Instant> {
         let (outage, last_dial) = self.outage.zip(self.last_dial)?;
-        match (outage.last_failure.filter(|&failed| failed >= last_dial), needs) {
-            (None, _) | (_, Needs::Renewal) => last_dial.checked_add(patience),
+        match (outage.last_failure.filter(|&failed| failed >= last_dial), probe) {
+            (None, _) | (_, Probe::Renewal) => last_dial.checked_add(patience),
             // With nothing open to wait for, a waiter is best off with a quick answer from a dial.
-            (Some(_), Needs::FirstConnection) => None,
-            (Some(_), Needs::FurtherConnection) => {
+            (Some(_), Probe::FirstConnection) => None,
+            (Some(_), Probe::FurtherConnection) => {
                 self.backoff.map(|backoff| backoff.since + backoff.delay.min(LONGEST_PAUSE))
             }
         }
     }
 
     /// When the route may open a connection that nobody waits for.
-    pub(crate) fn next_spare(&self) -> Option<Instant> {
+    pub(crate) fn next_standby(&self) -> Option<Instant> {
         self.backoff.map(|backoff| backoff.since + backoff.delay)
     }
 
@@ -166,8 +166,8 @@ impl Reach {
 
 /// What a doubted route wants a probe for.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Needs {
-    /// It has a dial in flight, which may be stuck.
+pub(crate) enum Probe {
+    /// The route has a dial in flight, which may be stuck.
     Renewal,
     FirstConnection,
     FurtherConnection,

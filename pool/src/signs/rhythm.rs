@@ -27,12 +27,12 @@ impl Rhythm {
         self.last_return.map(|(released, asked)| asked.saturating_duration_since(released))
     }
 
-    /// Whether it has been used, and not asked for since.
+    /// Whether the route has been used, and not asked for since.
     pub(crate) fn is_one_off(&self) -> bool {
         self.last_release.is_some() && self.last_return.is_none()
     }
 
-    /// Whether its callers come straight back.
+    /// Whether the route's callers come straight back.
     pub(crate) fn is_busy(&self) -> bool {
         self.gap().is_some_and(|gap| gap < BUSY_GAP)
     }

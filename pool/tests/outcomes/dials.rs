@@ -95,7 +95,7 @@ fn crowd(max_total: usize, routes: usize, rng: &mut fastrand::Rng) {
 }
 
 #[track_caller]
-fn assert_few_dials(world: &World, from: Duration) {
+pub(crate) fn assert_few_dials(world: &World, from: Duration) {
     let dials = world.dials.iter().filter(|&&(at, _)| at >= from).count();
     let requests = world.requests.iter().filter(|request| request.began >= from).count();
     assert!(dials * 20 < requests, "{dials} dials for {requests} requests");

@@ -12,4 +12,5 @@ mod recovery;
 #[path = "../pool/seeded.rs"]
 mod seeded;
 mod servers;
+mod streams;
 mod world;

@@ -13,14 +13,26 @@ use crate::world::{World, any_size, ms, secs};
 
 #[test]
 fn goodput_stays_near_capacity_up_to_ten_times_overload() {
-    for_each_seed(30, |rng| {
+    assert_goodput_under_overload(30, |server, _| server);
+}
+
+#[test]
+fn goodput_stays_near_capacity_on_shared_connections() {
+    assert_goodput_under_overload(10, |server, rng| {
+        server.negotiating(any_size(rng, 2..=200) as u32)
+    });
+}
+
+fn assert_goodput_under_overload(rounds: u64, adapt: impl Fn(Server, &mut Rng) -> Server) {
+    for_each_seed(rounds, |rng| {
         let connections = any_size(rng, 4..=100);
         let (answer_time, timeout) = service(connections, rng);
         let capacity = connections as f64 / answer_time.mean().as_secs_f64();
         let overload = any_size(rng, 12..=100) as f64 / 10.0;
 
         let mut world = World::new(200, connections, rng);
-        let route = world.add_server(Server { answer_time, ..Server::answering_in(ms(1)) });
+        let route =
+            world.add_server(adapt(Server { answer_time, ..Server::answering_in(ms(1)) }, rng));
         let cancels = rng.u8(..3) == 0;
         let caller = |pace| Caller { cancels, ..Caller::new(route, pace).timeout(timeout) };
         if rng.u8(..3) > 0 {

@@ -1,5 +1,7 @@
 //! Service resumes within half a second of a server's return.
 
+use fastrand::Rng;
+
 use crate::callers::{Caller, Pace};
 use crate::seeded::for_each_seed;
 use crate::servers::{Down, FOR_EVER, Server};
@@ -7,7 +9,16 @@ use crate::world::{World, any_size, ms, secs};
 
 #[test]
 fn service_resumes_within_half_a_second() {
-    for_each_seed(100, |rng| {
+    assert_recovery(100, |server, _| server);
+}
+
+#[test]
+fn service_resumes_as_soon_where_the_capacity_is_negotiated() {
+    assert_recovery(50, |server, rng| server.negotiating([1, 4, 100][rng.usize(..3)]));
+}
+
+fn assert_recovery(rounds: u64, adapt: impl Fn(Server, &mut Rng) -> Server) {
+    for_each_seed(rounds, |rng| {
         let mut world = World::new(200, 50, rng);
         let mut server =
             Server { dial_time: ms(rng.u64(1..40)), ..Server::answering_in(ms(rng.u64(1..10))) };
@@ -19,7 +30,7 @@ fn service_resumes_within_half_a_second() {
             from = back + secs(2);
             returns.push(back);
         }
-        let route = world.add_server(server);
+        let route = world.add_server(adapt(server, rng));
         match rng.u8(..3) {
             0 => world.hold_lease(route),
             1 => world.set_min_idle(route, rng.usize(1..10)),

@@ -10,6 +10,12 @@ use crate::world::{exponential, ms, secs};
 pub(crate) struct Server {
     pub(crate) dial_time: Duration,
     pub(crate) answer_time: AnswerTime,
+    /// How many requests a connection carries at a time.
+    pub(crate) capacity: u32,
+    /// The client learns the capacity only from a dial.
+    pub(crate) negotiates: bool,
+    /// A connection is retired after this many requests.
+    pub(crate) requests_per_connection: usize,
     /// In order.
     pub(crate) outages: Vec<Outage>,
 }
@@ -40,7 +46,18 @@ pub(crate) enum Down {
 
 impl Server {
     pub(crate) fn answering_in(time: Duration) -> Self {
-        Self { dial_time: ms(2), answer_time: AnswerTime::Fixed(time), outages: Vec::new() }
+        Self {
+            dial_time: ms(2),
+            answer_time: AnswerTime::Fixed(time),
+            capacity: 1,
+            negotiates: false,
+            requests_per_connection: usize::MAX,
+            outages: Vec::new(),
+        }
+    }
+
+    pub(crate) fn negotiating(self, capacity: u32) -> Self {
+        Self { capacity, negotiates: true, ..self }
     }
 
     pub(crate) fn down(mut self, kind: Down, from: Duration, until: Duration) -> Self {

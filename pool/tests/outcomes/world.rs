@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use moorline_pool::{
-    Action, CloseReason, ConnectionId, Demand, Entry, GiveUp, Home, IdleTerms, Leased, Limits,
-    Pool, ReuseOrder, Types, WaiterId,
+    Action, Capacity, CloseReason, ConnectionId, Demand, Entry, GiveUp, Grant, Home, IdleTerms,
+    LeaseId, Leased, Limits, Opened, Pool, ReuseOrder, Types, WaiterId,
 };
 use slab::Slab;
 
@@ -18,12 +18,17 @@ use crate::servers::{Down, Server};
 struct Numbers;
 
 impl Types for Numbers {
-    type Route = usize;
+    /// The server's index, and whether it negotiates.
+    type Route = (usize, bool);
     type Tag = ();
     /// The request's index.
     type Waiter = usize;
     type Handle = ConnectionId;
     type Error = ();
+
+    fn expected_capacity(&(_, negotiates): &Self::Route) -> Capacity {
+        if negotiates { Capacity::Unknown } else { Capacity::Single }
+    }
 }
 
 pub(crate) struct World {
@@ -53,14 +58,15 @@ struct Socket {
     id: ConnectionId,
     route: usize,
     is_open: bool,
-    /// Its request, and when the answer comes, if it does.
-    exchange: Option<(usize, Option<Duration>)>,
+    /// The requests that are on it.
+    exchanges: Vec<(usize, LeaseId)>,
+    uses: usize,
 }
 
 #[derive(Clone, Copy)]
 enum Place {
     Queue(WaiterId),
-    Connection(ConnectionId),
+    Connection(ConnectionId, LeaseId),
 }
 
 enum Event {
@@ -69,6 +75,7 @@ enum Event {
     Answer { id: ConnectionId, request: usize },
     GiveUp { request: usize },
     DrainEnds { id: ConnectionId, request: usize },
+    Retire(ConnectionId),
     Crash { route: usize },
     IdleTimer(ConnectionId),
     PoolTimer,
@@ -119,9 +126,8 @@ impl World {
     }
 
     pub(crate) fn set_min_idle(&mut self, route: usize, count: usize) {
-        self.call(|pool, now, out| {
-            pool.configure_route(&route, |it| it.min_idle = count, now, out)
-        });
+        let name = self.name(route);
+        self.call(|pool, now, out| pool.configure_route(&name, |it| it.min_idle = count, now, out));
     }
 
     pub(crate) fn run_until(&mut self, end: Duration) {
@@ -146,14 +152,14 @@ impl World {
             Event::Send { caller } => self.send(caller),
             Event::DialEnds { id, is_success } => self.end_dial(id, is_success),
             Event::Answer { id, request } if self.is_on(id, request) => {
-                self.socket(id).exchange = None;
-                let terms = IdleTerms { life: IDLE_TIMEOUT, nearly_spent: false };
-                let check = self.call(|pool, now, out| pool.release(id, terms, now, out));
-                self.watch_idle(id, check);
+                self.release(id, request);
                 self.finish(request, true);
             }
             Event::DrainEnds { id, request } if self.is_on(id, request) => {
-                self.close(id, CloseReason::Abandoned);
+                self.abandon(id, request);
+            }
+            Event::Retire(id) => {
+                self.call(|pool, now, out| pool.retire(id, CloseReason::ServerDeclined, now, out))
             }
             Event::Answer { .. } | Event::DrainEnds { .. } => {}
             Event::GiveUp { request } => self.give_up(request),
@@ -190,6 +196,7 @@ impl World {
         self.schedule(deadline, Event::GiveUp { request });
         let demand = Demand {
             tag: None,
+            exclusive: answer_time == HELD,
             near: None,
             entry: Entry::New,
             lease_timeout: LEASE_TIMEOUT,
@@ -197,23 +204,52 @@ impl World {
                 self.epoch + if caller.cancels { self.now + secs(300) } else { deadline },
             ),
         };
-        match self.call(|pool, now, out| pool.lease(&route, demand, request, now, out)) {
-            Leased::Granted(grant, _) => self.begin(grant.connection, request),
+        let name = self.name(route);
+        match self.call(|pool, now, out| pool.lease(&name, demand, request, now, out)) {
+            Leased::Granted(grant, _) => self.begin(grant, request),
             Leased::Queued(id) => _ = self.places[request].get_or_insert(Place::Queue(id)),
             Leased::Refused(..) => self.finish(request, false),
         }
     }
 
-    fn begin(&mut self, id: ConnectionId, request: usize) {
+    fn begin(&mut self, grant: Grant<ConnectionId>, request: usize) {
+        let Grant { connection: id, lease, .. } = grant;
         let Request { route, answer_time, .. } = self.requests[request];
         let is_heard = self.servers[route].state(self.now).is_none();
         let answered = is_heard.then_some(self.now + answer_time);
-        let earlier = self.socket(id).exchange.replace((request, answered));
-        assert_eq!((earlier, self.socket(id).route), (None, route), "the grant crosses requests");
+        let Server { capacity, requests_per_connection, .. } = self.servers[route];
+        let socket = self.socket(id);
+        socket.exchanges.push((request, lease));
+        socket.uses += 1;
+        assert!(
+            socket.route == route && socket.exchanges.len() <= capacity as usize,
+            "the grant crosses requests"
+        );
+        if socket.uses == requests_per_connection {
+            self.schedule(self.now, Event::Retire(id));
+        }
         self.requests[request].sent = Some(self.now);
-        self.places[request] = Some(Place::Connection(id));
+        self.places[request] = Some(Place::Connection(id, lease));
         if let Some(at) = answered {
             self.schedule(at, Event::Answer { id, request });
+        }
+    }
+
+    fn release(&mut self, id: ConnectionId, request: usize) {
+        let exchanges = &mut self.socket(id).exchanges;
+        let at = exchanges.iter().position(|&(other, _)| other == request);
+        let (_, lease) = exchanges.remove(at.expect("the request is on the connection"));
+        let terms = IdleTerms { life: IDLE_TIMEOUT, nearly_spent: false };
+        let check = self.call(|pool, now, out| pool.release(lease, terms, now, out));
+        self.watch_idle(id, check);
+    }
+
+    /// A request that shares its connection is reset, and any other takes its connection with it.
+    fn abandon(&mut self, id: ConnectionId, request: usize) {
+        if self.servers[self.requests[request].route].capacity > 1 {
+            self.release(id, request);
+        } else {
+            self.close(id, CloseReason::Abandoned);
         }
     }
 
@@ -224,9 +260,9 @@ impl World {
             // The pool keeps the deadlines that it was told.
             Some(Place::Queue(_)) if !is_cancel => return,
             Some(Place::Queue(id)) => _ = self.call(|pool, now, out| pool.cancel(id, now, out)),
-            Some(Place::Connection(id)) => {
+            Some(Place::Connection(id, lease)) => {
                 let give_up = GiveUp { is_cancel, was_answered: false };
-                self.call(|pool, now, out| pool.handle_give_up(id, give_up, now, out));
+                self.call(|pool, now, out| pool.handle_give_up(lease, give_up, now, out));
                 let is_drained = sent.is_some_and(|sent| self.now - sent < 4 * DRAIN_TIMEOUT);
                 let drain = if is_drained { DRAIN_TIMEOUT } else { Duration::ZERO };
                 self.schedule(self.now + drain, Event::DrainEnds { id, request });
@@ -252,22 +288,23 @@ impl World {
             return self.call(|pool, now, out| pool.handle_dial_failed(id, (), now, out));
         }
         socket.is_open = true;
+        let capacity = self.servers[socket.route].capacity;
         let ttl = self.ttl.mul_f64(1.0 - self.rng.f64() / 5.0);
         let home = Home { owner: 0, handle: id };
-        let check =
-            self.call(|pool, now, out| pool.handle_dialed(id, home, ttl, IDLE_TIMEOUT, now, out));
+        let opened = Opened { home, capacity, ttl, idle_life: IDLE_TIMEOUT };
+        let check = self.call(|pool, now, out| pool.handle_dialed(id, opened, now, out));
         self.watch_idle(id, check);
     }
 
     fn crash(&mut self, route: usize) {
         let open = self.sockets.values().filter(|it| it.route == route && it.is_open);
-        for (id, exchange) in Vec::from_iter(open.map(|it| (it.id, it.exchange))) {
-            match exchange {
+        for (id, exchanges) in Vec::from_iter(open.map(|it| (it.id, it.exchanges.clone()))) {
+            match exchanges.first() {
                 // Its holder has yet to notice.
-                Some((request, _)) if self.requests[request].answer_time == HELD => {}
-                Some((request, _)) => {
+                Some(&(request, _)) if self.requests[request].answer_time == HELD => {}
+                Some(_) => {
                     self.close(id, CloseReason::Failed);
-                    self.finish(request, false);
+                    exchanges.iter().for_each(|&(request, _)| self.finish(request, false));
                 }
                 None => self.close(id, CloseReason::ClosedByPeer),
             }
@@ -287,13 +324,13 @@ impl World {
         let result = call(&mut self.pool, self.epoch + self.now, &mut actions);
         for action in actions {
             match action {
-                Action::Grant(grant, request) => self.begin(grant.connection, request),
+                Action::Grant(grant, request) => self.begin(grant, request),
                 Action::Fail(_, request) => self.finish(request, false),
-                Action::Dial(id, route) => self.dial(id, route),
+                Action::Dial(id, (route, _)) => self.dial(id, route),
                 Action::Abort(id) => _ = self.sockets.remove(&id.serial()),
                 Action::Close(home, _) => {
                     let closed = self.sockets.remove(&home.handle.serial());
-                    assert!(closed.is_some_and(|it| it.exchange.is_none()), "a lease was cut");
+                    assert!(closed.is_some_and(|it| it.exchanges.is_empty()), "a lease was cut");
                 }
                 Action::Timer(at) => self.schedule(at - self.epoch, Event::PoolTimer),
                 Action::Warm(_) | Action::DropRoute(_) | Action::DropError(_) => {}
@@ -303,7 +340,10 @@ impl World {
     }
 
     fn dial(&mut self, id: ConnectionId, route: usize) {
-        self.sockets.insert(id.serial(), Socket { id, route, is_open: false, exchange: None });
+        self.sockets.insert(
+            id.serial(),
+            Socket { id, route, is_open: false, exchanges: Vec::new(), uses: 0 },
+        );
         assert!(self.sockets.len() <= self.pool.limits().max_total, "over `max_total`");
         self.dials.push((self.now, route));
         let (at, is_success) = self.servers[route].dial(self.now);
@@ -317,8 +357,12 @@ impl World {
     }
 
     fn is_on(&self, id: ConnectionId, request: usize) -> bool {
-        let exchange = self.sockets.get(&id.serial()).and_then(|socket| socket.exchange);
-        exchange.is_some_and(|(current, _)| current == request)
+        let socket = self.sockets.get(&id.serial());
+        socket.is_some_and(|it| it.exchanges.iter().any(|&(other, _)| other == request))
+    }
+
+    fn name(&self, route: usize) -> (usize, bool) {
+        (route, self.servers[route].negotiates)
     }
 
     fn socket(&mut self, id: ConnectionId) -> &mut Socket {

@@ -1,5 +1,7 @@
 //! Every call in any order, including those whose effects the model does not follow.
 
+use std::time::Duration;
+
 use moorline_pool::{CloseReason, Demand, Entry, GiveUp};
 
 use crate::seeded::for_each_seed;
@@ -8,23 +10,37 @@ use crate::sim::*;
 
 #[test]
 fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_calm() {
-    for_each_seed(150, |rng| {
+    for_each_seed(300, |rng| {
         let (max_total, max_per_route) = (rng.usize(1..40), rng.usize(1..8));
         let (mut sim, routes) = (Sim::new(max_total, max_per_route), rng.usize(1..30));
-        let (mut waiting, mut leases) = (Vec::new(), Vec::new());
+        let is_sharing = rng.bool();
+        let capacities: &[u32] = if is_sharing { &[1, 2, 3, 100, u32::MAX, 0] } else { &[1] };
+        if is_sharing {
+            sim.ttl = [ms(300), secs(5), Duration::MAX][rng.usize(..3)];
+        }
+        let (mut waiting, mut opened) = (Vec::new(), Vec::new());
         for step in 0..20_000 {
             let is_calm = step >= 600;
-            let route = rng.usize(..routes);
-            let lease = (!leases.is_empty()).then(|| rng.usize(..leases.len()));
-            let event = if is_calm { rng.u8(..50) } else { rng.u8(..100) };
-            match (event, lease) {
-                (0..20, Some(at)) => sim.release(leases.swap_remove(at)),
-                (20..35, _) if !sim.dials.is_empty() => _ = sim.connect(),
+            let route = match rng.u8(..4) {
+                0 if is_sharing => [UNKNOWN, SHARED][rng.usize(..2)],
+                _ => rng.usize(..routes),
+            };
+            let capacity = capacities[rng.usize(..capacities.len())].max(is_calm.into());
+            let grant = rng.choice(&sim.leases).copied();
+            let events = if is_sharing { 106 } else { 100 };
+            match (rng.u8(..if is_calm { 50 } else { events }), grant) {
+                _ if step == 600 => opened.iter().for_each(|&id| sim.set_capacity(id, capacity)),
+                (0..20, Some(grant)) => sim.release(grant.connection),
+                (20..35, _) if !sim.dials.is_empty() => {
+                    sim.capacity = capacity;
+                    opened.push(sim.connect());
+                }
                 (35..50, _) => sim.advance(ms([1, 20, 200][rng.usize(..3)])),
                 (50..80, _) => {
-                    let entry = [Entry::Again, Entry::Replay].get(rng.usize(..12)).copied();
+                    let entry = [Entry::Requeue, Entry::Replay].get(rng.usize(..12)).copied();
                     let demand = Demand {
                         tag: "xy".chars().nth(rng.usize(..12)),
+                        exclusive: rng.u8(..10) == 0,
                         deadline: rng.bool().then(|| sim.now + ms(rng.u64(..900))),
                         ..entering(entry.unwrap_or(Entry::New))
                     };
@@ -32,26 +48,23 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
                 }
                 (80..86, _) if !sim.dials.is_empty() => sim.refuse(),
                 (86..88, _) if !sim.dials.is_empty() => sim.starve(),
-                (88..94, Some(at)) => {
+                (88..94, Some(grant)) => {
                     let give_up = GiveUp { is_cancel: rng.bool(), was_answered: rng.u8(..4) == 0 };
-                    sim.call(|pool, now, out| pool.handle_give_up(leases[at], give_up, now, out));
+                    sim.call(|pool, now, out| pool.handle_give_up(grant.lease, give_up, now, out));
                 }
-                (94..99, Some(at)) => sim.remove(leases.swap_remove(at), CloseReason::FoundDead),
+                (94..99, Some(grant)) => sim.remove(grant.connection, CloseReason::FoundDead),
                 (99, _) => sim.configure(route, None, rng.usize(..4)),
+                (100..104, Some(grant)) => sim.set_capacity(grant.connection, capacity),
+                (104.., Some(grant)) => sim.retire(grant.connection, CloseReason::ServerDeclined),
                 _ => {}
             }
-            waiting.retain(|&ticket| match sim.answer(ticket) {
-                Granted(id) => {
-                    assert!(!leases.contains(&id), "{id} is leased twice");
-                    leases.push(id);
-                    false
-                }
-                answer => answer == Waiting,
-            });
+            waiting.retain(|&ticket| sim.answer(ticket) == Waiting);
+            let is_leased_twice = sim.leases.iter().any(|grant| sim.load(grant.connection) > 1);
+            assert!(is_sharing || !is_leased_twice);
             let [leased, available, pending, connecting] = sim.counts();
             assert_eq!(
                 [leased, pending, connecting],
-                [leases.len(), waiting.len(), sim.dials.len()]
+                [sim.leases.len(), waiting.len(), sim.dials.len()]
             );
             assert!(leased + available + connecting <= max_total);
             let [leased, available, _, connecting] = counts(&sim.pool.route_stats(&route, sim.now));

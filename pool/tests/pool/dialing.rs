@@ -55,7 +55,7 @@ fn an_overdue_waiter_times_out_once_another_takes_its_dial() {
     let mut sim = Sim::new(9, 1);
     let overdue = sim.ask_for(A, within(ms(10)));
     sim.advance(ms(20));
-    sim.ask_for(A, entering(Entry::Again));
+    sim.ask_for(A, entering(Entry::Requeue));
     sim.advance(ms(0));
     assert!(matches!(sim.answer(overdue), Failed(Failure::LeaseTimeout { .. })));
 }

@@ -1,7 +1,7 @@
 //! Which waiter gets which connection, and how waiters leave without one.
 
 use moorline_pool::{
-    Bottleneck, CloseReason, Demand, Entry, Failure, Limits, Pool, Refusal, ReuseOrder,
+    Bottleneck, CloseReason, Demand, Entry, Failure, IdleTerms, Limits, Pool, Refusal, ReuseOrder,
 };
 
 use crate::sim::Answer::*;
@@ -143,7 +143,7 @@ fn a_waiter_whose_grant_was_lost_goes_first_and_a_follow_up_last() {
     let mut sim = Sim::new(4, 1);
     let [id] = sim.leased(A);
     let [new, follow_up, again] =
-        [Entry::New, Entry::FollowUp, Entry::Again].map(|entry| sim.ask_for(A, entering(entry)));
+        [Entry::New, Entry::FollowUp, Entry::Requeue].map(|entry| sim.ask_for(A, entering(entry)));
     for ticket in [again, new, follow_up] {
         sim.release(id);
         assert_eq!(sim.answer(ticket), Granted(id));
@@ -183,12 +183,15 @@ fn a_waiter_id_stays_stale_after_a_long_queue_has_given_back_its_memory() {
 }
 
 #[test]
-fn a_stale_connection_id_does_not_reach_the_next_holder_of_its_slot() {
+fn stale_ids_of_a_connection_and_its_lease_do_not_reach_the_next_holder_of_the_slot() {
     let mut sim = Sim::new(1, 1);
     let [stale] = sim.leased(A);
+    let (lease, terms) = (sim.leases[0].lease, IdleTerms { life: secs(1), nearly_spent: false });
     sim.remove(stale, CloseReason::Failed);
     let [next] = sim.leased(A);
-    sim.release(stale);
+    sim.call(|pool, now, actions| pool.release(lease, terms, now, actions));
+    sim.retire(stale, CloseReason::Failed);
+    sim.set_capacity(stale, 0);
     sim.remove(stale, CloseReason::Failed);
     assert_eq!((stale.serial(), next.serial(), sim.counts()), (1, 2, [1, 0, 0, 0]));
 }
@@ -268,7 +271,7 @@ fn closing_fails_waiters_refuses_new_ones_and_closes_whatever_comes_back() {
     let waiting = [sim.ask(A), sim.warm_up(A, 2)];
     assert!(sim.call(Pool::close));
     assert_eq!(sim.answers(waiting), [Failed(Failure::Closed), Failed(Failure::Closed)]);
-    let late = [sim.ask_for(A, entering(Entry::Again)), sim.warm_up(A, 1)];
+    let late = [sim.ask_for(A, entering(Entry::Requeue)), sim.warm_up(A, 1)];
     assert_eq!(sim.answers(late), [Refused(Refusal::Closed), Refused(Refusal::Closed)]);
     sim.release(leased);
     let dialled = sim.connect();

@@ -95,7 +95,7 @@ fn a_full_queue_refuses_new_demands_but_not_work_that_was_admitted_before() {
     let [idle] = sim.idle(B);
     let tickets = sim.ask_many(A);
     assert_eq!(sim.answers(tickets), [Waiting, Waiting, Refused(Refusal::QueueFull(2))]);
-    let admitted = [Entry::FollowUp, Entry::Again, Entry::Replay];
+    let admitted = [Entry::FollowUp, Entry::Requeue, Entry::Replay];
     let tickets = admitted.map(|entry| sim.ask_for(A, entering(entry)));
     assert_eq!(sim.answers(tickets), [Waiting, Waiting, Waiting]);
     assert_eq!(sim.take(B, PLAIN), idle);

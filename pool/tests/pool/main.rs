@@ -11,4 +11,5 @@ mod reporting;
 mod seeded;
 mod silence;
 mod sim;
+mod streams;
 mod warmth;

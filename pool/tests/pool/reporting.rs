@@ -23,7 +23,7 @@ fn counters_tell_what_happened_on_a_route_and_in_total() {
     sim.advance(ms(2));
     sim.remove(id, CloseReason::FoundDead);
     sim.ask_for(A, entering(Entry::Replay));
-    sim.ask_for(A, entering(Entry::Again));
+    sim.ask_for(A, entering(Entry::Requeue));
     sim.refuse();
 
     let count = sim.pool.route_stats(&A, sim.now).counters;
@@ -58,7 +58,7 @@ fn no_route_reports_an_older_waiter_than_the_whole_pool() {
     let overtaken = sim.ask(A);
     sim.advance(secs(1));
     sim.ask(B);
-    sim.ask_for(A, entering(Entry::Again));
+    sim.ask_for(A, entering(Entry::Requeue));
     sim.cancel(overtaken);
     assert_eq!(sim.stats().oldest_waiter, sim.pool.route_stats(&A, sim.now).oldest_waiter);
 }
@@ -121,7 +121,7 @@ fn the_last_copy_of_a_route_or_an_error_is_never_dropped_inside_a_call() {
     let limits = Limits { max_total: 9, max_per_route: 9, max_pending: 9 };
     let (mut pool, now) = (Pool::<Shared>::new(limits, ReuseOrder::default()), epoch());
     let Demand { near, entry, lease_timeout, deadline, .. } = PLAIN;
-    let demand = Demand { tag: None, near, entry, lease_timeout, deadline };
+    let demand = Demand { tag: None, exclusive: false, near, entry, lease_timeout, deadline };
     let mut watched = Vec::new();
     for number in 0..100 {
         let (route, error, mut actions) = (Rc::new(number), Rc::new(number), Vec::new());

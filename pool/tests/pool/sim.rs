@@ -4,8 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use moorline_pool::{
-    Action, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home, IdleTerms,
-    Leased, Limits, Page, Pool, Refusal, ReuseOrder, RouteSettings, Stats, Types, WaiterId,
+    Action, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home,
+    IdleTerms, LeaseId, Leased, Limits, Opened, Page, Pool, Refusal, ReuseOrder, RouteSettings,
+    Stats, Types, WaiterId,
 };
 
 #[derive(Debug)]
@@ -17,6 +18,14 @@ impl Types for Plain {
     type Waiter = Ticket;
     type Handle = ConnectionId;
     type Error = &'static str;
+
+    fn expected_capacity(route: &Route) -> Capacity {
+        match *route {
+            UNKNOWN => Capacity::Unknown,
+            SHARED => Capacity::Shared(4),
+            _ => Capacity::Single,
+        }
+    }
 }
 
 pub(crate) type Route = usize;
@@ -44,6 +53,9 @@ pub(crate) struct Sim {
     pub(crate) ttl: Duration,
     pub(crate) idle_life: Duration,
     pub(crate) owner: usize,
+    pub(crate) capacity: u32,
+    /// The grants whose leases have not ended, oldest first.
+    pub(crate) leases: Vec<Grant<ConnectionId>>,
     /// Dials that have not ended, oldest first.
     pub(crate) dials: VecDeque<(ConnectionId, Route)>,
     pub(crate) aborted: Vec<ConnectionId>,
@@ -66,6 +78,8 @@ impl Sim {
             ttl: Duration::MAX,
             idle_life: Duration::MAX,
             owner: 0,
+            capacity: 1,
+            leases: Vec::new(),
             dials: VecDeque::new(),
             aborted: Vec::new(),
             closed: Vec::new(),
@@ -93,7 +107,10 @@ impl Sim {
                     self.dials.retain(|&(dial, _)| dial != id);
                     self.aborted.push(id);
                 }
-                Action::Close(home, reason) => self.closed.push((home.handle, reason)),
+                Action::Close(home, reason) => {
+                    assert_eq!(self.load(home.handle), 0, "a lease was cut");
+                    self.closed.push((home.handle, reason));
+                }
                 Action::Timer(at) => self.timer = Some(self.timer.map_or(at, |set| set.min(at))),
                 Action::DropRoute(_) | Action::DropError(_) => {}
             }
@@ -127,8 +144,10 @@ impl Sim {
     /// Lets the oldest dial succeed.
     pub(crate) fn connect(&mut self) -> ConnectionId {
         let (id, _) = self.dials.pop_front().expect("a dial is in flight");
-        let (home, ttl, life) = (Home { owner: self.owner, handle: id }, self.ttl, self.idle_life);
-        let check = self.call(|pool, now, out| pool.handle_dialed(id, home, ttl, life, now, out));
+        let home = Home { owner: self.owner, handle: id };
+        let opened =
+            Opened { home, capacity: self.capacity, ttl: self.ttl, idle_life: self.idle_life };
+        let check = self.call(|pool, now, out| pool.handle_dialed(id, opened, now, out));
         self.idle_timers.extend(check.map(|at| (id, at)));
         id
     }
@@ -154,7 +173,8 @@ impl Sim {
     /// Has the holder of a lease time out, with no byte of an answer.
     pub(crate) fn time_out(&mut self, id: ConnectionId) {
         let give_up = GiveUp { is_cancel: false, was_answered: false };
-        self.call(|pool, now, actions| pool.handle_give_up(id, give_up, now, actions));
+        let lease = self.leases[self.oldest_lease(id)].lease;
+        self.call(|pool, now, actions| pool.handle_give_up(lease, give_up, now, actions));
     }
 
     /// New connections, leased.
@@ -171,23 +191,40 @@ impl Sim {
         })
     }
 
+    /// Ends the oldest lease of a connection.
     pub(crate) fn release(&mut self, id: ConnectionId) {
         self.release_on(id, IdleTerms { life: self.idle_life, nearly_spent: false });
     }
 
     pub(crate) fn release_on(&mut self, id: ConnectionId, terms: IdleTerms) {
-        let check = self.call(|pool, now, actions| pool.release(id, terms, now, actions));
+        let lease = self.end_lease(id);
+        let check = self.call(|pool, now, actions| pool.release(lease, terms, now, actions));
         self.idle_timers.extend(check.map(|at| (id, at)));
     }
 
     pub(crate) fn hand_back(&mut self, id: ConnectionId, quiet_for: Duration) {
         let terms = IdleTerms { life: self.idle_life, nearly_spent: false };
-        let check = self.call(|pool, now, out| pool.hand_back(id, terms, quiet_for, now, out));
+        let lease = self.end_lease(id);
+        let check = self.call(|pool, now, out| pool.hand_back(lease, terms, quiet_for, now, out));
         self.idle_timers.extend(check.map(|at| (id, at)));
     }
 
     pub(crate) fn remove(&mut self, id: ConnectionId, reason: CloseReason) {
+        self.leases.retain(|grant| grant.connection != id);
         self.call(|pool, now, actions| pool.remove(id, reason, now, actions));
+    }
+
+    pub(crate) fn retire(&mut self, id: ConnectionId, reason: CloseReason) {
+        self.call(|pool, now, actions| pool.retire(id, reason, now, actions));
+    }
+
+    pub(crate) fn set_capacity(&mut self, id: ConnectionId, capacity: u32) {
+        self.call(|pool, now, actions| pool.set_capacity(id, capacity, now, actions));
+    }
+
+    /// How many leases a connection has.
+    pub(crate) fn load(&self, id: ConnectionId) -> usize {
+        self.leases.iter().filter(|grant| grant.connection == id).count()
     }
 
     pub(crate) fn configure(&mut self, route: Route, max: Option<usize>, min_idle: usize) {
@@ -247,6 +284,14 @@ impl Sim {
         counts(&self.stats())
     }
 
+    fn oldest_lease(&self, id: ConnectionId) -> usize {
+        self.leases.iter().position(|grant| grant.connection == id).expect("it is leased")
+    }
+
+    fn end_lease(&mut self, id: ConnectionId) -> LeaseId {
+        self.leases.remove(self.oldest_lease(id)).lease
+    }
+
     fn fire_timers(&mut self) {
         let now = self.now;
         if self.timer.take_if(|at| *at <= now).is_some() {
@@ -276,6 +321,7 @@ impl Sim {
 
     fn grant(&mut self, grant: Grant<ConnectionId>, ticket: Ticket) {
         self.last_grant = Some(grant);
+        self.leases.push(grant);
         self.conclude(ticket, Answer::Granted(grant.connection));
     }
 
@@ -285,11 +331,11 @@ impl Sim {
     }
 }
 
-pub(crate) fn change_limits(
-    pool: &mut Pool<Plain>,
+pub(crate) fn change_limits<T: Types>(
+    pool: &mut Pool<T>,
     limits: Limits,
     now: Instant,
-    out: &mut Actions,
+    out: &mut Vec<Action<T>>,
 ) {
     pool.set_limits(limits, now, out);
     let mut next = Some(Page::default());
@@ -329,12 +375,17 @@ pub(crate) fn entering(entry: Entry) -> Demand<char> {
 
 pub(crate) const PLAIN: Demand<char> = Demand {
     tag: None,
+    exclusive: false,
     near: None,
     entry: Entry::New,
     lease_timeout: Duration::MAX,
     deadline: None,
 };
+pub(crate) const EXCLUSIVE: Demand<char> = Demand { exclusive: true, ..PLAIN };
 pub(crate) const REFUSED: &str = "refused";
 pub(crate) const A: Route = 0;
 pub(crate) const B: Route = 1;
 pub(crate) const C: Route = 2;
+/// The two routes whose connections are not expected to carry one lease each.
+pub(crate) const UNKNOWN: Route = Route::MAX;
+pub(crate) const SHARED: Route = Route::MAX - 1;

@@ -8,10 +8,9 @@ use http::HeaderMap;
 use http_body::Frame;
 
 use super::Upload;
-use crate::engine::refuse_to_block;
 use crate::message::{BoxError, Delivery, Error, ErrorKind, Info, NextFrame, Phase};
 use crate::sync::pipe::{self, Item};
-use crate::sync::{Process, block_on};
+use crate::sync::{Process, block_on, refuse_to_block};
 
 /// How a fed body ends: with its trailers if it has any, or with an error.
 pub(super) type End = Result<Option<HeaderMap>, BoxError>;
@@ -99,8 +98,8 @@ impl fmt::Debug for UploadSender {
 fn next_frame(pipe: &pipe::Reader<End>, waker: &Waker) -> Poll<NextFrame> {
     pipe.poll(usize::MAX, waker).map(|item| match item {
         Item::Chunk(data) => Some(Ok(Frame::data(data))),
-        Item::End(Some(Ok(Some(trailers)))) => Some(Ok(Frame::trailers(trailers))),
-        Item::End(Some(Err(error))) => Some(Err(error)),
-        Item::End(Some(Ok(None)) | None) => None,
+        Item::End(Ok(Some(trailers))) => Some(Ok(Frame::trailers(trailers))),
+        Item::End(Err(error)) => Some(Err(error)),
+        Item::End(Ok(None)) | Item::PastEnd => None,
     })
 }

@@ -12,9 +12,9 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 
-use super::body::Body;
 use crate::message::file::{self, FileRange};
 use crate::message::{BoxError, NextFrame, Payload, Stream};
+use crate::recipient::Body;
 
 /// The body of a request.
 ///

@@ -112,19 +112,6 @@ impl Error {
         Self::new(kind, format!("{what}: {error}")).with_shared_source(error)
     }
 
-    pub(crate) fn from_response(error: moorline_http1::Error) -> Self {
-        use moorline_http1::Error::{NotHttp, TruncatedBody, TruncatedHead};
-        let kind = match error {
-            TruncatedHead | TruncatedBody => ErrorKind::ConnectionClosed,
-            _ => ErrorKind::Protocol,
-        };
-        let cure = match error {
-            NotHttp => "; check the port, and that the URL has `https://` if the port speaks TLS",
-            _ => "",
-        };
-        Self::new(kind, format!("{error}{cure}")).with_source(error)
-    }
-
     pub(crate) fn zero(setting: &'static str) -> Self {
         let message = format!("`{setting}` must be greater than zero");
         Self::new(ErrorKind::InvalidConfig, message).with_setting(setting)
@@ -286,7 +273,7 @@ pub enum ErrorKind {
     Cancelled,
     /// Code that ran for the request, such as a consumer or a body's source, panicked.
     Panicked,
-    /// The client was shut down.
+    /// The client was shut down, or is used in the child of a `fork`.
     Shutdown,
     /// A blocking call was made on a reactor thread, such as from a callback.
     BlockingOnReactor,

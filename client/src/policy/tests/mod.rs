@@ -10,17 +10,17 @@ use crate::config::{Config, Options, Proxy};
 use crate::message::{Message, Payload, Stream};
 
 mod deadlines;
-mod keep_alive;
+mod draft;
+mod next;
 mod proxy;
 mod redirect;
 mod replay;
-mod request_head;
 
-const fn ms(count: u64) -> Duration {
+pub(crate) const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-fn config(proxy: Proxy) -> Config {
+pub(crate) fn config(proxy: Proxy) -> Config {
     let tls = rustls::ClientConfig::builder_with_provider(
         rustls::crypto::aws_lc_rs::default_provider().into(),
     );
@@ -42,27 +42,27 @@ fn config(proxy: Proxy) -> Config {
     }
 }
 
-type Fields<'a> = &'a [(&'a str, &'a str)];
+pub(crate) type Fields<'a> = &'a [(&'a str, &'a str)];
 
-fn headers(fields: Fields<'_>) -> HeaderMap {
+pub(crate) fn headers(fields: Fields<'_>) -> HeaderMap {
     fields.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
 }
 
-fn message(method: &str, url: &str, fields: Fields<'_>, body: Payload) -> Message {
+pub(crate) fn message(method: &str, url: &str, fields: Fields<'_>, body: Payload) -> Message {
     let message = Message::new(method.parse().unwrap(), url.parse().unwrap());
     Message { headers: headers(fields), body, ..message }
 }
 
-fn bytes(text: &'static str) -> Payload {
+pub(crate) fn bytes(text: &'static str) -> Payload {
     Payload::Bytes(text.into())
 }
 
-fn stream(length: Option<u64>) -> Payload {
+pub(crate) fn stream(length: Option<u64>) -> Payload {
     Payload::Stream(Box::new(Stream::new(length, |_| Poll::Pending)))
 }
 
 /// A stream that an attempt has taken.
-fn spent_stream() -> Payload {
+pub(crate) fn spent_stream() -> Payload {
     let mut stream = Stream::new(None, |_| Poll::Pending);
     stream.open();
     Payload::Stream(Box::new(stream))

@@ -1,9 +1,10 @@
-use moorline_http1::encode::BodyFraming;
-
-use super::{bytes, message, spent_stream, stream};
+use super::{bytes, config, message, spent_stream, stream};
 use crate::config::{Options, Proxy};
-use crate::message::{Error, ErrorKind, Message};
+use crate::message::{BodyLength, Error, ErrorKind, Message};
+use crate::policy::fields::{DefaultHeaders, Field, RequestHead};
+use crate::policy::history::History;
 use crate::policy::redirect::{Hop, is_redirect, next_hop};
+use crate::policy::route::Route;
 
 const START: &str = "https://shop.test/a/b";
 
@@ -11,9 +12,30 @@ fn hop(message: &Message, status: u16, locations: &[&str]) -> Result<Option<Hop>
     next_hop(message, status, locations.iter().map(|text| text.as_bytes()), 0, &Options::default())
 }
 
-fn follow(mut message: Message, status: u16, location: &str) -> Message {
-    hop(&message, status, &[location]).unwrap().unwrap().apply(&mut message);
-    message
+fn follow(message: Message, status: u16, location: &str) -> (Message, History) {
+    follow_on((message, History::default()), status, location)
+}
+
+fn follow_on(
+    (mut message, mut history): (Message, History),
+    status: u16,
+    location: &str,
+) -> (Message, History) {
+    hop(&message, status, &[location]).unwrap().unwrap().apply(&mut message, &mut history);
+    (message, history)
+}
+
+fn names_sent(message: &Message, history: &History) -> Vec<String> {
+    let (config, defaults) = (config(Proxy::none()), DefaultHeaders::new(Default::default()));
+    let route = Route::new(&message.url, &config.options, &config).unwrap();
+    let mut names = Vec::new();
+    RequestHead::new(message, history.withheld, &config.options, &route, &config, &defaults)
+        .fields(|field| {
+            if let Field::One { name, .. } = field {
+                names.push(name.to_owned());
+            }
+        });
+    names
 }
 
 fn get(url: &str) -> Message {
@@ -37,7 +59,7 @@ fn only_303_and_a_moved_post_become_get() {
         ("PUT", ["PUT", "PUT", "GET", "PUT", "PUT"]),
         ("DELETE", ["DELETE", "DELETE", "GET", "DELETE", "DELETE"]),
     ] {
-        let next = |status| follow(message(method, START, &[], bytes("")), status, "c").method;
+        let next = |status| follow(message(method, START, &[], bytes("")), status, "c").0.method;
         assert_eq!([301, 302, 303, 307, 308].map(next), expected);
     }
 }
@@ -46,22 +68,22 @@ fn only_303_and_a_moved_post_become_get() {
 fn the_headers_of_a_body_go_with_it() {
     let names = ["content-type", "content-encoding", "content-language", "expect", "accept"];
     let post = || Message {
-        framing: BodyFraming::Length(4),
+        body_length: BodyLength::Known(4),
         ..message("POST", START, &names.map(|name| (name, "x")), bytes("body"))
     };
-    let dropped = follow(post(), 303, "c");
-    assert_eq!((dropped.framing, dropped.body.length()), (BodyFraming::None, Some(0)));
+    let (dropped, history) = follow(post(), 303, "c");
+    assert_eq!((dropped.body_length, dropped.body.length()), (BodyLength::Absent, Some(0)));
 
-    let (head, _) = super::request_head::written(dropped, Proxy::none(), &[]);
+    let sent = names_sent(&dropped, &history);
     assert_eq!(
-        names.map(|name| head.contains(&format!("\n{name}:"))),
+        names.map(|name| sent.iter().any(|it| it == name)),
         [false, false, false, false, true]
     );
 
-    let kept = follow(post(), 307, "c");
-    assert!(!kept.lost_body);
+    let (kept, history) = follow(post(), 307, "c");
+    assert!(!history.withheld.body_fields);
     assert_eq!(kept.headers, post().headers);
-    assert_eq!((kept.framing, kept.body.length()), (BodyFraming::Length(4), Some(4)));
+    assert_eq!((kept.body_length, kept.body.length()), (BodyLength::Known(4), Some(4)));
 }
 
 #[test]
@@ -81,8 +103,8 @@ fn the_origin_once_left_stays_left() {
         ("http://shop.test/", START, true),
     ] {
         let away = follow(get(from), 302, to);
-        assert_eq!(away.left_origin, has_left, "{to}");
-        assert_eq!(follow(away, 302, START).left_origin, has_left, "back from {to}");
+        assert_eq!(away.1.withheld.credentials, has_left, "{to}");
+        assert_eq!(follow_on(away, 302, START).1.withheld.credentials, has_left, "back from {to}");
     }
 }
 

@@ -1,16 +1,36 @@
 use moorline_pool::Entry;
 
 use super::{bytes, message, spent_stream, stream};
-use crate::config::Replay;
-use crate::message::{Delivery, Payload};
-use crate::policy::replay::{Attempt, retry};
+use crate::config::{Options, Replay};
+use crate::message::{Delivery, Error, ErrorKind, Payload};
+use crate::policy::history::History;
+use crate::policy::next::{Next, Outcome, decide};
+use crate::policy::replay::Attempt;
 
-/// Written for the first time, to a pooled connection that then died without a word.
-const STALE: Attempt = Attempt { delivery: Delivery::MaybeSent, reused: true, was_replayed: false };
+/// Written to a pooled connection that then died without a word.
+const STALE: Attempt = Attempt { delivery: Delivery::MaybeSent, reused: true };
 const UNWRITTEN: Attempt = Attempt { delivery: Delivery::NotSent, ..STALE };
 
+/// How a request whose connection has closed comes back to the pool, if it does.
 fn verdict(method: &str, body: Payload, policy: Replay, attempt: Attempt) -> Option<Entry> {
-    retry(&message(method, "http://shop.test", &[], body), policy, attempt)
+    verdict_after(0, method, body, policy, attempt)
+}
+
+fn verdict_after(
+    replays: u32,
+    method: &str,
+    body: Payload,
+    replay: Replay,
+    attempt: Attempt,
+) -> Option<Entry> {
+    let mut message = message(method, "http://shop.test", &[], body);
+    let mut history = History { replays, ..History::default() };
+    let closed = Outcome::Failed(Error::new(ErrorKind::ConnectionClosed, "closed"), Some(attempt));
+    match decide(&message, &history, &Options { replay, ..Options::default() }, closed) {
+        Next::Resend(resend) => Some(resend.apply(&mut message, &mut history)),
+        Next::Fail(_) => None,
+        Next::Deliver => panic!("there is no response to deliver"),
+    }
 }
 
 #[test]
@@ -26,15 +46,16 @@ fn the_policy_and_the_method_decide_on_a_written_request() {
 
 #[test]
 fn an_unwritten_request_is_served_again_whatever_the_policy() {
-    for attempt in [UNWRITTEN, Attempt { was_replayed: true, ..UNWRITTEN }] {
-        assert_eq!(verdict("POST", stream(None), Replay::Never, attempt), Some(Entry::Again));
+    for replays in [0, 1] {
+        let verdict = verdict_after(replays, "POST", stream(None), Replay::Never, UNWRITTEN);
+        assert_eq!(verdict, Some(Entry::Requeue));
     }
 }
 
 #[test]
 fn no_policy_replays_twice_after_an_answer_or_on_a_new_connection() {
+    assert_eq!(verdict_after(1, "GET", bytes(""), Replay::Always, STALE), None);
     for attempt in [
-        Attempt { was_replayed: true, ..STALE },
         Attempt { delivery: Delivery::ResponseBegun, ..STALE },
         Attempt { reused: false, ..STALE },
         Attempt { reused: false, ..UNWRITTEN },

@@ -16,8 +16,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use moorline_http1::encode::{self, BodyFraming};
 use moorline_http1::{Decoder, Event, Fields, Framing, RequestKind, Scratch};
 use moorline_pool::{
-    Action, CloseReason, ConnectionId, Demand, Entry, Grant, Home, IdleTerms, Leased, Limits, Pool,
-    ReuseOrder, Types,
+    Action, CloseReason, ConnectionId, Demand, Entry, Grant, Home, IdleTerms, Leased, Limits,
+    Opened, Pool, ReuseOrder, Types,
 };
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustls::StreamOwned;
@@ -110,7 +110,8 @@ impl Lessee {
     fn lease(&mut self, turn: &Turn) -> Result<Option<Lease>> {
         let Self { client, seat, actions } = self;
         let (entry, lease_timeout, deadline) = (Entry::New, Duration::MAX, turn.deadline());
-        let demand = Demand { tag: None, near: None, entry, lease_timeout, deadline };
+        let demand =
+            Demand { tag: None, near: None, entry, exclusive: false, lease_timeout, deadline };
         let (route, now) = (client.hosts[turn.host()].0, Instant::now());
 
         let mut state = client.state.lock();
@@ -146,7 +147,7 @@ impl Lessee {
         if stream.is_some() {
             state.streams[grant.home.handle] = stream;
             let terms = IdleTerms { life: IDLE_LIFE, nearly_spent: false };
-            state.pool.release(grant.connection, terms, now, actions);
+            state.pool.release(grant.lease, terms, now, actions);
         } else {
             state.streams.remove(grant.home.handle);
             state.pool.remove(grant.connection, CloseReason::Unreusable, now, actions);
@@ -191,7 +192,8 @@ fn open(
     match dialed {
         Ok(stream) => {
             let home = Home { owner: 0, handle: state.streams.insert(Some(stream)) };
-            state.pool.handle_dialed(id, home, Duration::MAX, IDLE_LIFE, now, actions);
+            let opened = Opened { home, capacity: 1, ttl: Duration::MAX, idle_life: IDLE_LIFE };
+            state.pool.handle_dialed(id, opened, now, actions);
         }
         Err(error) if is_timeout(&error) => state.pool.handle_dial_failed(id, (), now, actions),
         Err(error) => return Err(error),

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use moorline_pool::{
-    Action, ConnectionId, Demand, Entry, Home, IdleTerms, Leased, Limits, Pool, ReuseOrder, Types,
+    Action, Demand, Entry, Home, IdleTerms, LeaseId, Leased, Limits, Opened, Pool, ReuseOrder,
+    Types,
 };
 
 use super::{Length, Trial};
@@ -29,12 +30,12 @@ pub(super) fn run(trial: &Trial, shape: PoolShape) -> Result<Figures> {
         }
         PoolShape::Waiters => {
             let mut driver = Driver::new(1);
-            let Some(connection) = driver.lease(0) else { bail!("an empty pool granted nothing") };
+            let Some(lease) = driver.lease(0) else { bail!("an empty pool granted nothing") };
             for _ in 0..size {
                 driver.lease(0);
             }
             // One joins the back of the queue, and the one at the front is served.
-            time(trial, || match (driver.lease(0), driver.release(connection)) {
+            time(trial, || match (driver.lease(0), driver.release(lease)) {
                 (None, Some(_)) => Ok(()),
                 _ => bail!("the queue was not served in order"),
             })
@@ -75,51 +76,51 @@ impl Driver {
     fn open(&mut self, route: usize, count: usize) -> Result<()> {
         let leases: Option<Vec<_>> = (0..count).map(|_| self.lease(route)).collect();
         let Some(leases) = leases else { bail!("a route with room granted nothing") };
-        for connection in leases {
-            self.release(connection);
+        for lease in leases {
+            self.release(lease);
         }
         Ok(())
     }
 
     fn lease_and_release(&mut self, route: usize) -> Result<()> {
-        let Some(connection) = self.lease(route) else {
-            bail!("an idle connection was not granted")
-        };
-        self.release(connection);
+        let Some(lease) = self.lease(route) else { bail!("an idle connection was not granted") };
+        self.release(lease);
         Ok(())
     }
 
     /// Asks as the client does by default, from a reactor.
-    fn lease(&mut self, route: usize) -> Option<ConnectionId> {
+    fn lease(&mut self, route: usize) -> Option<LeaseId> {
         self.now += Duration::from_nanos(1);
         let demand = Demand {
             tag: None,
             near: Some(0),
             entry: Entry::New,
+            exclusive: false,
             lease_timeout: Duration::from_secs(30),
             deadline: Some(self.now + Duration::from_secs(300)),
         };
         match self.pool.lease(&route, demand, (), self.now, &mut self.actions) {
-            Leased::Granted(grant, ()) => Some(grant.connection),
+            Leased::Granted(grant, ()) => Some(grant.lease),
             Leased::Queued(_) | Leased::Refused(..) => self.settle(),
         }
     }
 
-    /// Returns the connection if it went straight to a waiter.
-    fn release(&mut self, connection: ConnectionId) -> Option<ConnectionId> {
+    /// Returns the next lease if the connection went straight to a waiter.
+    fn release(&mut self, lease: LeaseId) -> Option<LeaseId> {
         let terms = IdleTerms { life: IDLE_LIFE, nearly_spent: false };
-        self.pool.release(connection, terms, self.now, &mut self.actions);
+        self.pool.release(lease, terms, self.now, &mut self.actions);
         self.settle()
     }
 
-    fn settle(&mut self) -> Option<ConnectionId> {
+    fn settle(&mut self) -> Option<LeaseId> {
         let mut granted = None;
         while let Some(action) = self.actions.pop() {
             match action {
-                Action::Grant(grant, ()) => granted = Some(grant.connection),
+                Action::Grant(grant, ()) => granted = Some(grant.lease),
                 Action::Dial(id, _) => {
                     let home = Home { owner: 0, handle: () };
-                    self.pool.handle_dialed(id, home, TTL, IDLE_LIFE, self.now, &mut self.actions);
+                    let opened = Opened { home, capacity: 1, ttl: TTL, idle_life: IDLE_LIFE };
+                    self.pool.handle_dialed(id, opened, self.now, &mut self.actions);
                 }
                 _ => {}
             }

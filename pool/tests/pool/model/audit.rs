@@ -2,11 +2,11 @@
 
 use moorline_pool::{CloseReason, Closes, Pool, Stats};
 
-use super::state::{Model, Phase, ROUTES};
-use crate::sim::{Plain, Route, counts};
+use super::state::{Mixed, Model, Phase, ROUTES};
+use crate::sim::{Route, counts};
 
 impl Model {
-    pub(super) fn audit(&self, pool: &Pool<Plain>) {
+    pub(super) fn audit(&self, pool: &Pool<Mixed>) {
         let mut rest = pool.stats(self.now).counters;
         self.audit_counts(&pool.stats(self.now), |_| true);
         for route in 0..ROUTES {
@@ -27,16 +27,16 @@ impl Model {
     }
 
     fn audit_counts(&self, stats: &Stats, includes: impl Fn(Route) -> bool) {
-        let includes = &includes;
-        let ages = |phase| {
-            let included = self.connections.iter().filter(|one| includes(one.route));
-            included.filter(move |one| one.phase == phase).map(|one| self.now - one.since)
-        };
+        let included = || self.connections.iter().filter(|one| includes(one.route));
+        let count = |phase| included().filter(|one| one.phase == phase).count();
+        let leases = || included().flat_map(|one| &one.leases).map(|&(_, since)| self.now - since);
         let waiters = || self.waiters.iter().filter(|waiter| includes(waiter.route));
-        let [leased, idle, connecting] =
-            [Phase::Leased, Phase::Idle, Phase::Connecting].map(|phase| ages(phase).count());
-        assert_eq!(counts(stats), [leased, idle, waiters().count(), connecting]);
-        assert_eq!(stats.oldest_lease, ages(Phase::Leased).max());
+        assert_eq!(
+            counts(stats),
+            [leases().count(), count(Phase::Idle), waiters().count(), count(Phase::Connecting)]
+        );
+        assert_eq!(stats.connections, count(Phase::Leased) + count(Phase::Idle));
+        assert_eq!(stats.oldest_lease, leases().max());
         assert_eq!(stats.oldest_waiter, waiters().map(|waiter| self.now - waiter.since).max());
     }
 
@@ -61,19 +61,33 @@ impl Model {
         let idle = || self.idle().filter(move |idle| idle.route == route);
         // Only lowering a limit can exceed it, since `judge` sees every dial.
         assert!(idle().next().is_none() || !(self.closed || self.is_over_a_limit(route)));
-        for waiter in self.line(route) {
-            let suitable = idle().find(|idle| idle.suits(waiter.demand().unwrap()));
+        let line = self.line(route);
+        let has_free_slot = !self.is_full(route) && !self.is_crowded();
+        for (place, waiter) in line.iter().enumerate() {
+            let suitable = idle().find(|idle| idle.suits(waiter) && !waiter.is_replay());
             assert!(suitable.is_none(), "{waiter:?} waits beside {suitable:?}");
+            // Nobody passes an earlier replay, or an exclusive waiter with the same tag.
+            let tag = waiter.demand().unwrap().tag;
+            let is_behind = line[..place].iter().any(|earlier| {
+                let earlier = earlier.demand().unwrap();
+                waiter.is_replay() || (earlier.exclusive && tag.is_some() && earlier.tag == tag)
+            });
+            assert!(
+                !has_free_slot || is_behind || !self.can_stream(waiter),
+                "{waiter:?} could share"
+            );
         }
         assert!(self.warm_ups(route).all(|warm_up| self.open(route) < self.target(warm_up)));
 
         let facts = &self.routes[route];
-        if self.closed || (facts.may_be_doubted && self.count(route, Phase::Connecting) > 0) {
+        if self.closed
+            || self.is_paused(route)
+            || (facts.may_be_doubted && self.count(route, Phase::Connecting) > 0)
+        {
             return;
         }
-        let is_paced = facts.may_be_doubted && self.timer.is_some();
-        let has_free_slot = !self.is_full(route) && !self.is_full_in_total();
-        if self.has_more_waiters_than_dials(route) {
+        let is_paced = (facts.may_be_doubted || facts.capacity == Some(0)) && self.timer.is_some();
+        if self.lacks_dials(route) {
             let has_slot = has_free_slot || (self.is_full(route) && idle().next().is_some());
             assert!(!has_slot || is_paced, "route {route} should dial for a waiter");
         } else if self.lacks_spares(route, |idle| !idle.terms.nearly_spent) {
@@ -90,6 +104,12 @@ impl Model {
             let lease_deadline = waiter.lease_deadline().filter(|_| !self.is_covered(waiter));
             let mut ends = lease_deadline.into_iter().chain(waiter.deadline());
             assert!(ends.all(|end| covers(self.timer, end)), "no timer for {waiter:?}");
+        }
+        for one in
+            self.connections.iter().filter(|one| one.is_watched && one.phase == Phase::Leased)
+        {
+            let end = one.opened.checked_add(one.ttl).filter(|_| one.retired.is_none());
+            assert!(end.is_none_or(|end| covers(self.timer, end)), "no timer for {one:?}");
         }
         for idle in self.idle() {
             assert!(idle.end().is_none_or(|end| covers(idle.timer, end)), "no timer for {idle:?}");

@@ -8,8 +8,8 @@ use moorline_pool::{
     Leased, Refusal, ReuseOrder,
 };
 
-use super::state::{Connection, Model, Phase, ROUTES, SLOW_DIAL, Waiter, Want};
-use crate::sim::{Plain, Route, Ticket};
+use super::state::{Connection, Mixed, Model, Phase, ROUTES, SLOW_DIAL, Waiter, Want};
+use crate::sim::{Route, Ticket};
 
 impl Model {
     /// Judges the immediate answer to a lease or a warm-up.
@@ -18,10 +18,18 @@ impl Model {
         route: Route,
         want: Want,
         ticket: Ticket,
-        outcome: Leased<Plain>,
+        outcome: Leased<Mixed>,
     ) {
         let waiter = Waiter { ticket, route, want, entered: self.now, since: self.now };
-        let best = waiter.demand().map_or(Vec::new(), |demand| self.best_idle(route, demand));
+        let mut best = waiter.demand().map_or(Vec::new(), |demand| self.best_idle(&waiter, demand));
+        // While slots are left for streams, the route's own waiters may have the first claim.
+        let is_behind = self.may_leave_headroom()
+            && !self.line(route).is_empty()
+            && !matches!(outcome, Leased::Granted(..));
+        if best.is_empty() && waiter.demand().is_some() && self.has_free_slot(route) && !is_behind {
+            let shared = self.on(route).filter(|one| one.has_stream_for(&waiter, self.now));
+            best = shared.map(|one| one.id).collect();
+        }
         let refusal = self.refusal(&waiter, !best.is_empty());
         let counters = &mut self.routes[route].counters;
         match (refusal, waiter.demand().map(|demand| demand.entry)) {
@@ -47,7 +55,7 @@ impl Model {
         }
     }
 
-    pub(super) fn judge(&mut self, action: Action<Plain>) {
+    pub(super) fn judge(&mut self, action: Action<Mixed>) {
         match action {
             Action::Grant(grant, ticket) => self.judge_grant(grant, ticket),
             Action::Warm(ticket) => {
@@ -65,7 +73,7 @@ impl Model {
     }
 
     /// The idle connections that are equally the best for a demand.
-    fn best_idle(&self, route: Route, demand: &Demand<char>) -> Vec<ConnectionId> {
+    fn best_idle(&self, waiter: &Waiter, demand: &Demand<char>) -> Vec<ConnectionId> {
         let rank = |idle: &Connection| {
             let age = (self.now - idle.since).as_nanos() as i128;
             let (prefers_near, place) = match self.order {
@@ -78,11 +86,15 @@ impl Model {
             (false, true, prefers_near && demand.near == Some(idle.owner), place)
         };
         let usable = || {
-            let on_route = self.idle().filter(move |idle| idle.route == route);
-            on_route.filter(|idle| idle.suits(demand) && !idle.is_expired(self.now))
+            let on_route = self.idle().filter(move |idle| idle.route == waiter.route);
+            on_route.filter(|idle| idle.suits(waiter) && !idle.is_expired(self.now))
         };
         let best = usable().map(rank).max();
-        usable().filter(|idle| Some(rank(idle)) == best).map(|idle| idle.id).collect()
+        let is_in_order = usable().all(|idle| !idle.was_paused);
+        usable()
+            .filter(|idle| !is_in_order || Some(rank(idle)) == best)
+            .map(|idle| idle.id)
+            .collect()
     }
 
     fn route_bottleneck(&self, route: Route) -> Bottleneck {
@@ -128,7 +140,7 @@ impl Model {
         if self.overflows(&waiter) {
             self.displaceable = self.victims_for(waiter.route);
         }
-        if waiter.demand().is_some_and(|demand| demand.entry == Entry::Again) {
+        if waiter.demand().is_some_and(|demand| demand.entry == Entry::Requeue) {
             let overtaken = self.line(waiter.route).into_iter().find(|first| !first.is_replay());
             waiter.since = overtaken.map_or(self.now, |first| first.since);
             self.waiters.insert(0, waiter);
@@ -138,36 +150,71 @@ impl Model {
     }
 
     fn judge_grant(&mut self, grant: Grant<ConnectionId>, ticket: Ticket) {
+        if self.find(grant.connection, Phase::Leased).is_some() {
+            return self.judge_stream(grant, ticket);
+        }
         assert_eq!(self.offered.take(), Some(grant.connection), "it was not just freed");
         let connection = &self.connections[self.find(grant.connection, Phase::Idle).unwrap()];
-        let (route, is_new) = (connection.route, !connection.used);
+        let (route, is_new) = (connection.route, !connection.used && self.resumed.is_none());
         assert!(!self.closed && !self.is_over_a_limit(route));
 
-        let line = self.line(route);
-        let suits = |waiter: &&Waiter| is_new || connection.suits(waiter.demand().unwrap());
-        let (first, last) = (line.iter().position(suits), line.iter().rposition(suits));
-        let may_be_late =
-            first.is_some_and(|at| line[at].deadline().is_some() && line[at].since < self.now);
-        let served = line.iter().position(|waiter| waiter.ticket == ticket);
-        assert!(served == first || (served == last && may_be_late), "it is not first in line");
-        if !is_new {
-            assert!(self.now - connection.opened < connection.ttl, "it is past its TTL");
-            let may_overtake =
-                self.count(route, Phase::Connecting) > 0 || self.routes[route].may_be_doubted;
-            assert!(first == Some(0) || may_overtake, "the first in line is starved");
-        }
+        let suits = |waiter: &Waiter| is_new || connection.suits(waiter);
+        self.judge_order(route, suits, ticket);
+        assert!(is_new || !connection.is_past_ttl(self.now), "it is past its TTL");
         let waiter = self.take_waiter(ticket).unwrap();
         self.lease(grant, &waiter, is_new);
         self.note("Grant");
     }
 
+    fn judge_stream(&mut self, grant: Grant<ConnectionId>, ticket: Ticket) {
+        let connection = &self.connections[self.find(grant.connection, Phase::Leased).unwrap()];
+        let route = connection.route;
+        assert!(!self.closed && self.has_free_slot(route), "over a limit");
+        self.judge_order(route, |waiter| connection.has_stream_for(waiter, self.now), ticket);
+        if self.has_freed_a_slot {
+            self.last_stream_taking = Some(self.now);
+        }
+        let waiter = self.take_waiter(ticket).unwrap();
+        self.lease(grant, &waiter, false);
+        self.note(if waiter.is_replay() { "SharedReplay" } else { "Stream" });
+    }
+
+    /// Of the waiters that a connection `suits`, the first is served, or the last if that is late.
+    fn judge_order(&self, route: Route, suits: impl Fn(&Waiter) -> bool, ticket: Ticket) {
+        let line = self.line(route);
+        // Replays are served strictly in order.
+        let may_go = |at: &usize| suits(line[*at]) && (*at == 0 || !line[*at].is_replay());
+        let (first, last) = ((0..line.len()).find(may_go), (0..line.len()).rfind(may_go));
+        let may_be_late =
+            first.is_some_and(|at| line[at].deadline().is_some() && line[at].since < self.now);
+        let served = line.iter().position(|waiter| waiter.ticket == ticket);
+        assert!(served == first || (served == last && may_be_late), "it is not first in line");
+        let may_overtake = self.count(route, Phase::Connecting) > 0
+            || self.routes[route].may_be_doubted
+            || self.is_paused(route)
+            || self.routes[route].capacity == Some(0)
+            || (self.has_free_slot(route) && self.on(route).any(|one| one.is_watched));
+        assert!(first == Some(0) || may_overtake, "the first in line is starved");
+    }
+
     fn lease(&mut self, grant: Grant<ConnectionId>, waiter: &Waiter, is_new: bool) {
-        let at = self.find(grant.connection, Phase::Idle).unwrap();
-        let connection = &mut self.connections[at];
+        assert!(!self.granted.contains(&grant.lease), "an id is used twice");
+        self.granted.push(grant.lease);
+        let at = self.find_open(grant.connection).unwrap();
+        let (connection, demand) = (&mut self.connections[at], waiter.demand().unwrap());
         assert_eq!((grant.home.handle, grant.home.owner), (connection.id, connection.owner));
-        assert_eq!(grant.idle_for, (!is_new).then(|| self.now - connection.since));
-        (connection.phase, connection.since, connection.used) = (Phase::Leased, self.now, true);
-        connection.tag = waiter.demand().unwrap().tag;
+        assert!(
+            connection.leases.len() < connection.capacity as usize && connection.retired.is_none()
+        );
+        let is_idle = connection.phase == Phase::Idle;
+        let idle_for = if is_idle { self.now - connection.since } else { Duration::ZERO };
+        assert_eq!(grant.idle_for, (!is_new).then_some(idle_for));
+        connection.phase = Phase::Leased;
+        connection.used = true;
+        connection.tag = demand.tag;
+        connection.is_exclusive = demand.exclusive;
+        connection.terms.nearly_spent = false;
+        connection.leases.push((grant.lease, self.now));
         self.routes[waiter.route].counters.reuses += u64::from(!is_new);
     }
 
@@ -185,7 +232,12 @@ impl Model {
                         self.is_full_in_total().then_some(Bottleneck::Total(self.limits.max_total))
                     }
                 };
-                assert_eq!(failure, Failure::LeaseTimeout { bottleneck, dial_error });
+                let total = Some(Bottleneck::Total(self.limits.max_total));
+                let is_held_back = self.may_leave_headroom()
+                    && failure == Failure::LeaseTimeout { bottleneck: total, dial_error };
+                if !is_held_back {
+                    assert_eq!(failure, Failure::LeaseTimeout { bottleneck, dial_error });
+                }
                 self.routes[route].counters.lease_timeouts += 1;
             }
             Failure::Deadline { .. } => {
@@ -219,6 +271,7 @@ impl Model {
 
     fn judge_dial(&mut self, id: ConnectionId, route: Route) {
         assert!(!self.closed && !self.is_full(route) && !self.is_full_in_total(), "over a limit");
+        assert!(!self.is_paused(route), "a pause is answered with a dial");
         assert_eq!(id.serial(), self.dialled.len() as u64 + 1);
         let is_failing = self.routes[route].dial_error.is_some();
         let is_renewal = self.has_slow_dial(route) && !self.line(route).is_empty();
@@ -229,10 +282,7 @@ impl Model {
         let is_fresh = |idle: &Connection| {
             !(idle.is_old(now) || idle.is_stale(now) || idle.terms.nearly_spent)
         };
-        if !is_renewal
-            && !self.has_more_waiters_than_dials(route)
-            && !self.lacks_spares(route, is_fresh)
-        {
+        if !is_renewal && !self.lacks_dials(route) && !self.lacks_spares(route, is_fresh) {
             let replaceable = &mut self.routes[route].replaceable;
             *replaceable = replaceable.checked_sub(1).expect("a dial needs a reason");
         }
@@ -247,6 +297,13 @@ impl Model {
             tag: None,
             used: false,
             is_replaced: false,
+            capacity: 0,
+            leases: Vec::new(),
+            is_exclusive: false,
+            retired: None,
+            is_watched: false,
+            was_paused: false,
+            last_earlier_ticket: 0,
             opened: now,
             ttl: Duration::MAX,
             terms: IdleTerms { life: Duration::MAX, nearly_spent: false },
@@ -257,12 +314,13 @@ impl Model {
     fn judge_abort(&mut self, id: ConnectionId) {
         let at = self.find(id, Phase::Connecting).expect("only a dial is aborted");
         let route = self.connections[at].route;
-        let is_needed = self.is_full_in_total()
-            && (0..ROUTES).any(|other| other != route && self.may_claim(other));
+        let is_needed =
+            self.is_crowded() && (0..ROUTES).any(|other| other != route && self.may_claim(other));
         assert!(is_needed || self.has_slow_dial(route), "{id} is neither stuck nor in the way");
         self.routes[route].may_be_doubted |= self.has_slow_dial(route);
         self.routes[route].counters.aborted_dials += 1;
         self.connections.remove(at);
+        self.has_freed_a_slot = true;
         self.note("Abort");
     }
 
@@ -281,6 +339,7 @@ impl Model {
         // A connection is retired early only if its replacement needs its slot.
         let may_retire = connection.is_expired(self.now) || self.is_full(route);
         let is_justified = match reason {
+            _ if connection.retired == Some(reason) => true,
             CloseReason::Ttl => connection.is_old(self.now) && may_retire,
             CloseReason::IdleTimeout => connection.is_stale(self.now) && may_retire,
             CloseReason::UseLimit => connection.terms.nearly_spent && may_retire,
@@ -292,6 +351,7 @@ impl Model {
         };
         assert!(is_justified, "{connection:?} is closed as {reason:?}");
         self.due_closes.retain(|&due| due != id);
+        self.has_freed_a_slot |= reason == CloseReason::MadeRoom;
         self.forget(at, reason);
         self.note(reason);
     }
@@ -299,12 +359,13 @@ impl Model {
     /// Whether a waiter needs the slot.
     fn makes_room(&self, victim: &Connection) -> bool {
         let needs_dial = |route| {
-            self.has_more_waiters_than_dials(route)
+            self.lacks_dials(route)
+                || self.line(route).iter().any(|waiter| self.can_stream(waiter))
                 || (self.has_slow_dial(route) && !self.line(route).is_empty())
         };
         let for_own_route = self.is_full(victim.route) && needs_dial(victim.route);
-        let for_any_route = self.is_full_in_total()
-            && (0..ROUTES).any(|route| needs_dial(route) && !self.is_full(route));
+        let for_any_route =
+            self.is_crowded() && (0..ROUTES).any(|route| needs_dial(route) && !self.is_full(route));
         for_own_route || for_any_route
     }
 

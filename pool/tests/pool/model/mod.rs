@@ -10,22 +10,25 @@ mod judge;
 mod state;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
 use moorline_pool::{
-    CloseReason, ConnectionId, Demand, Entry, Home, IdleTerms, Leased, Limits, Pool, ReuseOrder,
-    RouteSettings, WaiterId,
+    Action, CloseReason, ConnectionId, Demand, Entry, Home, IdleTerms, Leased, Limits, Opened,
+    Pool, ReuseOrder, RouteSettings, WaiterId,
 };
 
-use self::state::{Model, Phase, ROUTES, Want};
+use self::state::{Mixed, Model, Phase, ROUTES, Want};
 use crate::seeded::for_each_seed;
-use crate::sim::{Actions, Plain, Ticket, change_limits, ms};
+use crate::sim::{Ticket, change_limits, ms};
+
+type Actions = Vec<Action<Mixed>>;
 
 #[test]
 fn the_pool_agrees_with_a_naive_model() {
     let mut seen = BTreeSet::new();
-    for_each_seed(100, |rng| {
+    for_each_seed(200, |rng| {
         let mut run = Run::new(rng.fork());
         for _ in 0..400 {
             run.step();
@@ -35,7 +38,7 @@ fn the_pool_agrees_with_a_naive_model() {
     });
     // Otherwise the events have become too tame to test some rule.
     let outcomes = "Abort Deadline Dial Displaced Grant IdleTimeout LeaseTimeout MadeRoom OnDemand \
-        OverLimit QueueFull Shutdown Ttl Warm";
+        OverLimit QueueFull ServerDeclined SharedReplay Shutdown Stream Ttl Warm";
     for outcome in outcomes.split(' ') {
         assert!(seen.contains(outcome), "no run came to {outcome}");
     }
@@ -43,13 +46,13 @@ fn the_pool_agrees_with_a_naive_model() {
 
 struct Run {
     rng: Rng,
-    pool: Pool<Plain>,
+    pool: Pool<Mixed>,
     model: Model,
     /// Every id so far, so that stale ones are tried too.
     waiter_ids: Vec<(WaiterId, Ticket)>,
-    tickets: usize,
     // Runs differ in character, so that some get far without tags, failures or expiry.
-    routes: usize,
+    routes: Range<usize>,
+    capacities: &'static [u32],
     tags: &'static str,
     failure_rate: f64,
     shortest_life: u64,
@@ -59,12 +62,18 @@ impl Run {
     fn new(mut rng: Rng) -> Self {
         let limits = random_limits(&mut rng);
         let order = [ReuseOrder::NewestFirst, ReuseOrder::OldestFirst][rng.usize(..2)];
+        let routes = rng.usize(1..=4);
+        let (routes, capacities): (_, &[u32]) = match rng.u8(..4) {
+            0 => (ROUTES - routes..ROUTES, &[2, 3, 100]),
+            1 => (ROUTES - routes..ROUTES, &[0, 1, 1, 2, 2, 3, 100]),
+            _ => (0..routes, &[1]),
+        };
         Self {
             pool: Pool::new(limits, order),
             model: Model::new(limits, order),
             waiter_ids: Vec::new(),
-            tickets: 0,
-            routes: rng.usize(1..=ROUTES),
+            routes,
+            capacities,
             tags: ["", "x", "xy"][rng.usize(..3)],
             failure_rate: [0.0, 0.1, 0.5][rng.usize(..3)],
             shortest_life: [0, 200, 2000][rng.usize(..3)],
@@ -73,10 +82,11 @@ impl Run {
     }
 
     fn step(&mut self) {
-        let (now, route) = (self.model.now, self.rng.usize(..self.routes));
+        let (now, route) = (self.model.now, self.rng.usize(self.routes.clone()));
         let mut actions = Vec::new();
         let out = &mut actions;
-        match self.rng.u8(..100) {
+        let events = if self.capacities == [1] { 100 } else { 106 };
+        match self.rng.u8(..events) {
             0..26 => self.lease(route, out),
             26..28 => self.warm_up(route, out),
             28..47 => self.release(out),
@@ -84,10 +94,7 @@ impl Run {
             65..69 => self.remove(out),
             69..73 => self.cancel(out),
             73..83 => self.model.now += ms([1, 10, 50, 50, 250, 3000][self.rng.usize(..6)]),
-            83..89 => {
-                self.model.timer = None;
-                self.pool.handle_timeout(now, out);
-            }
+            83..89 => self.fire_timer(out),
             89..95 => self.check_idle(out),
             95 => {
                 self.model.limits = random_limits(&mut self.rng);
@@ -105,12 +112,25 @@ impl Run {
                 let expected = self.model.expect_close_idle(idle_for);
                 assert_eq!(self.pool.close_idle(idle_for, now, out), expected);
             }
-            _ => {
+            100..104 => self.set_capacity(out),
+            104.. => self.retire(out),
+            99 => {
                 let expected = self.model.idle().filter(|idle| idle.is_expired(now)).count();
                 assert_eq!(self.pool.close_expired(now, out), expected);
             }
         }
         self.conclude(actions);
+        // The model does not follow what a late timer leaves open about a shared connection's TTL.
+        if self.model.timer.is_some_and(|at| at <= self.model.now) && self.model.has_old_shared() {
+            let mut actions = Vec::new();
+            self.fire_timer(&mut actions);
+            self.conclude(actions);
+        }
+    }
+
+    fn fire_timer(&mut self, out: &mut Actions) {
+        self.model.handle_timeout();
+        self.pool.handle_timeout(self.model.now, out);
     }
 
     fn conclude(&mut self, actions: Actions) {
@@ -137,9 +157,10 @@ impl Run {
 
     fn lease(&mut self, route: usize, out: &mut Actions) {
         let (rng, now) = (&mut self.rng, self.model.now);
-        let entries = [Entry::FollowUp, Entry::Again, Entry::Replay];
+        let entries = [Entry::FollowUp, Entry::Requeue, Entry::Replay];
         let demand = Demand {
             tag: self.tags.chars().nth(rng.usize(..4)),
+            exclusive: rng.u8(..8) == 0,
             near: rng.bool().then(|| rng.usize(..4)),
             entry: entries.get(rng.usize(..16)).copied().unwrap_or(Entry::New),
             lease_timeout: duration(rng, 0),
@@ -147,6 +168,12 @@ impl Run {
         };
         let ticket = self.next_ticket();
         let outcome = self.pool.lease(&route, demand.clone(), ticket, now, out);
+        // Expired connections were closed before the grant, which may have one of their slots.
+        while let (Leased::Granted(..), Some(Action::Close(home, _))) = (&outcome, out.first())
+            && self.model.idle().any(|idle| idle.id == home.handle && idle.is_expired(now))
+        {
+            self.model.judge(out.remove(0));
+        }
         self.enter(route, Want::Lease(demand), ticket, outcome);
     }
 
@@ -157,7 +184,7 @@ impl Run {
         self.enter(route, Want::WarmUp { count, timeout }, ticket, outcome);
     }
 
-    fn enter(&mut self, route: usize, want: Want, ticket: Ticket, outcome: Leased<Plain>) {
+    fn enter(&mut self, route: usize, want: Want, ticket: Ticket, outcome: Leased<Mixed>) {
         if let Leased::Queued(id) = outcome {
             self.waiter_ids.push((id, ticket));
         }
@@ -186,14 +213,22 @@ impl Run {
             return self.pool.handle_dial_failed(id, error, now, out);
         }
         let home = Home { owner: self.rng.usize(..3), handle: id };
-        let (ttl, life) = (self.life(), self.life());
-        self.model.handle_dialed(id, home.owner, ttl, life);
-        let check = self.pool.handle_dialed(id, home, ttl, life, now, out);
+        let capacity = self.capacity();
+        let ttl = self.life().max(ms(u64::from(capacity != 1)));
+        let opened = Opened { home, capacity, ttl, idle_life: self.life() };
+        self.model.handle_dialed(id, opened);
+        let check = self.pool.handle_dialed(id, opened, now, out);
         self.model.set_idle_timer(id, check);
     }
 
     fn release(&mut self, out: &mut Actions) {
-        let Some(id) = self.pick(|phase| phase == Phase::Leased) else { return };
+        let live = self.model.connections.iter().flat_map(|one| &one.leases).map(|&(id, _)| id);
+        let lease = match self.rng.u8(..10) {
+            0 => self.rng.choice(self.model.granted.iter().rev().take(12)).copied(),
+            _ => self.rng.choice(Vec::from_iter(live)),
+        };
+        let Some(id) = lease else { return };
+        let connection = self.model.connection_of(id);
         let terms = IdleTerms { life: self.life(), nearly_spent: self.rng.u8(..10) == 0 };
         let quiet_for = (self.rng.u8(..5) == 0).then(|| ms(50 * self.rng.u64(..6)));
         self.model.handle_release(id, terms, quiet_for);
@@ -201,7 +236,36 @@ impl Run {
             Some(quiet_for) => self.pool.hand_back(id, terms, quiet_for, self.model.now, out),
             None => self.pool.release(id, terms, self.model.now, out),
         };
-        self.model.set_idle_timer(id, check);
+        match connection {
+            Some(connection) => self.model.set_idle_timer(connection, check),
+            None => assert_eq!(check, None, "a stale call set a timer"),
+        }
+    }
+
+    fn set_capacity(&mut self, out: &mut Actions) {
+        let Some(id) = self.pick(|phase| phase != Phase::Connecting) else { return };
+        let (capacity, now) = (self.capacity(), self.model.now);
+        // The TTL's timer would be late from the start.
+        if self
+            .model
+            .connections
+            .iter()
+            .any(|one| one.id == id && !one.is_watched && one.is_old(now))
+        {
+            return;
+        }
+        self.model.handle_capacity(id, capacity);
+        self.pool.set_capacity(id, capacity, now, out);
+    }
+
+    fn retire(&mut self, out: &mut Actions) {
+        let Some(id) = self.pick(|phase| phase != Phase::Connecting) else { return };
+        self.model.handle_retire(id, CloseReason::ServerDeclined);
+        self.pool.retire(id, CloseReason::ServerDeclined, self.model.now, out);
+    }
+
+    fn capacity(&mut self) -> u32 {
+        self.capacities[self.rng.usize(..self.capacities.len())]
     }
 
     fn remove(&mut self, out: &mut Actions) {
@@ -231,8 +295,8 @@ impl Run {
     }
 
     fn next_ticket(&mut self) -> Ticket {
-        self.tickets += 1;
-        Ticket(self.tickets)
+        self.model.last_ticket += 1;
+        Ticket(self.model.last_ticket)
     }
 }
 

@@ -1,0 +1,177 @@
+//! A waiter comes in, comes back for another connection, or fails.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use moorline_pool::{Demand, Entry};
+
+use super::lifecycle::Sender;
+use super::waiter::PoolWait;
+use super::{Engine, Reservation, Waiter, pool_errors};
+use crate::config::Options;
+use crate::message::{Delivery, Error, ErrorKind, Info, Phase, Timings, Url};
+use crate::policy::deadlines;
+use crate::policy::draft::Draft;
+use crate::policy::next::Resend;
+use crate::policy::replay::Attempt;
+use crate::policy::route::Route;
+use crate::request::{Common, Handle, Recipient, Request};
+
+impl Engine {
+    /// Admits a request. After `Ok` the recipient gets exactly one end, and after `Err` no call.
+    pub(crate) fn send(
+        self: &Arc<Self>,
+        mut draft: Draft,
+        options: Options,
+        reservation: Option<&Reservation>,
+        recipient: impl Recipient + 'static,
+    ) -> Result<Handle, Error> {
+        let now = Instant::now();
+        let sender = if reservation.is_some() { Sender::LeaseHolder } else { Sender::Client };
+        let route = draft.finish().and_then(|()| self.enlist(&draft.message.url, &options, sender));
+        let route = route.map_err(|error| refusal(error, &draft.message.url))?;
+        let deadline = deadlines::of_request(&options, recipient.collects(), now);
+        let mut common = Common::new(self.clone(), options, deadline, now);
+        common.meter = self.meters.request(&draft.message, Timings::default());
+
+        let handle = common.handle.clone();
+        let request = Request::new(common, draft.message, recipient);
+        match reservation {
+            Some(reservation) => reservation.enqueue(request, &route)?,
+            None => self.admit(Waiter::Request(request), &route, now)?,
+        }
+        Ok(handle)
+    }
+
+    /// Asks for a connection to keep. The callback runs on the reactor that owns it.
+    pub(crate) fn reserve(
+        self: &Arc<Self>,
+        url: Url,
+        options: Options,
+        callback: impl FnOnce(Result<Reservation, Error>) + Send + 'static,
+    ) -> Result<Handle, Error> {
+        let route = self.enlist(&url, &options, Sender::Client).map_err(|it| refusal(it, &url))?;
+        let (deadline, now) = (options.deadline, Instant::now());
+        let common = Common::new(self.clone(), options, deadline, now);
+        let handle = common.handle.clone();
+        self.admit(Waiter::Lease(PoolWait::new(url, common, Box::new(callback))), &route, now)?;
+        Ok(handle)
+    }
+
+    /// Has connections opened until the route of `url` has `count`.
+    pub(crate) fn warm_up(
+        self: &Arc<Self>,
+        url: Url,
+        count: usize,
+        callback: impl FnOnce(Result<(), Error>) + Send + 'static,
+    ) -> Result<Handle, Error> {
+        let (options, now) = (self.config.options.clone(), Instant::now());
+        let route = self.enlist(&url, &options, Sender::Client).map_err(|it| refusal(it, &url))?;
+        // No dial covers a warm-up, so it is given time for one on top of the wait for room.
+        let timeout = options.lease_timeout.saturating_add(self.config.connect_timeout);
+        let common = Common::new(self.clone(), options, None, now);
+        let (handle, route) = (common.handle.clone(), Arc::new(route));
+        let waiter = Waiter::WarmUp(PoolWait::new(url, common, Box::new(callback)));
+        self.pool
+            .enter(&**self, now, |pool, actions| {
+                pool.warm_up(&route, count, timeout, waiter, now, actions)
+            })
+            .map_err(|(waiter, refusal)| waiter.refuse(pool_errors::refused(refusal)))?;
+        Ok(handle)
+    }
+
+    /// The one way in which a waiter meets an error. A request may be sent again in spite of it.
+    /// Call this on a reactor only: other threads use `post_failure`.
+    pub(in crate::engine) fn handle_failure(
+        &self,
+        waiter: Waiter,
+        error: Error,
+        attempt: Option<Attempt>,
+    ) {
+        match waiter {
+            Waiter::Request(request) => {
+                if let Some((request, resend)) =
+                    request.handle_failure(error, attempt, Instant::now())
+                {
+                    self.resend(request, resend);
+                }
+            }
+            // After a new connection, going back could loop with a server that closes at once.
+            Waiter::Lease(_) if attempt.is_some_and(Attempt::met_stale_connection) => {
+                self.lease_again(waiter, Entry::Requeue, Instant::now());
+            }
+            Waiter::Lease(wait) => wait.complete(Err(error)),
+            Waiter::WarmUp(wait) => wait.complete(Err(error)),
+        }
+    }
+
+    pub(in crate::engine) fn resend(&self, mut request: Box<Request>, resend: Resend) {
+        let now = Instant::now();
+        let entry = request.prepare_resend(resend, &self.meters, now);
+        self.lease_again(Waiter::Request(request), entry, now);
+    }
+
+    /// Works out the route, and counts a waiter in. Its [`Common`] counts it out.
+    fn enlist(&self, url: &Url, options: &Options, sender: Sender) -> Result<Route, Error> {
+        let route = Route::new(url, options, &self.config)?;
+        self.process.refuse_if_forked()?;
+        if !self.lifecycle.enlist(sender, || self.stop()) {
+            return Err(Error::shutdown());
+        }
+        Ok(route)
+    }
+
+    /// Lets a new waiter into the pool, or refuses it without a call to its callback.
+    fn admit(&self, waiter: Waiter, route: &Route, now: Instant) -> Result<(), Error> {
+        if self.mailboxes.are_flooded() {
+            let message = "the reactors are too far behind with the callbacks of failed requests";
+            return Err(waiter.refuse(Error::new(ErrorKind::QueueFull, message)));
+        }
+        self.lease(waiter, route, Entry::New, now).map_err(|(waiter, error)| waiter.refuse(error))
+    }
+
+    /// Finds another connection for a waiter that was admitted before.
+    fn lease_again(&self, waiter: Waiter, entry: Entry, now: Instant) {
+        let common = waiter.common();
+        let route = common
+            .check(false, now)
+            .and_then(|()| Route::new(waiter.url(), &common.options, &self.config));
+        let leased = match route {
+            Ok(route) => self.lease(waiter, &route, entry, now),
+            Err(error) => Err((waiter, error)),
+        };
+        if let Err((waiter, error)) = leased {
+            self.mailboxes.post_failure(waiter, error);
+        }
+    }
+
+    fn lease(
+        &self,
+        mut waiter: Waiter,
+        route: &Route,
+        entry: Entry,
+        now: Instant,
+    ) -> Result<(), (Waiter, Error)> {
+        let exclusive = matches!(waiter, Waiter::Lease(_));
+        let Common { options, deadline, meter, .. } = waiter.common_mut();
+        meter.set_waiting(true);
+        let demand = Demand {
+            tag: options.routing.as_ref().and_then(|routing| routing.state_token.clone()),
+            near: self.mailboxes.current_reactor(),
+            entry,
+            exclusive,
+            lease_timeout: options.lease_timeout,
+            deadline: *deadline,
+        };
+        self.pool
+            .enter(self, now, |pool, actions| pool.lease(route, demand, waiter, now, actions))
+            .map_err(|(waiter, refusal)| (waiter, pool_errors::refused(refusal)))
+    }
+}
+
+/// Makes `error` that of a request for `url` that was never counted in.
+#[cold]
+pub(crate) fn refusal(error: Error, url: &Url) -> Error {
+    let info = Info { url: Some(url.clone()), ..Info::default() };
+    error.with_context(Phase::Prepare, Delivery::NotSent, info)
+}

@@ -1,0 +1,133 @@
+//! Follows each dial from the pool's order to its end, across three threads.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use moorline_pool::{ConnectionId, Home};
+use moorline_reactor::{Connected, DialError, DialHandler, Token};
+
+use super::dials::{DialFailure, DialRecord};
+use super::{Engine, Mail};
+use crate::message::{Error, ErrorKind, Phase};
+use crate::policy::route::{Route, Via};
+use crate::request::DialMarks;
+use crate::sync::contain;
+
+impl Engine {
+    /// If the dial takes the place of a connection that the reactor `after` is closing, it starts
+    /// from there.
+    pub(super) fn begin_dial(&self, id: ConnectionId, route: Arc<Route>, after: Option<usize>) {
+        self.dials.add(id, route, self.config.connect_timeout);
+        match after {
+            // A shutdown has looked for dials already, or is about to.
+            _ if self.lifecycle.has_stopped() => self.fail_dial(id, Error::shutdown()),
+            Some(reactor) => self.mailboxes.post(reactor, Mail::Dial(id)),
+            None => self.dials.start(id),
+        }
+    }
+
+    /// The socket at `winner` is open. Returns `None` if the dial has ended without it.
+    pub(in crate::engine) fn finish_dial(
+        &self,
+        id: ConnectionId,
+        winner: Home<Token>,
+        peer: Option<SocketAddr>,
+    ) -> Option<DialMarks> {
+        let DialRecord { marks, openings, .. } = self.dials.finish(id, peer)?;
+        self.discard(openings.into_iter().filter(|&home| home != winner));
+        Some(marks)
+    }
+
+    /// Drops a dial that the pool has given up. The pool hears no more of it, unless it has just
+    /// finished.
+    pub(super) fn abort_dial(&self, id: ConnectionId) {
+        let Some(DialRecord { route, openings, .. }) = self.dials.cancel(id) else { return };
+        self.discard(openings);
+        log::debug!("connection {id} to {route} was given up before it was open");
+    }
+
+    pub(in crate::engine) fn fail_dial(&self, id: ConnectionId, error: Error) {
+        let Some(DialRecord { route, marks, openings }) = self.dials.cancel(id) else { return };
+        self.discard(openings);
+        let (failure, now) =
+            (DialFailure { error: error.clone(), marks: Arc::new(marks) }, Instant::now());
+        self.change_pool(|pool, actions| match error.kind() {
+            ErrorKind::OutOfResources => pool.handle_dial_starved(id, failure, now, actions),
+            _ => pool.handle_dial_failed(id, failure, now, actions),
+        });
+        log::debug!("connection {id} to {route} could not be opened: {error}");
+        self.meters.dial_failed(&route, error.kind());
+    }
+
+    pub(in crate::engine) fn connect_timeout(&self) -> Error {
+        let message = format!("no connection was open after {:?}", self.config.connect_timeout);
+        Error::new(ErrorKind::ConnectTimeout, message).with_setting("connect_timeout")
+    }
+
+    fn discard(&self, openings: impl IntoIterator<Item = Home<Token>>) {
+        for home in openings {
+            self.mailboxes.post(home.owner, Mail::Discard(home.handle));
+        }
+    }
+}
+
+/// The engine's part on the connecting reactor.
+pub(in crate::engine) struct DialReporter {
+    engine: Arc<Engine>,
+}
+
+impl DialReporter {
+    pub(in crate::engine) fn new(engine: Arc<Engine>) -> Self {
+        Self { engine }
+    }
+}
+
+impl DialHandler for DialReporter {
+    type Id = ConnectionId;
+
+    fn handle_resolved(&mut self, id: ConnectionId, now: Instant) {
+        self.engine.dials.mark(id, Phase::Connect, now);
+    }
+
+    fn handle_connected(&mut self, id: ConnectionId, socket: Connected, reactor: usize) {
+        self.engine.dials.set_peer(id, socket.peer());
+        self.engine.mailboxes.post(reactor, Mail::Adopt(id, Box::new(socket)));
+    }
+
+    fn handle_failed(&mut self, id: ConnectionId, error: DialError) {
+        let engine = &self.engine;
+        let Some(route) = engine.dials.route(id) else { return };
+        let target = match &route.via {
+            Via::Direct => "the host".to_owned(),
+            Via::Proxy(server) => format!("the proxy {server:?}"),
+            Via::Unix(path) => format!("the socket {path:?}"),
+        };
+        let (peer, error) = match error {
+            DialError::Resolve(cause) => {
+                let what = format!("cannot resolve {target}");
+                (None, Error::from_shared_io(ErrorKind::Resolve, what, cause))
+            }
+            DialError::Connect { peer, error } => {
+                let at = peer.map(|peer| format!(" at {peer}")).unwrap_or_default();
+                let what = format!("cannot connect to {target}{at}");
+                (peer, Error::from_io(ErrorKind::Connect, what, error))
+            }
+            DialError::Opening => match engine.dials.take_setback(id) {
+                Some(setback) => setback,
+                None => return,
+            },
+            DialError::TimedOut { peer } => (peer, engine.connect_timeout()),
+        };
+        engine.dials.set_peer(id, peer);
+        contain("reporting a failed dial", || engine.fail_dial(id, error));
+    }
+
+    fn handle_timer(&mut self, now: Instant) {
+        let engine = &self.engine;
+        contain("the pool's timer", || {
+            engine.change_pool(|pool, actions| pool.handle_timeout(now, actions))
+        });
+        engine.readers.start_supervisor();
+    }
+}

@@ -1,0 +1,126 @@
+//! What the threads of one client, and its requests, share.
+//!
+//! Each part keeps its own fields behind its own lock. `Engine` holds the parts, and its methods are
+//! the ways between them:
+//!
+//! - `admit`: a request comes in, comes back for another connection, or fails;
+//! - `pool_actions`: what the pool has decided is carried out;
+//! - `dialing`: a dial starts and ends;
+//! - `operator`: stats and limits;
+//! - `shutdown`: the threads end.
+
+mod admit;
+mod dialing;
+mod dials;
+mod lifecycle;
+mod mailboxes;
+mod operator;
+mod pool_actions;
+mod pool_errors;
+mod readers;
+mod reservation;
+mod shared_pool;
+mod shutdown;
+mod threads;
+mod waiter;
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Instant;
+
+use http::HeaderMap;
+use moorline_pool::{ConnectionId, Pool, WaiterId};
+use moorline_reactor::{DialSender, Sender};
+
+pub(crate) use self::admit::refusal;
+pub(super) use self::dialing::DialReporter;
+use self::dials::Dials;
+use self::lifecycle::Lifecycle;
+use self::mailboxes::Mailboxes;
+pub(super) use self::mailboxes::{LocalMail, Mail, has_local_mail, next_local_mail};
+use self::pool_actions::PoolTypes;
+use self::readers::Readers;
+pub(crate) use self::reservation::Reservation;
+pub(super) use self::reservation::{Hold, LinePlace};
+use self::shared_pool::SharedPool;
+use self::threads::Threads;
+pub(super) use self::waiter::Waiter;
+use crate::config::Config;
+use crate::exchange::BlockingReads;
+use crate::message::Error;
+use crate::meters::Meters;
+use crate::open::Verdicts;
+use crate::policy::fields::DefaultHeaders;
+use crate::request::signals::Place;
+use crate::request::{Address, Owner};
+use crate::sync::{Process, pipe};
+
+pub(crate) struct Engine {
+    pub(crate) config: Config,
+    pub(crate) process: Process,
+    pub(super) default_headers: DefaultHeaders,
+    pub(super) mailboxes: Mailboxes,
+    pub(super) dials: Dials,
+    pub(super) verdicts: Verdicts,
+    pub(super) threads: Threads,
+    pub(super) meters: Meters,
+    pool: SharedPool<PoolTypes>,
+    lifecycle: Lifecycle,
+    readers: Arc<Readers>,
+}
+
+impl Engine {
+    pub(super) fn new(
+        config: Config,
+        headers: HeaderMap,
+        pool: Pool<PoolTypes>,
+        reactors: Vec<Sender<Mail>>,
+        dialer: DialSender<ConnectionId>,
+    ) -> Self {
+        Self {
+            config,
+            process: Process::default(),
+            default_headers: DefaultHeaders::new(headers),
+            mailboxes: Mailboxes::new(reactors),
+            dials: Dials::new(dialer),
+            verdicts: Verdicts::default(),
+            threads: Threads::default(),
+            meters: Meters::default(),
+            pool: SharedPool::new(pool),
+            lifecycle: Lifecycle::default(),
+            readers: Arc::default(),
+        }
+    }
+}
+
+impl Owner for Engine {
+    /// The mail carries no signal. The exchange looks at its own, so late mail does no harm.
+    fn tell(&self, place: Place<WaiterId, Address>) {
+        match place {
+            Place::Queued(waiter) => self.pool.withdraw(self, waiter, Instant::now()),
+            Place::On(Address { home, exchange }) => {
+                self.mailboxes.post(home.owner, Mail::Signal(home.handle, exchange));
+            }
+        }
+    }
+
+    fn retire(&self) {
+        self.lifecycle.retire(|| self.stop());
+    }
+
+    fn process(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl BlockingReads for Engine {
+    fn start(&self, reader: Box<dyn Read + Send>) -> pipe::Reader<Result<(), Error>> {
+        let reading = self.readers.start(reader);
+        if self.readers.wants_supervisor() {
+            // An IO reactor starts no thread: that is slow, and the thread would inherit its
+            // pinning. The connecting thread's timer leads to `start_supervisor`.
+            self.dials.timer_by(Instant::now());
+        }
+        reading
+    }
+}

@@ -1,0 +1,102 @@
+//! The user's side of an explicit lease. The connection's side is in `worker/reserved.rs`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use moorline_pool::{ConnectionId, Home, Refusal};
+use moorline_reactor::Token;
+
+use super::{Engine, Mail, Waiter, pool_errors};
+use crate::message::{Error, ErrorKind};
+use crate::policy::history::Binding;
+use crate::policy::route::Route;
+use crate::request::{Owner, Request};
+
+/// A connection that the user holds. Its drop releases that, after the requests that were sent on it.
+pub(crate) struct Reservation {
+    engine: Arc<Engine>,
+    home: Home<Token>,
+    route: Arc<Route>,
+    max_pending: usize,
+    /// Requests that were sent and have not begun.
+    waiting: Arc<AtomicUsize>,
+    pub(crate) connection_id: u64,
+    pub(crate) peer: Option<SocketAddr>,
+}
+
+impl Reservation {
+    pub(in crate::engine) fn new(
+        engine: Arc<Engine>,
+        id: ConnectionId,
+        home: Home<Token>,
+        route: Arc<Route>,
+        peer: Option<SocketAddr>,
+    ) -> Self {
+        let (max_pending, connection_id) = (engine.limits().max_pending, id.serial());
+        Self { engine, home, route, max_pending, waiting: Arc::default(), connection_id, peer }
+    }
+
+    pub(super) fn enqueue(&self, mut request: Box<Request>, route: &Route) -> Result<(), Error> {
+        match self.take_place(route) {
+            Ok(place) => {
+                request.history.binding = Binding::Reservation;
+                self.post(Mail::Enqueue(self.home.handle, request, place));
+                Ok(())
+            }
+            Err(error) => Err(Waiter::Request(request).refuse(error)),
+        }
+    }
+
+    fn take_place(&self, route: &Route) -> Result<LinePlace, Error> {
+        if *route != *self.route {
+            let message = format!("the lease is on {}, and the request is for {route}", self.route);
+            return Err(Error::new(ErrorKind::InvalidRequest, message));
+        }
+        let ahead = self.waiting.fetch_add(1, Relaxed);
+        let place = LinePlace(self.waiting.clone());
+        if ahead >= self.max_pending {
+            return Err(pool_errors::refused(Refusal::QueueFull(self.max_pending)));
+        }
+        Ok(place)
+    }
+
+    fn post(&self, mail: Mail) {
+        self.engine.mailboxes.post_in_order(self.home.owner, mail);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if !self.engine.process.has_forked() {
+            self.post(Mail::Release(self.home.handle));
+        }
+    }
+}
+
+/// A request's share of its reservation's `max_pending`, until its exchange begins.
+pub(in crate::engine) struct LinePlace(Arc<AtomicUsize>);
+
+impl Drop for LinePlace {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Keeps the threads running for an explicit lease.
+pub(in crate::engine) struct Hold(Arc<Engine>);
+
+impl Hold {
+    /// The caller must hold a waiter, so that the engine has not stopped.
+    pub(in crate::engine) fn new(engine: Arc<Engine>) -> Self {
+        engine.lifecycle.extend();
+        Self(engine)
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.retire();
+    }
+}

@@ -1,0 +1,129 @@
+//! A dial's socket on its IO reactor, from its arrival until it joins the pool or is closed.
+
+use std::time::Instant;
+
+use moorline_pool::{ConnectionId, Home, Opened};
+use moorline_reactor::{Connected, Token};
+
+use super::connection::{Connection, Holder, Open, State};
+use super::{Context, Worker};
+use crate::message::{Error, ErrorKind};
+use crate::open::{Io, Opening, Progress, Verdict};
+use crate::policy::deadlines;
+use crate::sync::contain;
+use crate::wire::Wire;
+
+impl Worker {
+    /// Closes the socket if its dial has ended meanwhile.
+    pub(super) fn adopt(&mut self, cx: &mut Context, id: ConnectionId, socket: Connected) {
+        let Some(route) = self.engine.dials.route(id) else { return };
+        let state = State::Opening(Box::new(Opening::new(&route, socket.deadline())));
+        let connection = Connection { id, route, peer: socket.peer(), state };
+        let token = match cx.sockets.insert(socket, connection) {
+            Ok(token) => token,
+            Err(error) => {
+                let error = Error::from_io(ErrorKind::Connect, "cannot poll", error);
+                contain("failing a dial", || self.engine.fail_dial(id, error));
+                return;
+            }
+        };
+        if self.engine.dials.add_opening(id, Home { owner: self.index, handle: token }) {
+            self.guarded(cx, token, |worker, cx| worker.drive_opening(cx, token));
+        } else {
+            cx.close(token);
+        }
+    }
+
+    pub(super) fn drive_opening(&mut self, cx: &mut Context, token: Token) {
+        let Some((transport, Connection { id, route, state: State::Opening(opening), .. })) =
+            cx.sockets.get_mut(token)
+        else {
+            return;
+        };
+        let engine = &self.engine;
+        let mut io = Io {
+            transport,
+            buffer: &mut cx.buffer,
+            route,
+            config: &engine.config,
+            defaults: &engine.default_headers,
+            verdicts: &engine.verdicts,
+            handshakes_left: &mut self.handshakes_left,
+            mark: &|phase, now| engine.dials.mark(*id, phase, now),
+        };
+        match opening.advance(&mut io) {
+            Ok(Progress::Done) => return self.join_pool(cx, token),
+            Ok(Progress::Yield) => cx.schedule.requeue(token),
+            Ok(Progress::Wait) => {}
+            Err(error) => return self.fail_opening(cx, token, error),
+        }
+        cx.schedule.timer_by(token, opening.next_timeout());
+    }
+
+    pub(super) fn expire_opening(&mut self, cx: &mut Context, token: Token, now: Instant) {
+        if let Some((_, Connection { state: State::Opening(opening), .. })) =
+            cx.sockets.get_mut(token)
+            && opening.has_timed_out(now)
+        {
+            return self.fail_opening(cx, token, self.engine.connect_timeout());
+        }
+        self.drive_opening(cx, token);
+    }
+
+    pub(super) fn fail_opening(&mut self, cx: &mut Context, token: Token, error: Error) {
+        self.note_refusal(cx, token);
+        let Some(Connection { id, route, peer, state: State::Opening(opening) }) = cx.close(token)
+        else {
+            return;
+        };
+        match opening.judge(&route, &error) {
+            Some(outcome) => self.engine.dials.set_back(id, peer, outcome, error),
+            None => self.engine.fail_dial(id, error),
+        }
+    }
+
+    /// Call this before a close. If the server has refused our certificate, the route's next dials
+    /// wait for its verdict, even if this one did not.
+    pub(super) fn note_refusal(&self, cx: &mut Context, token: Token) {
+        if let Some((transport, connection)) = cx.sockets.get_mut(token)
+            && transport.is_refused()
+        {
+            self.engine.verdicts.note(&connection.route, Verdict::Refused);
+        }
+    }
+
+    /// The opening has finished. The socket is closed if its dial has ended without it.
+    fn join_pool(&mut self, cx: &mut Context, token: Token) {
+        let (transport, connection) = cx.sockets.get_mut(token).expect("it has just been opened");
+        let (engine, id, route, now) =
+            (&self.engine, connection.id, &connection.route, Instant::now());
+        let home = Home { owner: self.index, handle: token };
+        let Some(marks) = engine.finish_dial(id, home, connection.peer) else {
+            cx.close(token);
+            return;
+        };
+        log::debug!(
+            "connection {id} to {route} opened on moorline-io-{}{}{}",
+            self.index,
+            connection.peer.map(|peer| format!(", peer {peer}")).unwrap_or_default(),
+            if transport.is_resumed() { ", TLS session resumed" } else { "" },
+        );
+        let wire = Wire::new(&engine.config, now);
+        let opened = Opened {
+            home,
+            capacity: wire.capacity(),
+            ttl: deadlines::jittered(engine.config.connection_ttl, fastrand::f64()),
+            idle_life: engine.config.idle_timeout,
+        };
+        connection.state = State::Open(Open {
+            wire,
+            holder: Holder::New(Box::new(marks)),
+            meter: engine.meters.connection(route),
+        });
+        let next = engine.change_pool(|pool, actions| pool.handle_dialed(id, opened, now, actions));
+        cx.schedule.timer_by(token, next);
+        if transport.is_readable() {
+            cx.schedule.requeue(token);
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! A connection on its reactor: its wire is driven, and what that reports is acted on.
+//!
+//! A lease lasts from its grant until the wire releases it or the connection is closed. Every way
+//! out of an exchange does one of the two, a panic included, so no lease can leak.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use moorline_pool::{CloseReason, ConnectionId, IdleTerms, LeaseId};
+use moorline_reactor::Token;
+
+use super::reserved::Reserved;
+use super::{Context, Worker};
+use crate::engine::shared::Waiter;
+use crate::exchange::Ending;
+use crate::message::{Error, ErrorKind};
+use crate::meters::ConnectionMeter;
+use crate::open::Opening;
+use crate::policy::route::Route;
+use crate::request::DialMarks;
+use crate::wire::{Event, Io, Wire};
+
+pub(super) struct Connection {
+    pub(super) id: ConnectionId,
+    pub(super) route: Arc<Route>,
+    pub(super) peer: Option<SocketAddr>,
+    pub(super) state: State,
+}
+
+pub(super) enum State {
+    Opening(Box<Opening>),
+    Open(Open),
+}
+
+/// A connection that has joined the pool. While its wire is idle the pool may yet have leased it,
+/// with the grant still in the mailbox.
+pub(super) struct Open {
+    pub(super) wire: Wire,
+    pub(super) holder: Holder,
+    pub(super) meter: ConnectionMeter,
+}
+
+/// Who decides what a connection does next.
+pub(super) enum Holder {
+    /// The pool, which has not granted it yet. A waiter that it was dialled for gets this record.
+    New(Box<DialMarks>),
+    Pool,
+    /// The user, by an explicit lease.
+    User(Box<Reserved>),
+}
+
+impl Worker {
+    /// Does whatever the socket allows now.
+    pub(super) fn drive(&mut self, cx: &mut Context, token: Token) {
+        let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
+        let State::Open(open) = &connection.state else { return self.drive_opening(cx, token) };
+        let may_begin_next = open.wire.is_idle() && matches!(open.holder, Holder::User(_));
+        self.call_wire(cx, token, Wire::drive);
+        if may_begin_next {
+            self.serve_line(cx, token);
+        }
+    }
+
+    /// The connection's timer has fired, perhaps early.
+    pub(super) fn expire(&mut self, cx: &mut Context, token: Token, now: Instant) {
+        self.expire_line(cx, token, now);
+        let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
+        match &connection.state {
+            State::Opening(_) => self.expire_opening(cx, token, now),
+            State::Open(open) if open.wire.is_idle() => {
+                let (id, now) = (connection.id, Instant::now());
+                let next = self
+                    .engine
+                    .change_pool(|pool, actions| pool.handle_idle_timeout(id, now, actions));
+                cx.schedule.timer_by(token, next);
+            }
+            State::Open(_) => self.call_wire(cx, token, |wire, io| wire.handle_timeout(now, io)),
+        }
+    }
+
+    /// The request of this number has a signal. It may have left since.
+    pub(super) fn handle_signal(&mut self, cx: &mut Context, token: Token, number: u64) {
+        self.cancel_in_line(cx, token, number);
+        self.call_wire(cx, token, |wire, io| wire.handle_signals(number, io));
+    }
+
+    /// Makes one call on the wire of an open connection, and acts on what it reports.
+    pub(super) fn call_wire(
+        &mut self,
+        cx: &mut Context,
+        token: Token,
+        call: impl FnOnce(&mut Wire, &mut Io<'_>),
+    ) {
+        let Some((transport, Connection { route, state: State::Open(open), .. })) =
+            cx.sockets.get_mut(token)
+        else {
+            return;
+        };
+        let mut io = Io {
+            transport,
+            buffer: &mut cx.buffer,
+            route,
+            config: &self.engine.config,
+            defaults: &self.engine.default_headers,
+            reads: &*self.engine,
+            scratch: &mut self.scratch,
+            events: &mut self.events,
+        };
+        call(&mut open.wire, &mut io);
+        cx.schedule.timer_by(token, open.wire.next_timeout());
+        self.handle_events(cx, token);
+    }
+
+    pub(super) fn handle_events(&mut self, cx: &mut Context, token: Token) {
+        while let Some(event) = self.events.pop_front() {
+            match event {
+                Event::Yield => cx.schedule.requeue(token),
+                Event::Queued(queue, number) => self.decode_queues.join(queue, token, number),
+                // What happens on an explicit lease says nothing of the route's queue.
+                Event::GaveUp(..) if reserved(cx, token).is_some() => {}
+                Event::GaveUp(lease, give_up) => {
+                    let now = Instant::now();
+                    self.engine.change_pool(|pool, actions| {
+                        pool.handle_give_up(lease, give_up, now, actions)
+                    });
+                }
+                Event::Released(lease, terms, at) => self.release(cx, token, lease, terms, at),
+                Event::Closed(reason) => self.close(cx, token, reason, None),
+                Event::Ended(ending) => self.handle_ending(ending),
+            }
+        }
+    }
+
+    /// Closes a connection in any state, and frees its slots. Its dial, or any request that is still
+    /// on its wire, fails with `error`.
+    pub(super) fn close(
+        &mut self,
+        cx: &mut Context,
+        token: Token,
+        reason: CloseReason,
+        error: Option<Error>,
+    ) {
+        let error = |worker: &Self| error.clone().unwrap_or_else(|| worker.connection_gone());
+        if let Some((_, Connection { state: State::Opening(_), .. })) = cx.sockets.get_mut(token) {
+            return self.fail_opening(cx, token, error(self));
+        }
+        self.note_refusal(cx, token);
+        let Some(Connection { id, route, state: State::Open(open), .. }) = cx.close(token) else {
+            return;
+        };
+        let now = Instant::now();
+        self.engine.change_pool(|pool, actions| pool.remove(id, reason, now, actions));
+        if let Holder::User(reserved) = open.holder {
+            for request in reserved.into_requests() {
+                self.engine
+                    .mailboxes
+                    .post_failure(Waiter::Request(request), self.connection_gone());
+            }
+        }
+        log::debug!("connection {id} to {route} closed: {reason}");
+        open.meter.close(reason);
+        if cx.sockets.is_empty() || reason == CloseReason::IdleTimeout {
+            self.scratch.exchange.buffers.release_large();
+        }
+        for exchange in open.wire.into_exchanges() {
+            self.handle_ending(exchange.give_up(error(self)));
+        }
+    }
+
+    pub(super) fn connection_gone(&self) -> Error {
+        if self.is_aborted {
+            return Error::shutdown();
+        }
+        let message = "the connection was closed before the request could be written";
+        Error::new(ErrorKind::ConnectionClosed, message)
+    }
+
+    fn release(
+        &mut self,
+        cx: &mut Context,
+        token: Token,
+        lease: LeaseId,
+        terms: IdleTerms,
+        now: Instant,
+    ) {
+        let Some(open) = open(cx, token) else { return };
+        if let Holder::User(_) = open.holder {
+            return self.advance_line(cx, token);
+        }
+        open.meter.set_active(false);
+        let next =
+            self.engine.change_pool(|pool, actions| pool.release(lease, terms, now, actions));
+        cx.schedule.timer_by(token, next);
+    }
+
+    fn handle_ending(&self, ending: Ending) {
+        match ending {
+            Ending::Answered { request, trailers, at } => request.succeed(trailers, at),
+            Ending::Resend(request, resend) => self.engine.resend(request, resend),
+            Ending::Failed(request, error, attempt) => {
+                self.engine.handle_failure(Waiter::Request(request), error, attempt);
+            }
+        }
+    }
+}
+
+/// The connection, unless it is still opening or has been closed.
+pub(super) fn open(cx: &mut Context, token: Token) -> Option<&mut Open> {
+    match &mut cx.sockets.get_mut(token)?.1.state {
+        State::Open(open) => Some(open),
+        State::Opening(_) => None,
+    }
+}
+
+pub(super) fn reserved(cx: &mut Context, token: Token) -> Option<&mut Reserved> {
+    match &mut open(cx, token)?.holder {
+        Holder::User(reserved) => Some(reserved),
+        Holder::New(_) | Holder::Pool => None,
+    }
+}

@@ -1,0 +1,111 @@
+//! The lease callback: the pool has given a slot on one of this reactor's connections to a waiter.
+
+use std::mem;
+use std::time::Instant;
+
+use moorline_pool::{CloseReason, Grant, LeaseId};
+use moorline_reactor::Token;
+
+use super::connection::{Connection, Holder, State, open};
+use super::reserved::Reserved;
+use super::{Context, Worker};
+use crate::engine::shared::{Hold, Reservation, Waiter};
+use crate::exchange::Exchange;
+use crate::message::Delivery;
+use crate::policy::replay::Attempt;
+use crate::request::signals::Place;
+use crate::request::{Address, Request};
+use crate::wire::Slot;
+
+impl Worker {
+    pub(super) fn take_grant(&mut self, cx: &mut Context, grant: Grant<Token>, mut waiter: Waiter) {
+        let (token, reused, now) = (grant.home.handle, grant.idle_for.is_some(), Instant::now());
+        let slot = Slot { lease: grant.lease, number: self.next_number() };
+        let common = waiter.common_mut();
+        common.meter.set_waiting(false);
+        let Some(Connection { id, route, peer, state: State::Open(open) }) =
+            self.validate(cx, token, now)
+        else {
+            let attempt = Attempt { delivery: Delivery::NotSent, reused };
+            return self.engine.handle_failure(waiter, self.connection_gone(), Some(attempt));
+        };
+        open.meter.set_active(true);
+        if let Holder::New(marks) = mem::replace(&mut open.holder, Holder::Pool)
+            && !reused
+        {
+            common.trace.follow_dial(&marks);
+        }
+
+        let address = Address { home: grant.home, exchange: slot.number };
+        let is_cancelled = !common.handle.signals().move_to(Place::On(address));
+        if let Err(error) = common.check(is_cancelled, now) {
+            self.hand_back(cx, token, grant.lease);
+            return self.engine.handle_failure(waiter, error, None);
+        }
+        match waiter {
+            Waiter::Request(request) => self.begin(cx, token, slot, request, reused, now),
+            Waiter::Lease(wait) => {
+                let hold = Hold::new(self.engine.clone());
+                open.holder = Holder::User(Box::new(Reserved::new(grant.lease, reused, hold)));
+                wait.complete(Ok(Reservation::new(
+                    self.engine.clone(),
+                    *id,
+                    grant.home,
+                    route.clone(),
+                    *peer,
+                )));
+            }
+            Waiter::WarmUp(_) => unreachable!("the pool grants no connection to a warm-up"),
+        }
+    }
+
+    /// The connection, if it is there and alive. A dead one is closed.
+    pub(super) fn validate<'a>(
+        &mut self,
+        cx: &'a mut Context,
+        token: Token,
+        now: Instant,
+    ) -> Option<&'a mut Connection> {
+        let (transport, Connection { state: State::Open(open), .. }) = cx.sockets.get_mut(token)?
+        else {
+            return None;
+        };
+        if !open.wire.is_alive(transport, &mut cx.buffer, &self.engine.config, now) {
+            self.close(cx, token, CloseReason::FoundDead, None);
+        }
+        cx.sockets.get_mut(token).map(|(_, connection)| connection)
+    }
+
+    /// The connection must have been validated.
+    pub(super) fn begin(
+        &mut self,
+        cx: &mut Context,
+        token: Token,
+        slot: Slot,
+        mut request: Box<Request>,
+        reused: bool,
+        now: Instant,
+    ) {
+        let (_, connection) = cx.sockets.get_mut(token).expect("it has just been validated");
+        let info = &mut request.common.trace.info;
+        info.connection_id = Some(connection.id.serial());
+        info.peer = connection.peer;
+        let exchange = Exchange::new(request, reused, now);
+        if reused {
+            log::debug!("connection {} to {} reused", connection.id, connection.route);
+        }
+        self.call_wire(cx, token, |wire, io| wire.start(slot, exchange, io));
+    }
+
+    /// Ends a lease that has not just been used.
+    pub(super) fn hand_back(&mut self, cx: &mut Context, token: Token, lease: LeaseId) {
+        let Some(open) = open(cx, token) else { return };
+        open.meter.set_active(false);
+        let ((terms, quiet_since), now) = (open.wire.idle_terms(), Instant::now());
+        let quiet_for = now.saturating_duration_since(quiet_since);
+        let next = self
+            .engine
+            .change_pool(|pool, actions| pool.hand_back(lease, terms, quiet_for, now, actions));
+        cx.schedule.timer_by(token, next);
+    }
+}

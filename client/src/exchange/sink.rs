@@ -1,0 +1,298 @@
+//! From the server: the head, decompression, the size limit, and the recipient's pauses.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::HeaderMap;
+
+use super::decompress::Decompressor;
+use super::{DecodeQueue, Exchange, Scratch, Windows};
+use crate::message::body_fields::is_about_coded_bytes;
+use crate::message::{
+    Decompressed, Delivery, Error, Fields, Head, Payload, Phase, ResponseHead, header_map,
+};
+use crate::policy::next::{Circumstances, Next, Resend};
+
+/// What an exchange wants of the response. This is the whole of back-pressure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interest {
+    /// The next part.
+    Wants,
+    /// A call of `decompress`, and no input before that.
+    Decompresses,
+    /// Nothing until the recipient resumes. The wire keeps what comes.
+    Paused,
+    /// Nothing until the reactor serves this queue. The wire keeps what comes.
+    Queued(DecodeQueue),
+    /// Nothing, since the response leads to another request. The wire may throw the rest away.
+    Discards,
+    /// Nothing, since the recipient has all of it.
+    Complete,
+}
+
+pub(super) struct Sink {
+    stage: Stage,
+    reader: Reader,
+    /// How many more bytes of body may be delivered.
+    allowance: u64,
+    decompressor: Option<Box<Decompressor>>,
+    queue: Option<DecodeQueue>,
+    trailers: Option<Box<HeaderMap>>,
+    /// Nobody will read the response, so the request is given up once its upload has ended.
+    is_unread: bool,
+}
+
+enum Stage {
+    AwaitingHead {
+        had_interim: bool,
+    },
+    Body,
+    /// The last byte has come, and the decompressor has yet to finish.
+    Flushing,
+    Complete,
+    Superseded(Resend),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reader {
+    Ready,
+    Paused,
+}
+
+/// What a sink leaves behind.
+pub(super) enum Outcome {
+    Trailers(Option<Box<HeaderMap>>),
+    Resend(Resend),
+}
+
+impl Exchange {
+    pub(crate) fn interest(&self) -> Interest {
+        let sink = &self.sink;
+        match (&sink.stage, sink.queue) {
+            (Stage::Complete, _) => Interest::Complete,
+            (Stage::Superseded(_), _) => Interest::Discards,
+            _ if sink.reader == Reader::Paused => Interest::Paused,
+            (_, Some(queue)) => Interest::Queued(queue),
+            (Stage::Flushing, None) => Interest::Decompresses,
+            _ if sink.decompressor.as_ref().is_some_and(|it| it.has_work()) => {
+                Interest::Decompresses
+            }
+            _ => Interest::Wants,
+        }
+    }
+
+    /// The status of the final response, once it has come.
+    pub(crate) fn status(&self) -> Option<u16> {
+        self.request.common.trace.status
+    }
+
+    /// Whether the request that is to follow takes this connection for dead.
+    pub(crate) fn is_replayed(&self) -> bool {
+        matches!(self.sink.stage, Stage::Superseded(Resend::Replay))
+    }
+
+    /// Some bytes of a response have come, or the wire goes on with some that it had kept.
+    pub(crate) fn handle_input(&mut self, now: Instant) {
+        self.last_activity = now;
+        self.reach(Delivery::ResponseBegun);
+        let trace = &mut self.request.common.trace;
+        if trace.phase() == Phase::FirstByte {
+            trace.enter(Phase::Body, now);
+        }
+    }
+
+    pub(crate) fn handle_interim(&mut self, status: u16) {
+        self.sink.stage = Stage::AwaitingHead { had_interim: true };
+        if status == 100 {
+            self.source.proceed();
+        }
+    }
+
+    /// `is_closing` says that the server has closed the connection behind the response, or will.
+    pub(crate) fn handle_head(
+        &mut self,
+        head: &Head<'_>,
+        is_closing: bool,
+        scratch: &mut Scratch,
+        now: Instant,
+    ) -> Result<(), Error> {
+        let circumstances = Circumstances {
+            reused: self.attempt.reused,
+            expected_continue: self.asked.wait_for_continue,
+            body_was_held_back: self.source.waits_for_continue(),
+            had_interim: matches!(self.sink.stage, Stage::AwaitingHead { had_interim: true }),
+            is_closing,
+        };
+        // An error means that the server wants no more of the body (RFC 9112 9.5). After a success
+        // it may be reading on, and stopping would lose the user's data.
+        match head.status {
+            200..300 => self.source.proceed(),
+            _ => self.cut_upload(),
+        }
+        let trace = &mut self.request.common.trace;
+        if trace.phase() != Phase::Body {
+            trace.enter(Phase::Body, now);
+        }
+        trace.status = Some(head.status);
+
+        match self.request.handle_head(head, circumstances) {
+            Next::Deliver => self.deliver_head(head, scratch, now),
+            Next::Fail(error) => Err(error),
+            Next::Resend(resend) => {
+                self.sink.stage = Stage::Superseded(resend);
+                Ok(())
+            }
+        }
+    }
+
+    /// Call this only while the exchange [`Wants`](Interest::Wants) it. All of `data` is taken.
+    pub(crate) fn handle_data(&mut self, data: &[u8]) -> Result<(), Error> {
+        match &mut self.sink.decompressor {
+            Some(decompressor) => decompressor.push(data),
+            None => self.deliver(data)?,
+        }
+        Ok(())
+    }
+
+    pub(crate) fn handle_trailers(&mut self, fields: Fields<'_>) -> Result<(), Error> {
+        let is_decompressed = self.sink.decompressor.is_some();
+        let kept = fields.iter().filter(|field| !(is_decompressed && is_about_coded_bytes(field)));
+        let trailers = header_map(kept, &Bytes::copy_from_slice(fields.bytes))?;
+        self.sink.trailers = (!trailers.is_empty()).then(|| Box::new(trailers));
+        Ok(())
+    }
+
+    /// The response has ended. This may come during a pause, which needs no resume then.
+    pub(crate) fn handle_end(&mut self) {
+        if let Stage::Body = self.sink.stage {
+            let is_compressed = self.sink.decompressor.is_some();
+            self.sink.stage = if is_compressed { Stage::Flushing } else { Stage::Complete };
+        }
+    }
+
+    /// Decompresses for as long as that is the exchange's [`interest`](Self::interest).
+    pub(crate) fn decompress(&mut self, scratch: &mut Scratch) -> Result<(), Error> {
+        while self.interest() == Interest::Decompresses {
+            self.decompress_step(scratch)?;
+        }
+        Ok(())
+    }
+
+    /// Has the exchange wait for its share of the reactor's decoding, or with `None` go on.
+    pub(crate) fn set_queue(&mut self, queue: Option<DecodeQueue>) {
+        self.sink.queue = queue;
+    }
+
+    /// Moves from the queue for windows to the heavy one, if there is memory. Returns whether it did.
+    pub(crate) fn reserve_window(&mut self, windows: &Windows) -> bool {
+        let decompressor = self.sink.decompressor.as_mut().expect("only that needs a window");
+        let Some(room) = windows.reserve(decompressor.missing_room()) else { return false };
+        decompressor.add_room(room);
+        self.sink.queue = Some(DecodeQueue::Heavy);
+        true
+    }
+
+    fn deliver_head(
+        &mut self,
+        head: &Head<'_>,
+        scratch: &mut Scratch,
+        now: Instant,
+    ) -> Result<(), Error> {
+        let is_uploading = self.is_sending();
+        let (request, sink) = (&mut *self.request, &mut self.sink);
+        sink.stage = Stage::Body;
+        // For the record that a streamed response gets now. The end of the exchange has the last word.
+        request.common.trace.info.upload_cut = self.source.is_cut();
+        if self.source.is_cut() {
+            // This lets go of whoever feeds the body, who may be the one to read the response next.
+            request.message.body = Payload::default();
+        }
+        if request.common.options.decompress && head.body_length != Some(0) {
+            sink.decompressor = Decompressor::for_response(head, &self.asked.accepted)?;
+        }
+        request.common.trace.info.decompressed = sink.decompressor.is_some();
+        let decompressed = sink.decompressor.as_ref().map(|_| Decompressed::new(head));
+        let head = ResponseHead::new(head, decompressed.as_ref());
+        if head.body_length().is_some_and(|length| length > sink.allowance) {
+            return Err(Error::body_too_large(request.max_body_size()));
+        }
+        if !request.deliver_head(&head, is_uploading, &mut scratch.buffers, now)? {
+            sink.reader = Reader::Paused;
+        }
+        Ok(())
+    }
+
+    /// Does one step, finishes the body, or joins the queue in which it must wait for a step.
+    fn decompress_step(&mut self, scratch: &mut Scratch) -> Result<(), Error> {
+        let sink = &mut self.sink;
+        let decompressor = sink.decompressor.as_mut().expect("only that has work to do");
+        if !decompressor.has_work() {
+            decompressor.finish()?;
+            sink.decompressor = None;
+            sink.stage = Stage::Complete;
+            return Ok(());
+        }
+        sink.queue = match decompressor.missing_room() {
+            0 => scratch.budget.queue_for_step(decompressor.has_large_window()),
+            _ => Some(DecodeQueue::Window),
+        };
+        if sink.queue.is_some() {
+            return Ok(());
+        }
+        let start = scratch.budget.begin_step();
+        let data = decompressor.step(&mut scratch.decompressed)?;
+        scratch.budget.charge_step(start, data.len());
+        self.deliver(data)?;
+        if self.sink.reader == Reader::Paused
+            && scratch.windows.are_crowded()
+            && let Some(decompressor) = &mut self.sink.decompressor
+        {
+            decompressor.release_window();
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, data: &[u8]) -> Result<(), Error> {
+        let left = self.sink.allowance.checked_sub(data.len() as u64);
+        self.sink.allowance =
+            left.ok_or_else(|| Error::body_too_large(self.request.max_body_size()))?;
+        if !data.is_empty() && !self.request.deliver_data(data)? {
+            self.sink.reader = Reader::Paused;
+        }
+        Ok(())
+    }
+}
+
+impl Sink {
+    pub(super) fn new(max_body_size: u64) -> Self {
+        Self {
+            stage: Stage::AwaitingHead { had_interim: false },
+            reader: Reader::Ready,
+            allowance: max_body_size,
+            decompressor: None,
+            queue: None,
+            trailers: None,
+            is_unread: false,
+        }
+    }
+
+    /// Returns whether the recipient had paused.
+    pub(super) fn resume(&mut self) -> bool {
+        std::mem::replace(&mut self.reader, Reader::Ready) == Reader::Paused
+    }
+
+    pub(super) fn leave_unread(&mut self) {
+        self.is_unread = true;
+    }
+
+    pub(super) fn is_unread(&self) -> bool {
+        self.is_unread
+    }
+
+    pub(super) fn into_outcome(self) -> Outcome {
+        match self.stage {
+            Stage::Superseded(resend) => Outcome::Resend(resend),
+            _ => Outcome::Trailers(self.trailers),
+        }
+    }
+}

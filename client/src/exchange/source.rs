@@ -1,0 +1,272 @@
+//! Towards the server: the head, and the body in pieces whose length is checked.
+
+use std::io::Read;
+use std::mem;
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::Frame;
+
+use super::Exchange;
+use crate::config::Config;
+use crate::message::{BodyLength, Delivery, Error, ErrorKind, Payload, Phase, PollFrame, Supply};
+use crate::policy::fields::{Asked, DefaultHeaders, RequestHead};
+use crate::policy::route::Route;
+use crate::request::Request;
+use crate::sync::{catch, pipe};
+
+/// Reads a file or a reader off the reactor, since a `read` may block.
+pub(crate) trait BlockingReads {
+    /// Dropping what this returns ends the reading.
+    fn start(&self, reader: Box<dyn Read + Send>) -> pipe::Reader<Result<(), Error>>;
+}
+
+/// What a body has next.
+pub(crate) enum Piece {
+    /// These bytes, which may be none.
+    Data(Bytes),
+    /// The last bytes, which may be none, and any trailers.
+    End(Bytes, Option<HeaderMap>),
+    /// Nothing now. A signal, a response or a timeout will change that, if anything is left.
+    Pending,
+}
+
+/// Whether a wire still holds bytes of the request that it could not write.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Backlog {
+    #[default]
+    Empty,
+    Unwritten,
+}
+
+#[derive(Default)]
+pub(super) struct Source {
+    state: State,
+    backlog: Backlog,
+    /// That of a streamed body, from when it is first needed until the upload has ended.
+    stream: Option<Box<OpenStream>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Ready,
+    /// The body waits for `100 Continue`.
+    HeldBack,
+    /// The stream has nothing now, and will wake us.
+    Starved,
+    /// The wire has all of the body.
+    Taken,
+    Sent,
+    /// The rest will never be sent.
+    Cut,
+}
+
+impl Exchange {
+    pub(crate) fn head<'a>(
+        &'a self,
+        route: &'a Route,
+        config: &Config,
+        defaults: &'a DefaultHeaders,
+    ) -> RequestHead<'a> {
+        let Request { message, history, common, .. } = &*self.request;
+        RequestHead::new(message, history.withheld, &common.options, route, config, defaults)
+    }
+
+    /// The wire has encoded the head, whose fields came to `asked`.
+    pub(crate) fn handle_head_encoded(&mut self, asked: Asked) {
+        self.asked = asked;
+        if asked.wait_for_continue {
+            self.source.state = State::HeldBack;
+        }
+    }
+
+    /// Takes the whole body at once, if it is in memory, may be sent and has at most `most` bytes.
+    pub(crate) fn take_small_body(&mut self, most: usize) -> Option<&[u8]> {
+        let Payload::Bytes(body) = &self.request.message.body else { return None };
+        if self.source.state != State::Ready || body.len() > most {
+            return None;
+        }
+        self.source.state = State::Taken;
+        Some(body)
+    }
+
+    /// A stream can no longer move to another connection once it has been polled. So a wire should
+    /// not call this for one before the head has left.
+    pub(crate) fn poll_body(&mut self, reads: &dyn BlockingReads) -> Result<Piece, Error> {
+        let source = &mut self.source;
+        if !matches!(source.state, State::Ready | State::Starved) {
+            return Ok(Piece::Pending);
+        }
+        let Request { message, common, .. } = &mut *self.request;
+        let piece = match &mut message.body {
+            Payload::Bytes(body) => Piece::End(body.clone(), None),
+            Payload::Stream(stream) => {
+                let open = source.stream.get_or_insert_with(|| {
+                    let supply = stream.open().expect("a body that is used up is not sent again");
+                    Box::new(OpenStream::new(supply, common.handle.waker(), reads))
+                });
+                open.poll(message.body_length)?
+            }
+        };
+        source.state = match piece {
+            Piece::Data(_) => State::Ready,
+            Piece::End(..) => State::Taken,
+            Piece::Pending => State::Starved,
+        };
+        Ok(piece)
+    }
+
+    /// The wire has written `bytes` more of the request, which may be none, and stops for now.
+    pub(crate) fn handle_sent(&mut self, bytes: u64, backlog: Backlog, now: Instant) {
+        if bytes > 0 {
+            self.last_activity = now;
+            if self.attempt.delivery == Delivery::NotSent {
+                self.request.common.trace.info.attempts += 1;
+            }
+            self.reach(Delivery::MaybeSent);
+        }
+        self.source.backlog = backlog;
+        if self.source.state == State::Taken && backlog == Backlog::Empty {
+            self.source.end(State::Sent);
+            let trace = &mut self.request.common.trace;
+            if trace.phase() == Phase::Write {
+                trace.enter(Phase::FirstByte, self.last_activity);
+            }
+        }
+    }
+
+    /// The rest of the request will not be sent. A response may still come.
+    pub(crate) fn cut_upload(&mut self) {
+        if self.is_sending() {
+            self.source.end(State::Cut);
+        }
+    }
+
+    pub(crate) fn is_sending(&self) -> bool {
+        !matches!(self.source.state, State::Sent | State::Cut)
+    }
+
+    pub(crate) fn is_sent(&self) -> bool {
+        self.source.is_sent()
+    }
+
+    /// Whether the wire has something to write, or can get it from `poll_body`.
+    pub(crate) fn has_output(&self) -> bool {
+        self.is_sending() && !self.source.waits_for_continue() && !self.waits_for_source()
+    }
+
+    pub(crate) fn waits_for_source(&self) -> bool {
+        self.source.state == State::Starved && self.source.backlog == Backlog::Empty
+    }
+}
+
+impl Source {
+    pub(super) fn is_sent(&self) -> bool {
+        self.state == State::Sent
+    }
+
+    pub(super) fn is_cut(&self) -> bool {
+        self.state == State::Cut
+    }
+
+    pub(super) fn waits_for_continue(&self) -> bool {
+        self.state == State::HeldBack && self.backlog == Backlog::Empty
+    }
+
+    /// Stops waiting for `100 Continue`.
+    pub(super) fn proceed(&mut self) {
+        if self.state == State::HeldBack {
+            self.state = State::Ready;
+        }
+    }
+
+    /// Dropping the stream lets go of whoever feeds it.
+    fn end(&mut self, state: State) {
+        self.state = state;
+        self.stream = None;
+    }
+}
+
+/// A streamed body, while one attempt sends it.
+struct OpenStream {
+    frames: Frames,
+    waker: Waker,
+    /// How many bytes it has given.
+    taken: u64,
+    /// What completes a body of known length. It waits until the stream has ended, so that a stream
+    /// which is too long cannot reach the server as a whole request with a cut body.
+    last_piece: Bytes,
+}
+
+enum Frames {
+    Polled(Box<PollFrame>),
+    Read(pipe::Reader<Result<(), Error>>),
+}
+
+impl OpenStream {
+    fn new(supply: Supply, waker: Waker, reads: &dyn BlockingReads) -> Self {
+        let frames = match supply {
+            Supply::Polled(poll_frame) => Frames::Polled(poll_frame),
+            Supply::Blocking(reader) => Frames::Read(reads.start(reader)),
+        };
+        Self { frames, waker, taken: 0, last_piece: Bytes::new() }
+    }
+
+    fn poll(&mut self, length: BodyLength) -> Result<Piece, Error> {
+        let frame = match catch("a request body's source", || self.poll_frame())? {
+            Poll::Pending => return Ok(Piece::Pending),
+            Poll::Ready(None) => return self.end(length, None),
+            Poll::Ready(Some(frame)) => frame?,
+        };
+        match frame.into_data().map_err(Frame::into_trailers) {
+            Ok(data) => self.check(length, data).map(Piece::Data),
+            Err(Ok(trailers)) => self.end(length, Some(trailers)),
+            Err(Err(_unknown_kind)) => Ok(Piece::Data(Bytes::new())),
+        }
+    }
+
+    fn poll_frame(&mut self) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        match &mut self.frames {
+            Frames::Polled(poll_frame) => {
+                poll_frame(&mut Context::from_waker(&self.waker)).map_err(Error::source_failed)
+            }
+            Frames::Read(pipe) => pipe.poll(usize::MAX, &self.waker).map(|item| match item {
+                pipe::Item::Chunk(data) => Some(Ok(Frame::data(data))),
+                pipe::Item::End(Err(error)) => Some(Err(error)),
+                pipe::Item::End(Ok(())) | pipe::Item::PastEnd => None,
+            }),
+        }
+    }
+
+    /// Returns what of `data` may be sent now.
+    fn check(&mut self, length: BodyLength, data: Bytes) -> Result<Bytes, Error> {
+        self.taken += data.len() as u64;
+        match length {
+            BodyLength::Known(length) if self.taken > length => {
+                Err(wrong_length(format!("is longer than the stated {length} bytes")))
+            }
+            BodyLength::Known(length) if self.taken == length && !data.is_empty() => {
+                self.last_piece = data;
+                Ok(Bytes::new())
+            }
+            _ => Ok(data),
+        }
+    }
+
+    fn end(&mut self, length: BodyLength, trailers: Option<HeaderMap>) -> Result<Piece, Error> {
+        match length {
+            BodyLength::Known(length) if self.taken < length => Err(wrong_length(format!(
+                "ended after {} of the stated {length} bytes",
+                self.taken
+            ))),
+            _ => Ok(Piece::End(mem::take(&mut self.last_piece), trailers)),
+        }
+    }
+}
+
+fn wrong_length(why: String) -> Error {
+    Error::new(ErrorKind::Upload, format!("the request body {why}"))
+}

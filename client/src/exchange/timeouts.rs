@@ -1,0 +1,137 @@
+//! What an exchange waits for, and for how long it may.
+//!
+//! Beside the request's deadline, exactly one wait runs at a time. So a silence that the caller or
+//! the reactor causes is never blamed on the server.
+
+use std::time::{Duration, Instant};
+
+use super::decompress::WINDOW_MEMORY;
+use super::{DecodeQueue, Exchange, Interest};
+use crate::message::{Error, ErrorKind};
+use crate::policy::deadlines::earliest;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Wait {
+    /// For the server to send or take a byte.
+    Server(Duration),
+    /// For the caller to read the response.
+    Reader(Duration),
+    /// For the caller to feed the upload.
+    Source(Duration),
+    /// For `100 Continue`.
+    Continue(Duration),
+    /// For memory to decompress in.
+    Window(Duration),
+    /// For the reactor to decode for others, or for the wire to get rid of a response.
+    Unlimited,
+}
+
+impl Exchange {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.request.common.deadline
+    }
+
+    pub(crate) fn next_timeout(&self) -> Option<Instant> {
+        earliest(self.deadline(), self.end_of(self.wait()))
+    }
+
+    /// How long the server may be silent, if it is the server that the exchange waits for.
+    pub(crate) fn server_patience(&self) -> Option<Duration> {
+        match self.wait() {
+            Wait::Server(limit) => Some(limit),
+            _ => None,
+        }
+    }
+
+    /// Whether the time is up for the caller to read the response or to feed the upload.
+    pub(crate) fn is_stalled(&self, now: Instant) -> bool {
+        let wait = self.wait();
+        matches!(wait, Wait::Reader(_) | Wait::Source(_)) && self.is_over(wait, now)
+    }
+
+    /// Fails if the request's deadline has passed.
+    pub(crate) fn check_deadline(&self, now: Instant) -> Result<(), Error> {
+        self.request.common.check(false, now)
+    }
+
+    /// Ends the current wait if its time is up. After an error the wire must call `give_up`.
+    ///
+    /// `is_in_transit` says that some of the request has left the wire and not reached the server.
+    pub(crate) fn handle_timeout(
+        &mut self,
+        is_in_transit: bool,
+        now: Instant,
+    ) -> Result<(), Error> {
+        self.check_deadline(now)?;
+        let wait = self.wait();
+        if !self.is_over(wait, now) {
+            return Ok(());
+        }
+        match wait {
+            Wait::Server(limit) if self.is_sending() || is_in_transit => {
+                Err(silence("took no byte", limit))
+            }
+            Wait::Server(limit) => Err(silence("was silent", limit)),
+            Wait::Reader(limit) => Err(stall("the response body was not read", limit)),
+            Wait::Source(limit) => Err(stall("the request body was not fed", limit)),
+            Wait::Window(limit) => Err(no_window(limit)),
+            Wait::Continue(_) | Wait::Unlimited => {
+                self.source.proceed();
+                Ok(())
+            }
+        }
+    }
+
+    fn wait(&self) -> Wait {
+        let options = &self.request.common.options;
+        match self.interest() {
+            Interest::Paused => Wait::Reader(options.stall_timeout),
+            Interest::Queued(DecodeQueue::Window) => Wait::Window(options.stall_timeout),
+            Interest::Queued(_) | Interest::Discards => Wait::Unlimited,
+            _ if self.source.waits_for_continue() => {
+                Wait::Continue(CONTINUE_TIMEOUT.min(options.read_timeout))
+            }
+            _ if self.waits_for_source() => Wait::Source(options.stall_timeout),
+            _ => Wait::Server(options.read_timeout),
+        }
+    }
+
+    fn end_of(&self, wait: Wait) -> Option<Instant> {
+        match wait {
+            Wait::Reader(limit) => {
+                let last_read = self.request.last_read().unwrap_or(self.last_activity);
+                last_read.max(self.last_activity).checked_add(limit)
+            }
+            Wait::Server(limit)
+            | Wait::Source(limit)
+            | Wait::Continue(limit)
+            | Wait::Window(limit) => self.last_activity.checked_add(limit),
+            Wait::Unlimited => None,
+        }
+    }
+
+    fn is_over(&self, wait: Wait, now: Instant) -> bool {
+        self.end_of(wait).is_some_and(|end| end <= now)
+    }
+}
+
+fn silence(what: &str, limit: Duration) -> Error {
+    let message = format!("the server {what} for {limit:?}");
+    Error::new(ErrorKind::ReadTimeout, message).with_setting("read_timeout")
+}
+
+fn stall(what: &str, limit: Duration) -> Error {
+    Error::new(ErrorKind::Stalled, format!("{what} for {limit:?}")).with_setting("stall_timeout")
+}
+
+fn no_window(waited: Duration) -> Error {
+    let message = format!(
+        "no memory to decompress the response became free in {waited:?}: other long brotli or zstd \
+         bodies hold the reactor's {} MiB, until they are read to the end or dropped",
+        WINDOW_MEMORY >> 20
+    );
+    Error::new(ErrorKind::OutOfResources, message).with_setting("io_threads")
+}
+
+/// Not every server answers `Expect`, so the body is sent anyway after this (RFC 9110 10.1.1).
+const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);

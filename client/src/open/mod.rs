@@ -1,0 +1,134 @@
+//! The part of a dial that runs on the IO reactor: the steps of [`Route::plan`], which make a
+//! connected socket lead to the origin.
+
+mod handshake;
+mod tunnel;
+mod verdicts;
+
+use std::time::Instant;
+
+use moorline_reactor::{Deadline, Outcome, ReadBuffer, Transport};
+
+use self::handshake::Handshake;
+use self::tunnel::Tunnel;
+pub(crate) use self::verdicts::{Verdict, Verdicts};
+use crate::config::Config;
+use crate::message::{Error, ErrorKind, Phase};
+use crate::policy::fields::DefaultHeaders;
+use crate::policy::route::{Route, Step};
+
+pub(crate) struct Opening {
+    /// The steps that have yet to begin.
+    plan: &'static [Step],
+    current: Option<Current>,
+    deadline: Deadline,
+}
+
+enum Current {
+    Tunnel(Tunnel),
+    Handshake(Handshake),
+}
+
+/// What an opening works with during one call.
+pub(crate) struct Io<'a> {
+    pub(crate) transport: &'a mut Transport,
+    pub(crate) buffer: &'a mut ReadBuffer,
+    pub(crate) route: &'a Route,
+    pub(crate) config: &'a Config,
+    pub(crate) defaults: &'a DefaultHeaders,
+    pub(crate) verdicts: &'a Verdicts,
+    /// How many more steps of a handshake the reactor allows in this turn.
+    pub(crate) handshakes_left: &'a mut usize,
+    /// Records that a phase has begun.
+    pub(crate) mark: &'a dyn Fn(Phase, Instant),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// An event or the timer will bring more.
+    Wait,
+    /// More can be done, after the other connections have had their turn.
+    Yield,
+    Done,
+}
+
+impl Opening {
+    pub(crate) fn new(route: &Route, deadline: Deadline) -> Self {
+        Self { plan: route.plan(), current: None, deadline }
+    }
+
+    pub(crate) fn advance(&mut self, io: &mut Io<'_>) -> Result<Progress, Error> {
+        self.deadline.allow_for_delay(Instant::now());
+        loop {
+            let progress = match (&mut self.current, self.plan) {
+                (Some(Current::Tunnel(tunnel)), _) => tunnel.advance(io.transport, io.buffer)?,
+                (Some(Current::Handshake(handshake)), _) => {
+                    handshake.advance(io, self.deadline.end())?
+                }
+                (None, []) => return Ok(Progress::Done),
+                (None, [Step::Tls, ..]) if *io.handshakes_left == 0 => Progress::Yield,
+                (None, [step, rest @ ..]) => {
+                    self.current = Some(begin(*step, io)?);
+                    self.plan = rest;
+                    continue;
+                }
+            };
+            if progress != Progress::Done {
+                return Ok(progress);
+            }
+            self.current = None;
+        }
+    }
+
+    pub(crate) fn next_timeout(&self) -> Option<Instant> {
+        self.consent_at().or(self.deadline.end())
+    }
+
+    pub(crate) fn has_timed_out(&self, now: Instant) -> bool {
+        self.consent_at().is_none() && self.deadline.has_passed(now)
+    }
+
+    /// What a failure at this step says of the address. `None` if no other would do better.
+    pub(crate) fn judge(&self, route: &Route, error: &Error) -> Option<Outcome> {
+        use ErrorKind::{OutOfResources, Panicked, Shutdown};
+        if matches!(error.kind(), OutOfResources | Panicked | Shutdown) {
+            return None;
+        }
+        match (self.current.as_ref()?, error.status().map(|status| status.as_u16())) {
+            // Proxies say this both of their own trouble and of the origin's.
+            (Current::Tunnel(_), Some(500 | 503)) => Some(Outcome::FailedBeyond),
+            // The proxy works, and has given its answer.
+            (Current::Tunnel(_), Some(_)) => None,
+            (Current::Handshake(_), _) if route.tunnelling_proxy().is_some() => {
+                Some(Outcome::FailedBeyond)
+            }
+            _ => Some(Outcome::AddressFailed),
+        }
+    }
+
+    fn consent_at(&self) -> Option<Instant> {
+        match &self.current {
+            Some(Current::Handshake(handshake)) => handshake.consent_at(),
+            _ => None,
+        }
+    }
+}
+
+fn begin(step: Step, io: &mut Io<'_>) -> Result<Current, Error> {
+    let now = Instant::now();
+    match step {
+        Step::Tunnel => {
+            (io.mark)(Phase::Tunnel, now);
+            Ok(Current::Tunnel(Tunnel::new(io.route, io.defaults)))
+        }
+        Step::Tls => {
+            (io.mark)(Phase::Tls, now);
+            Handshake::begin(io, now).map(Current::Handshake)
+        }
+    }
+}
+
+/// What is next for a step that is not done.
+fn unfinished(transport: &Transport) -> Progress {
+    if transport.is_readable() { Progress::Yield } else { Progress::Wait }
+}

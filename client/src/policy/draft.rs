@@ -1,0 +1,83 @@
+//! A request while it is being built, and the checks that it must pass to be sent.
+
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+
+use crate::message::headers::too_many_headers;
+use crate::message::{BodyLength, Error, ErrorKind, Message};
+
+pub(crate) struct Draft {
+    pub(crate) message: Message,
+    /// The `Content-Type` that the body's form implies. It is used if the headers have none.
+    pub(crate) implied_type: Option<&'static str>,
+}
+
+impl Draft {
+    pub(crate) fn new(message: Message) -> Self {
+        Self { message, implied_type: None }
+    }
+
+    pub(crate) fn try_clone(&self) -> Option<Self> {
+        Some(Self { message: self.message.try_clone()?, implied_type: self.implied_type })
+    }
+
+    /// Adds the headers that the URL and the body imply, and decides the body's length. It refuses a
+    /// message that contradicts itself.
+    pub(crate) fn finish(&mut self) -> Result<(), Error> {
+        let message = &mut self.message;
+        let mut imply = |name: HeaderName, value| {
+            if message.headers.contains_key(&name) {
+                return Ok(());
+            }
+            message.headers.try_insert(name, value).map(drop).map_err(too_many_headers)
+        };
+        if let Some(credentials) = message.url.take_credentials() {
+            imply(AUTHORIZATION, credentials)?;
+        }
+        if let Some(media_type) = self.implied_type {
+            imply(CONTENT_TYPE, HeaderValue::from_static(media_type))?;
+        }
+        let declared =
+            if message.headers.is_empty() { None } else { take_framing(&mut message.headers)? };
+        let expects_body = matches!(message.method, Method::POST | Method::PUT | Method::PATCH);
+        message.body_length = match (declared, message.body.length()) {
+            (Some(BodyLength::Known(declared)), Some(actual)) if declared != actual => {
+                let why =
+                    format!("`Content-Length` says {declared} bytes, but the body has {actual}");
+                return Err(invalid(why));
+            }
+            (Some(declared), _) => declared,
+            (None, Some(0)) if !expects_body && message.body.is_bytes() => BodyLength::Absent,
+            (None, Some(length)) => BodyLength::Known(length),
+            (None, None) => BodyLength::Unknown,
+        };
+        Ok(())
+    }
+}
+
+/// Removes the framing headers, and returns what they said.
+fn take_framing(headers: &mut HeaderMap) -> Result<Option<BodyLength>, Error> {
+    for name in [HOST, CONTENT_LENGTH, TRANSFER_ENCODING] {
+        let mut values = headers.get_all(&name).iter();
+        if values.next().is_some_and(|first| values.any(|other| other != first)) {
+            return Err(invalid(format!("the request has several `{name}` headers that differ")));
+        }
+    }
+    match (headers.remove(CONTENT_LENGTH), headers.remove(TRANSFER_ENCODING)) {
+        (None, None) => Ok(None),
+        (Some(length), None) => (length.to_str().ok().and_then(|text| text.trim().parse().ok()))
+            .map(|length| Some(BodyLength::Known(length)))
+            .ok_or_else(|| invalid("`Content-Length` is not a number")),
+        (None, Some(coding)) if coding.as_bytes().trim_ascii().eq_ignore_ascii_case(b"chunked") => {
+            Ok(Some(BodyLength::Unknown))
+        }
+        (None, Some(_)) => Err(invalid("`Transfer-Encoding` can only be `chunked`")),
+        (Some(_), Some(_)) => {
+            Err(invalid("a request cannot have both `Content-Length` and `Transfer-Encoding`"))
+        }
+    }
+}
+
+fn invalid(why: impl Into<std::borrow::Cow<'static, str>>) -> Error {
+    Error::new(ErrorKind::InvalidRequest, why)
+}

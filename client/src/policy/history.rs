@@ -1,0 +1,31 @@
+//! What has happened to a request, as far as the rules depend on it.
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct History {
+    pub(crate) binding: Binding,
+    pub(crate) redirects: u32,
+    /// How often the request to the current URL has been replayed.
+    pub(crate) replays: u32,
+    pub(crate) withheld: Withheld,
+}
+
+/// Which connections a request may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Binding {
+    /// Any that the pool grants.
+    #[default]
+    Pool,
+    /// Only that of the explicit lease on which it was sent, so it is never sent again.
+    Reservation,
+}
+
+/// The fields that are no longer sent. Nothing that is withheld ever comes back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Withheld {
+    /// A redirect has led to another origin.
+    pub(crate) credentials: bool,
+    /// A redirect has dropped the body.
+    pub(crate) body_fields: bool,
+    /// A 417 has refused `Expect: 100-continue`.
+    pub(crate) expectation: bool,
+}

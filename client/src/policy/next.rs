@@ -1,0 +1,144 @@
+//! What happens next to a request: it is delivered, it fails, or it is sent again.
+//!
+//! Every head and every failure passes through [`decide`]. Each reason to resend has a bound in the
+//! request's [`History`], and none applies once the recipient has had a head.
+
+use moorline_pool::Entry;
+
+use super::history::{Binding, History};
+use super::redirect::{self, Hop};
+use super::replay::{self, Attempt};
+use crate::config::{Options, Replay};
+use crate::message::{Delivery, Error, ErrorKind, Head, Message};
+
+pub(crate) enum Outcome<'a> {
+    /// The head of a final response has come.
+    Head(&'a Head<'a>, Circumstances),
+    /// The request has met an error: on a connection, with what is known of that attempt, or else
+    /// in the pool, by a timeout or by a cancel.
+    Failed(Error, Option<Attempt>),
+}
+
+/// What had happened on the connection when a head came.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Circumstances {
+    pub(crate) reused: bool,
+    pub(crate) expected_continue: bool,
+    /// The body was still waiting for `100 Continue`.
+    pub(crate) body_was_held_back: bool,
+    /// A 1xx has shown that the server was reading this request.
+    pub(crate) had_interim: bool,
+    /// The server has closed the connection behind the response, or says that it will.
+    pub(crate) is_closing: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Next {
+    /// The response is the caller's.
+    Deliver,
+    Fail(Error),
+    Resend(Resend),
+}
+
+/// Why a request is sent again.
+#[derive(Debug)]
+pub(crate) enum Resend {
+    /// Its connection was gone before a byte had left.
+    Unsent,
+    /// It was written to a connection that had died while it was idle.
+    Replay,
+    Redirect(Box<Hop>),
+    /// The server, or a proxy, cannot do `100 Continue` (RFC 9110 10.1.1).
+    WithoutExpect,
+}
+
+impl Resend {
+    /// Turns the request into the next one. Returns how that comes to the pool.
+    pub(crate) fn apply(self, message: &mut Message, history: &mut History) -> Entry {
+        match self {
+            Self::Unsent => Entry::Requeue,
+            Self::Replay => {
+                history.replays += 1;
+                Entry::Replay
+            }
+            Self::Redirect(hop) => {
+                hop.apply(message, history);
+                Entry::FollowUp
+            }
+            Self::WithoutExpect => {
+                history.withheld.expectation = true;
+                Entry::FollowUp
+            }
+        }
+    }
+}
+
+pub(crate) fn decide(
+    message: &Message,
+    history: &History,
+    options: &Options,
+    outcome: Outcome<'_>,
+) -> Next {
+    match (outcome, history.binding) {
+        (Outcome::Head(head, circumstances), Binding::Pool) => {
+            after_head(message, history, options, head, circumstances)
+        }
+        (Outcome::Failed(error, Some(attempt)), Binding::Pool) => {
+            after_failure(message, history, options.replay, error, attempt)
+        }
+        (Outcome::Head(..), Binding::Reservation) => Next::Deliver,
+        (Outcome::Failed(error, _), _) => Next::Fail(error),
+    }
+}
+
+fn after_head(
+    message: &Message,
+    history: &History,
+    options: &Options,
+    head: &Head<'_>,
+    circumstances: Circumstances,
+) -> Next {
+    let resend = match head.status {
+        status if redirect::is_redirect(status) => {
+            let locations = head.fields.values("location");
+            match redirect::next_hop(message, status, locations, history.redirects, options) {
+                Ok(hop) => hop.map(|hop| Resend::Redirect(Box::new(hop))),
+                Err(error) => return Next::Fail(error),
+            }
+        }
+        // This 408 is the server's goodbye to an idle connection (RFC 9110 15.5.9).
+        408 if circumstances.is_closing && !circumstances.had_interim => {
+            let attempt = Attempt { delivery: Delivery::MaybeSent, reused: circumstances.reused };
+            replay::may_go_again(message, history, options.replay, attempt)
+                .then_some(Resend::Replay)
+        }
+        417 if circumstances.expected_continue && message.body.can_be_sent_again() => {
+            let may_go_again = circumstances.body_was_held_back
+                || replay::may_repeat_on_request(&message.method, options.replay);
+            may_go_again.then_some(Resend::WithoutExpect)
+        }
+        _ => None,
+    };
+    resend.map_or(Next::Deliver, Next::Resend)
+}
+
+fn after_failure(
+    message: &Message,
+    history: &History,
+    policy: Replay,
+    error: Error,
+    attempt: Attempt,
+) -> Next {
+    let may_go_again = |policy| replay::may_go_again(message, history, policy, attempt);
+    if error.kind() != ErrorKind::ConnectionClosed {
+        Next::Fail(error)
+    } else if may_go_again(policy) && attempt.delivery == Delivery::NotSent {
+        Next::Resend(Resend::Unsent)
+    } else if may_go_again(policy) {
+        Next::Resend(Resend::Replay)
+    } else if may_go_again(Replay::Always) {
+        Next::Fail(error.with_setting("replay"))
+    } else {
+        Next::Fail(error)
+    }
+}

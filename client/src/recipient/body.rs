@@ -1,0 +1,191 @@
+//! A response body that is read as it comes.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+use std::{fmt, future, io};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Frame, SizeHint};
+
+use crate::message::{Delivery, Error, Info, Phase, ResponseHead};
+use crate::request::{Arrival, Finished, Handle};
+use crate::sync::pipe::{self, Item};
+use crate::sync::{block_on, refuse_to_block};
+
+/// The body of a response from [`send_streaming`](crate::RequestBuilder::send_streaming). Read it
+/// with [`io::Read`], with [`chunk`](Self::chunk), or as an [`http_body::Body`].
+///
+/// At most about a megabyte is buffered. Then the socket is left unread until the reader has caught
+/// up, which does not count as silence of the server. The connection goes back to the pool when the
+/// last byte has arrived, read or not. If the body is dropped before, the connection is drained or
+/// closed, once any upload has finished. If it is held and not read for `stall_timeout`, the request
+/// fails.
+///
+/// A body that was cut short ends in an error, on this read and on every later one. So does one
+/// that came before the end of an upload which then failed.
+pub struct Body {
+    pipe: pipe::Reader<End>,
+    handle: Handle,
+    remaining: Option<u64>,
+    /// The head came before the end of the upload, whose failure would follow the last byte.
+    came_early: bool,
+    most_collected: u64,
+    /// The record as it was at the head, for an error that is found here.
+    at_head: Box<Info>,
+    end: Option<End>,
+    has_yielded_trailers: bool,
+}
+
+pub(super) type End = Result<Box<Finished>, Error>;
+
+impl Body {
+    /// The next bytes, or `None` at the end.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        future::poll_fn(|cx| self.poll_data(usize::MAX, cx.waker())).await
+    }
+
+    /// The rest of the body, in memory. As with `send`, `max_body_size` is 256 MiB by default.
+    pub async fn bytes(mut self) -> Result<Bytes, Error> {
+        let mut whole = Vec::new();
+        while let Some(chunk) = self.chunk().await? {
+            if (whole.len() + chunk.len()) as u64 > self.most_collected {
+                let error = Error::body_too_large(self.most_collected);
+                return Err(error.with_context(
+                    Phase::Body,
+                    Delivery::ResponseBegun,
+                    Info::clone(&self.at_head),
+                ));
+            }
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.into())
+    }
+
+    /// How many bytes are still to be read, if the response said.
+    pub fn remaining(&self) -> Option<u64> {
+        self.remaining
+    }
+
+    /// The fields after a chunked body, once it has been read to its end.
+    pub fn trailers(&self) -> Option<&HeaderMap> {
+        self.end.as_ref()?.as_ref().ok()?.trailers.as_deref()
+    }
+
+    /// The request's complete record, once the body has been read to its end. The one in the
+    /// response was taken at the head.
+    pub fn info(&self) -> Option<&Info> {
+        Some(self.end.as_ref()?.as_ref().map_or_else(Error::info, |finished| &finished.info))
+    }
+
+    pub(super) fn new(
+        pipe: pipe::Reader<End>,
+        head: &ResponseHead<'_>,
+        arrival: &Arrival<'_>,
+        at_head: Info,
+        most_collected: u64,
+    ) -> Self {
+        Self {
+            pipe,
+            handle: arrival.handle.clone(),
+            remaining: head.body_length(),
+            came_early: arrival.is_uploading,
+            most_collected,
+            at_head: Box::new(at_head),
+            end: None,
+            has_yielded_trailers: false,
+        }
+    }
+
+    /// How many bytes are to come, if that is known and nothing can follow them, not even an error.
+    fn exact_size(&self) -> Option<u64> {
+        let can_fail_late = match &self.end {
+            Some(end) => end.is_err(),
+            None if self.handle.process().has_forked() => true,
+            None => self.came_early && !self.pipe.will_end_with(Result::is_ok),
+        };
+        self.remaining.filter(|_| !can_fail_late)
+    }
+
+    fn poll_data(&mut self, most: usize, waker: &Waker) -> Poll<Result<Option<Bytes>, Error>> {
+        if let Err(error) = self.handle.process().refuse_if_forked() {
+            let info = Info::clone(&self.at_head);
+            return Poll::Ready(Err(error.with_context(
+                Phase::Body,
+                Delivery::ResponseBegun,
+                info,
+            )));
+        }
+        if self.end.is_none() {
+            match ready!(self.pipe.poll(most, waker)) {
+                Item::Chunk(data) => {
+                    self.remaining = self.remaining.map(|left| left - data.len() as u64);
+                    return Poll::Ready(Ok(Some(data)));
+                }
+                Item::End(end) => self.end = Some(end),
+                Item::PastEnd => self.end = None,
+            }
+        }
+        Poll::Ready(match &self.end {
+            Some(Err(error)) => Err(error.clone()),
+            _ => Ok(None),
+        })
+    }
+}
+
+/// It blocks, so on a reactor it fails. An error holds the [`Error`].
+impl io::Read for Body {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        refuse_to_block("Body::read")?;
+        if into.is_empty() {
+            return Ok(0);
+        }
+        let data = block_on(|waker| self.poll_data(into.len(), waker))?.unwrap_or_default();
+        into[..data.len()].copy_from_slice(&data);
+        Ok(data.len())
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let body = self.get_mut();
+        Poll::Ready(match ready!(body.poll_data(usize::MAX, cx.waker())).transpose() {
+            Some(data) => Some(data.map(Frame::data)),
+            None if std::mem::replace(&mut body.has_yielded_trailers, true) => None,
+            None => body.trailers().map(|trailers| Ok(Frame::trailers(trailers.clone()))),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        // A body of known length has no trailers.
+        self.exact_size() == Some(0)
+    }
+
+    /// It is not exact while an upload can still fail, since a server that passes a body on stops
+    /// polling at its exact size.
+    fn size_hint(&self) -> SizeHint {
+        let mut hint = self.exact_size().map(SizeHint::with_exact).unwrap_or_default();
+        hint.set_lower(self.remaining.unwrap_or(0));
+        hint
+    }
+}
+
+impl Drop for Body {
+    fn drop(&mut self) {
+        if !self.handle.process().has_forked() && !self.pipe.has_ended() {
+            self.handle.leave_unread();
+        }
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").field("remaining", &self.remaining).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,109 @@
+//! The caller's hold on a request in flight.
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+use moorline_pool::{Home, WaiterId};
+use moorline_reactor::Token;
+
+use super::signals::{Place, Signal, Signals};
+use crate::message::Delivery;
+use crate::sync::Process;
+
+/// Cancels or resumes a request from any thread. Dropping it does nothing.
+#[derive(Clone)]
+pub struct Handle(Arc<Control>);
+
+impl Handle {
+    /// Ends the request with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), unless it
+    /// completes first. Either way its callback runs once, on a reactor.
+    pub fn cancel(&self) {
+        self.0.raise(Signal::Cancel);
+    }
+
+    /// Lets a [`Consumer`](crate::Consumer) that returned [`Flow::Pause`](crate::Flow::Pause) go
+    /// on. It may be called before the call that pauses has returned.
+    pub fn resume(&self) {
+        self.0.raise(Signal::Resume);
+    }
+
+    pub(super) fn new(owner: Arc<dyn Owner>) -> Self {
+        Self(Arc::new(Control { owner, signals: Signals::new() }))
+    }
+
+    /// Gives up the response, but not an upload that the server has accepted and is still reading.
+    pub(crate) fn leave_unread(&self) {
+        self.0.raise(Signal::Unread);
+    }
+
+    /// Cancels, and says what can be known at once of how far the request got.
+    pub(crate) fn cancel_and_guess_delivery(&self) -> Delivery {
+        self.cancel();
+        if self.0.signals.reached_a_connection() { Delivery::MaybeSent } else { Delivery::NotSent }
+    }
+
+    pub(crate) fn process(&self) -> &Process {
+        self.0.owner.process()
+    }
+
+    pub(super) fn owner(&self) -> &dyn Owner {
+        &*self.0.owner
+    }
+
+    pub(crate) fn signals(&self) -> &Signals<WaiterId, Address> {
+        &self.0.signals
+    }
+
+    /// Has the request's connection poll the source of its body again.
+    pub(crate) fn waker(&self) -> Waker {
+        self.0.clone().into()
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").finish_non_exhaustive()
+    }
+}
+
+/// Where a request is once it has left the pool.
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    /// Its connection.
+    pub(crate) home: Home<Token>,
+    /// Its number on that connection's reactor.
+    pub(crate) exchange: u64,
+}
+
+/// The engine that a request belongs to.
+pub(crate) trait Owner: Send + Sync {
+    /// The request at `place` has a signal. It may have left since.
+    fn tell(&self, place: Place<WaiterId, Address>);
+
+    /// A request has gone.
+    fn retire(&self);
+
+    fn process(&self) -> &Process;
+}
+
+struct Control {
+    owner: Arc<dyn Owner>,
+    signals: Signals<WaiterId, Address>,
+}
+
+impl Control {
+    fn raise(&self, signal: Signal) {
+        if !self.owner.process().has_forked()
+            && let Some(place) = self.signals.raise(signal)
+        {
+            self.owner.tell(place);
+        }
+    }
+}
+
+impl Wake for Control {
+    fn wake(self: Arc<Self>) {
+        self.raise(Signal::Wake);
+    }
+}

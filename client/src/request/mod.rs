@@ -1,0 +1,103 @@
+//! A request in flight: what the user asked for, who gets the answer, and its record so far.
+//!
+//! A request is one owned value, and outlives its attempts. It moves from the caller to the pool, to
+//! a mailbox and to a connection, and only whoever holds it can complete it.
+
+mod buffers;
+mod complete;
+mod handle;
+mod next;
+mod recipient;
+pub(crate) mod signals;
+mod trace;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+pub(crate) use self::buffers::BufferCache;
+use self::complete::Completion;
+pub use self::handle::Handle;
+pub(crate) use self::handle::{Address, Owner};
+pub(crate) use self::recipient::{Arrival, Recipient};
+pub use self::recipient::{Finished, Flow};
+pub(crate) use self::trace::{DialMarks, Trace};
+use crate::config::{COLLECTED_BODY_SIZE, Options};
+use crate::message::{Error, Message, Url};
+use crate::meters::RequestMeter;
+use crate::policy::deadlines;
+use crate::policy::history::History;
+
+/// A request, with its recipient in the same allocation.
+pub(crate) struct Request<R: Recipient + ?Sized = dyn Recipient> {
+    pub(crate) common: Common,
+    pub(crate) message: Message,
+    pub(crate) history: History,
+    completion: Completion,
+    recipient: R,
+}
+
+impl Request {
+    pub(crate) fn new(
+        common: Common,
+        message: Message,
+        recipient: impl Recipient + 'static,
+    ) -> Box<Self> {
+        let history = History::default();
+        Box::new(Request { common, message, history, completion: Completion::Owed, recipient })
+    }
+
+    pub(crate) fn max_body_size(&self) -> u64 {
+        let by_default = || if self.recipient.collects() { COLLECTED_BODY_SIZE } else { u64::MAX };
+        self.common.options.max_body_size.unwrap_or_else(by_default)
+    }
+}
+
+/// What a request has in common with a wait for an explicit lease or a warm-up. Its owner's threads
+/// run for as long as it exists.
+pub(crate) struct Common {
+    pub(crate) handle: Handle,
+    pub(crate) options: Options,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) trace: Trace,
+    pub(crate) meter: RequestMeter,
+}
+
+impl Common {
+    /// `owner` must have counted it in. Its drop calls [`Owner::retire`].
+    pub(crate) fn new(
+        owner: Arc<dyn Owner>,
+        options: Options,
+        deadline: Option<Instant>,
+        now: Instant,
+    ) -> Self {
+        let (handle, trace) = (Handle::new(owner), Trace::new(now));
+        Self { handle, options, deadline, trace, meter: RequestMeter::default() }
+    }
+
+    /// Fails if the caller has cancelled, or the deadline has passed.
+    pub(crate) fn check(&self, is_cancelled: bool, now: Instant) -> Result<(), Error> {
+        if is_cancelled {
+            Err(Error::cancelled())
+        } else if self.deadline.is_some_and(|deadline| deadline <= now) {
+            Err(self.overdue())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn overdue(&self) -> Error {
+        deadlines::overdue(&self.options, self.deadline)
+    }
+
+    /// Adds the record so far to `error`. `url` is what was being asked for.
+    pub(crate) fn stamp(&mut self, error: Error, url: &Url, now: Instant) -> Error {
+        let info = self.trace.report(url, now);
+        error.with_context(self.trace.phase(), self.trace.delivery(), info)
+    }
+}
+
+impl Drop for Common {
+    fn drop(&mut self) {
+        self.handle.owner().retire();
+    }
+}

@@ -1,0 +1,84 @@
+//! Lets other threads reach a request that moves from place to place.
+//!
+//! The holder records each move and learns of a cancel in the same step, under one lock. A sender
+//! sets its signal and reads the place in one step too. So either the holder sees the signal when
+//! it moves, or the sender is sent to the new place.
+
+use crate::sync::Mutex;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place<Queue, Connection> {
+    Queued(Queue),
+    On(Connection),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Signal {
+    Cancel,
+    Resume,
+    /// Nobody will read the response. It is a cancel, once any upload has finished.
+    Unread,
+    /// The body's source has more.
+    Wake,
+}
+
+/// The signals that stand. Only `resume` is ever cleared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Raised {
+    pub(crate) cancel: bool,
+    pub(crate) unread: bool,
+    pub(crate) resume: bool,
+}
+
+pub(crate) struct Signals<Queue, Connection>(Mutex<State<Queue, Connection>>);
+
+struct State<Queue, Connection> {
+    place: Option<Place<Queue, Connection>>,
+    raised: Raised,
+    /// The place has been told and has not looked yet, so it need not be told again.
+    told: bool,
+    reached_a_connection: bool,
+}
+
+impl<Queue: Copy, Connection: Copy> Signals<Queue, Connection> {
+    pub(crate) fn new() -> Self {
+        let raised = Raised::default();
+        Self(Mutex::new(State { place: None, raised, told: false, reached_a_connection: false }))
+    }
+
+    /// Returns the place that the caller must tell, if any. The request may have left it.
+    pub(crate) fn raise(&self, signal: Signal) -> Option<Place<Queue, Connection>> {
+        let mut state = self.0.lock();
+        state.raised.cancel |= signal == Signal::Cancel;
+        state.raised.unread |= signal == Signal::Unread;
+        state.raised.resume |= signal == Signal::Resume;
+        match state.place? {
+            place @ Place::Queued(_) => (signal == Signal::Cancel).then_some(place),
+            place @ Place::On(_) => (!std::mem::replace(&mut state.told, true)).then_some(place),
+        }
+    }
+
+    /// Records a move. Returns false if the request was cancelled, which the holder must act on.
+    #[must_use]
+    pub(crate) fn move_to(&self, place: Place<Queue, Connection>) -> bool {
+        let mut state = self.0.lock();
+        state.place = Some(place);
+        state.told = false;
+        state.raised.resume = false;
+        state.reached_a_connection |= matches!(place, Place::On(_)) && !state.raised.cancel;
+        !state.raised.cancel
+    }
+
+    pub(crate) fn take(&self) -> Raised {
+        let mut state = self.0.lock();
+        let raised = state.raised;
+        state.raised.resume = false;
+        state.told = false;
+        raised
+    }
+
+    /// If this is false after a cancel, no byte of the request was or will be written.
+    pub(crate) fn reached_a_connection(&self) -> bool {
+        self.0.lock().reached_a_connection
+    }
+}

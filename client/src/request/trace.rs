@@ -1,0 +1,77 @@
+//! Keeps a request's record as it goes.
+
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use crate::message::{Delivery, Info, Phase, Url};
+
+pub(crate) struct Trace {
+    /// Its `url` is filled in when the record is handed out.
+    pub(crate) info: Info,
+    pub(crate) status: Option<u16>,
+    phase: Phase,
+    phase_began: Instant,
+    delivery: Delivery,
+}
+
+/// How far a dial has come.
+#[derive(Clone, Debug)]
+pub(crate) struct DialMarks {
+    /// When each phase began. There is always one.
+    pub(crate) phases: Vec<(Phase, Instant)>,
+    pub(crate) peer: Option<SocketAddr>,
+}
+
+impl Trace {
+    pub(crate) fn new(now: Instant) -> Self {
+        let (phase, delivery) = (Phase::Queue, Delivery::NotSent);
+        Self { info: Info::default(), status: None, phase, phase_began: now, delivery }
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub(crate) fn delivery(&self) -> Delivery {
+        self.delivery
+    }
+
+    /// Books the time up to `now` on the current phase. An earlier `now` books none.
+    pub(crate) fn enter(&mut self, phase: Phase, now: Instant) {
+        if let Some(spent) = now.checked_duration_since(self.phase_began) {
+            *self.info.timings.of(self.phase) += spent;
+            self.phase_began = now;
+        }
+        self.phase = phase;
+    }
+
+    /// The request has been waiting for this dial, from its start or from some time in it.
+    pub(crate) fn follow_dial(&mut self, marks: &DialMarks) {
+        for &(phase, began) in &marks.phases {
+            self.enter(phase, began);
+        }
+        self.info.peer = marks.peer;
+    }
+
+    pub(crate) fn reach(&mut self, delivery: Delivery) {
+        self.delivery = self.delivery.max(delivery);
+    }
+
+    /// The request is about to be sent again.
+    pub(super) fn forget_attempt(&mut self) {
+        self.status = None;
+        self.info.upload_cut = false;
+    }
+
+    /// Each hop of a redirect has its own connection and attempts.
+    pub(super) fn begin_hop(&mut self, redirects: u32) {
+        let timings = self.info.timings;
+        self.info = Info { timings, redirects, ..Info::default() };
+    }
+
+    /// The record as it stands at `now`.
+    pub(crate) fn report(&mut self, url: &Url, now: Instant) -> Info {
+        self.enter(self.phase, now);
+        Info { url: Some(url.clone()), ..self.info }
+    }
+}

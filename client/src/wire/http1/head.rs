@@ -1,0 +1,61 @@
+//! Heads between their neutral form and HTTP/1's.
+
+use http::{Method, Version};
+use moorline_http1::encode::{self, BodyFraming};
+use moorline_http1::{self as http1, Framing};
+
+use crate::message::{BodyLength, Fields, Head};
+use crate::policy::fields::{Asked, DefaultHeaders, Field, RequestHead};
+
+/// Appends a request's head. `encoded_defaults` is from [`encode_defaults`].
+pub(super) fn encode(out: &mut Vec<u8>, head: &RequestHead<'_>, encoded_defaults: &[u8]) -> Asked {
+    let (method, url) = (&head.message.method, &head.message.url);
+    if method == Method::CONNECT {
+        encode::request_line(out, "CONNECT", head.route.host_and_port().as_bytes());
+    } else if head.route.forwarding_proxy().is_some() {
+        encode::request_line(out, method.as_str(), url.as_bytes());
+    } else {
+        encode::request_line(out, method.as_str(), url.target());
+    }
+    encode::field(out, "host", head.authority());
+    let asked = head.fields(|field| match field {
+        Field::Defaults => out.extend_from_slice(encoded_defaults),
+        Field::One { name, value } => encode::field(out, name, value),
+    });
+    let framing = match head.message.body_length {
+        BodyLength::Absent => BodyFraming::None,
+        BodyLength::Known(length) => BodyFraming::Length(length),
+        BodyLength::Unknown => BodyFraming::Chunked,
+    };
+    encode::end_head(out, framing);
+    asked
+}
+
+pub(super) fn encode_defaults(defaults: &DefaultHeaders) -> Vec<u8> {
+    let mut out = Vec::new();
+    for (name, value) in defaults.fields() {
+        encode::field(&mut out, name.as_str(), value.as_bytes());
+    }
+    out
+}
+
+pub(super) fn neutral<'a>(head: &http1::Head<'a>) -> Head<'a> {
+    Head {
+        status: head.status,
+        version: match head.version {
+            http1::Version::Http10 => Version::HTTP_10,
+            http1::Version::Http11 => Version::HTTP_11,
+        },
+        fields: neutral_fields(head.fields),
+        body_length: match head.framing {
+            Framing::None => Some(0),
+            Framing::Length(length) => Some(length),
+            Framing::Chunked | Framing::UntilClose => None,
+        },
+        keep_alive_timeout: head.reuse.ok().and_then(|terms| terms.timeout),
+    }
+}
+
+pub(super) fn neutral_fields(fields: http1::Fields<'_>) -> Fields<'_> {
+    Fields { bytes: fields.bytes(), spans: fields.spans() }
+}

@@ -1,0 +1,4 @@
+//! The parts of the wire that need no socket.
+
+mod head;
+mod keep_alive;

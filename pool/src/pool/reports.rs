@@ -1,0 +1,104 @@
+//! What the pool says of itself.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use super::Pool;
+use crate::records::Route;
+use crate::{Counters, Page, RouteReport, RouteSettings, Stats, Types, earliest};
+
+impl<T: Types> Pool<T> {
+    /// The state of the whole pool, in constant time.
+    pub fn stats(&self, now: Instant) -> Stats {
+        let leases = self.connections.leases();
+        let age = |since| now.saturating_duration_since(since);
+        Stats {
+            leased: leases.len(),
+            available: self.connections.idle_count(),
+            pending: self.waiters.len(),
+            connecting: self.connections.dial_count(),
+            connections: self.connections.open_count(),
+            max: self.limits.max_total,
+            oldest_lease: leases.oldest().map(|key| age(leases[key].since)),
+            oldest_waiter: self.waiters.oldest().map(|key| age(self.waiters[key].since)),
+            unreachable_for: None,
+            counters: self.counters.clone(),
+        }
+    }
+
+    /// The state of one route. One that is not in the table is empty.
+    pub fn route_stats(&self, route: &T::Route, now: Instant) -> Stats {
+        match self.routes.find(route) {
+            Some(key) => self.stats_of(&self.routes[key], now),
+            None => {
+                let remembered = self.routes.history().find(|(name, _)| name == route);
+                self.stats_of_deleted(remembered.map(|(_, counters)| counters.clone()))
+            }
+        }
+    }
+
+    /// Appends one page of routes to `reports`, and returns the next page. The last page ends with
+    /// the routes deleted most recently, whose counters the pool remembers. A route that is deleted
+    /// between two pages can therefore appear twice.
+    pub fn report_routes(
+        &self,
+        page: Page,
+        now: Instant,
+        reports: &mut Vec<RouteReport<T::Route>>,
+    ) -> Option<Page> {
+        let (keys, next) = self.keys_on(page);
+        reports.extend(keys.filter_map(|key| self.routes.get(key)).map(|route| RouteReport {
+            route: route.name.clone(),
+            settings: route.settings,
+            stats: self.stats_of(route, now),
+        }));
+        if next.is_none() {
+            reports.extend(self.routes.history().map(|(name, counters)| RouteReport {
+                route: name.clone(),
+                settings: RouteSettings::default(),
+                stats: self.stats_of_deleted(Some(counters.clone())),
+            }));
+        }
+        next
+    }
+
+    /// How many routes are in the table.
+    pub fn route_count(&self) -> usize {
+        self.routes.len()
+    }
+
+    pub(super) fn keys_on(&self, Page(start): Page) -> (Range<usize>, Option<Page>) {
+        let end = start + ROUTES_PER_PAGE;
+        (start..end, (end < self.routes.key_bound()).then_some(Page(end)))
+    }
+
+    fn stats_of(&self, route: &Route<T>, now: Instant) -> Stats {
+        let age = |since| now.saturating_duration_since(since);
+        let Route { holdings, queue, .. } = route;
+        let firsts = [queue.replays().first(), queue.ordinary().first(), queue.warm_ups().front()];
+        let waiting_since = firsts.map(|key| key.map(|key| self.waiters[key].since));
+        Stats {
+            leased: holdings.leases().len(),
+            available: holdings.idle().len(),
+            pending: queue.len(),
+            connecting: holdings.dials().len(),
+            connections: holdings.open(),
+            max: route.limit(&self.limits),
+            oldest_lease: holdings
+                .leases()
+                .front()
+                .map(|key| age(self.connections.leases()[key].since)),
+            oldest_waiter: waiting_since.into_iter().fold(None, earliest).map(age),
+            unreachable_for: route.reach.outage_since().map(age),
+            counters: route.counters.clone(),
+        }
+    }
+
+    fn stats_of_deleted(&self, counters: Option<Counters>) -> Stats {
+        let counters = counters.unwrap_or_default();
+        Stats { max: self.limits.max_per_route, counters, ..Stats::default() }
+    }
+}
+
+/// A few microseconds under the driver's lock.
+const ROUTES_PER_PAGE: usize = 32;

@@ -1,0 +1,169 @@
+//! The record of one connection. Only [`Connections`](super::Connections) changes it.
+
+use std::time::{Duration, Instant};
+
+use crate::list::List;
+use crate::{CloseReason, Home, Opened, Types, earliest};
+
+#[derive(Debug)]
+pub(crate) struct Connection<T: Types> {
+    pub(super) serial: u64,
+    pub(crate) route: usize,
+    pub(crate) state: State,
+    /// When the connection entered its state.
+    pub(crate) since: Instant,
+    pub(crate) outlook: Outlook,
+    pub(crate) tag: Option<T::Tag>,
+    /// Its leases, oldest first.
+    pub(crate) leases: List,
+    /// How many leases it has had.
+    pub(crate) uses: u32,
+
+    // What its dial found.
+    pub(crate) home: Option<Home<T::Handle>>,
+    pub(crate) capacity: u32,
+    pub(crate) ttl: Option<Ttl>,
+    /// Waiters up to this serial number came before the connection opened.
+    pub(crate) last_earlier_waiter: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum State {
+    Connecting {
+        /// Until then no other doubted route may have the dial's slot.
+        chance_ends: Instant,
+    },
+    Leased {
+        is_exclusive: bool,
+    },
+    Idle {
+        life: Duration,
+        /// The search for a slot has found that `min_idle` keeps this connection.
+        is_kept: bool,
+    },
+}
+
+/// How near a connection is to its end. Only a `Sound` one counts towards `min_idle`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outlook {
+    Sound,
+    /// It is idle, and near the end of its idle life, its TTL or its uses. A lease undoes this.
+    Expiring,
+    /// It was in use near its TTL. A dial has been called for in its place, and it is leased last.
+    Replaced,
+    /// It gets no further lease, and is closed when its last one ends.
+    Retired(CloseReason),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ttl {
+    pub(crate) ends: Instant,
+    /// From here on a replacement is due.
+    pub(crate) renews: Instant,
+}
+
+/// What a connection can do for a demand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Vacancy {
+    /// It is idle.
+    Whole,
+    /// It has leases, and room for a further one.
+    Stream,
+    /// Its capacity is zero for now.
+    Paused,
+}
+
+impl<T: Types> Connection<T> {
+    pub(super) fn new(serial: u64, route: usize, chance_ends: Instant, now: Instant) -> Self {
+        Self {
+            serial,
+            route,
+            state: State::Connecting { chance_ends },
+            since: now,
+            outlook: Outlook::Sound,
+            tag: None,
+            leases: List::default(),
+            uses: 0,
+            home: None,
+            capacity: 0,
+            ttl: None,
+            last_earlier_waiter: 0,
+        }
+    }
+
+    pub(super) fn open(&mut self, opened: Opened<T::Handle>, last_waiter: u64, now: Instant) {
+        self.home = Some(opened.home);
+        self.capacity = opened.capacity;
+        let ends = now.checked_add(opened.ttl);
+        self.ttl = ends.map(|ends| Ttl { ends, renews: ends - lead(opened.ttl) });
+        self.last_earlier_waiter = last_waiter;
+    }
+
+    pub(crate) fn vacancy(&self) -> Option<Vacancy> {
+        match self.state {
+            State::Connecting { .. } => None,
+            _ if self.is_retired() => None,
+            _ if self.capacity == 0 => Some(Vacancy::Paused),
+            State::Idle { .. } => Some(Vacancy::Whole),
+            State::Leased { is_exclusive } => {
+                let has_room = (1..self.capacity as usize).contains(&self.leases.len());
+                (has_room && !is_exclusive).then_some(Vacancy::Stream)
+            }
+        }
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        matches!(self.outlook, Outlook::Retired(_))
+    }
+
+    pub(crate) fn is_past_ttl(&self, now: Instant) -> bool {
+        self.ttl.is_some_and(|ttl| now >= ttl.ends)
+    }
+
+    /// Why an idle connection may no longer be used, if so.
+    pub(crate) fn expiry(&self, idle_for: Duration, now: Instant) -> Option<CloseReason> {
+        match self.state {
+            _ if self.is_past_ttl(now) => Some(CloseReason::Ttl),
+            State::Idle { life, .. } if idle_for >= life => match self.outlook {
+                // It is for its age that a replaced connection was left idle.
+                Outlook::Replaced => Some(CloseReason::Ttl),
+                _ => Some(CloseReason::IdleTimeout),
+            },
+            _ => None,
+        }
+    }
+
+    /// When an idle connection starts to expire or, once it has started, when it ends.
+    pub(crate) fn next_check(&self) -> Option<Instant> {
+        let State::Idle { life, .. } = self.state else { return None };
+        let (idle, ttl) = match self.outlook {
+            Outlook::Sound => (life - lead(life), self.ttl.map(|ttl| ttl.renews)),
+            _ => (life, self.ttl.map(|ttl| ttl.ends)),
+        };
+        earliest(self.since.checked_add(idle), ttl)
+    }
+
+    /// Whether the connection has served nobody, and was opened less than `time` ago.
+    pub(crate) fn went_unused_within(&self, time: Duration, now: Instant) -> bool {
+        self.uses == 0 && now.saturating_duration_since(self.since) < time
+    }
+
+    /// What is about to end a connection that is idle and not sound.
+    pub(crate) fn why_ending(&self, now: Instant) -> CloseReason {
+        let idle_for = now.saturating_duration_since(self.since);
+        match self.state {
+            _ if self.ttl.is_some_and(|ttl| now >= ttl.renews) => CloseReason::Ttl,
+            State::Idle { life, .. } if idle_for >= life - lead(life) => CloseReason::IdleTimeout,
+            _ => CloseReason::UseLimit,
+        }
+    }
+}
+
+/// How long before the end of `life` a replacement is dialled.
+#[inline]
+fn lead(life: Duration) -> Duration {
+    (life / 4).min(LONGEST_LEAD)
+}
+
+/// Enough for a slow handshake, and little of a long life.
+const LONGEST_LEAD: Duration = Duration::from_secs(5);
