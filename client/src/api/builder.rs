@@ -18,9 +18,21 @@ use crate::config::{Config, Options, Proxy, Replay};
 use crate::engine::{self, Setup};
 use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
 
-/// The settings of a [`Client`]. The first mistake is reported by [`build`](Self::build).
+/// The settings from which a [`Client`] is built.
 ///
-/// For every timeout, `Duration::MAX` means never, and zero is refused.
+/// Every setting has a default, and [`build`](Self::build) reports the first mistake. For every
+/// timeout, `Duration::MAX` means never, and zero is refused.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let client = moorline::Client::builder()
+///     .max_per_route(20)
+///     .timeout(Duration::from_secs(2))
+///     .user_agent("billing/1.4")
+///     .build()?;
+/// # Ok::<(), moorline::Error>(())
+/// ```
 #[must_use = "no client exists until `build`"]
 pub struct ClientBuilder {
     setup: Setup,
@@ -34,8 +46,10 @@ pub struct ClientBuilder {
 }
 
 impl ClientBuilder {
-    /// Starts the threads. Unless [`tls`](Self::tls) was set, it reads the system's root
-    /// certificates. If there are none, only HTTPS requests fail.
+    /// Builds the client and starts its threads, or reports the first mistake in the settings.
+    ///
+    /// Unless [`tls`](Self::tls) was set, this reads the system's root certificates. If there are
+    /// none, only HTTPS requests fail.
     pub fn build(mut self) -> Result<Client, Error> {
         if let Some(error) = self.error {
             return Err(error);
@@ -58,15 +72,16 @@ impl ClientBuilder {
         Ok(client)
     }
 
-    /// The number of IO reactors, at most 1,024. The default is 2, or 1 on one core.
+    /// The number of IO reactors, the threads that serve connections and run callbacks. The default
+    /// is 2, or 1 on one core, and the most is 1,024.
     pub fn io_threads(mut self, count: usize) -> Self {
         self.setup.io_threads = count;
         let too_many = || invalid("io_threads", format!("must be at most {MOST_IO_THREADS}"));
         self.not_zero("io_threads", count).refuse((count > MOST_IO_THREADS).then(too_many))
     }
 
-    /// Has a reactor with nothing to do spin for this long before it sleeps. That saves the
-    /// wake-up, and costs a core for each busy reactor. The default is zero.
+    /// How long a reactor with nothing to do spins before it sleeps. Spinning saves the wake-up,
+    /// and costs a core for each busy reactor. The default is zero.
     pub fn busy_poll(mut self, time: Duration) -> Self {
         self.setup.busy_poll = time;
         self
@@ -105,13 +120,15 @@ impl ClientBuilder {
 
     /// The most requests that may wait for a connection. The default is 10,000.
     ///
-    /// Further ones are refused, unless another route has far more waiting: then its newest fails.
+    /// A further request is refused, unless another route has far more waiting: then that route's
+    /// newest request fails in its place.
     pub fn max_pending(mut self, limit: usize) -> Self {
         self.setup.limits.max_pending = limit;
         self.not_zero("max_pending", limit)
     }
 
-    /// Gives the route of `url` a limit in place of `max_per_route`.
+    /// Gives the route of `url` its own connection limit, in place of
+    /// [`max_per_route`](Self::max_per_route).
     pub fn route_limit(mut self, url: impl IntoUrl, limit: usize) -> Self {
         let added = url.into_url().map(|url| self.route_limits.push((url, limit)));
         self.refuse(added.err()).not_zero("route_limit", limit)
@@ -148,29 +165,32 @@ impl ClientBuilder {
     }
 
     /// The age after which a connection is not leased again, so that a busy pool notices DNS
-    /// changes. Each gets up to a fifth less, and one in use is replaced ahead of time. The default
-    /// is 5 minutes.
+    /// changes. The default is 5 minutes.
+    ///
+    /// Each connection gets up to a fifth less, so that they do not all expire together, and one
+    /// that is in use is replaced ahead of time.
     pub fn connection_ttl(mut self, ttl: Duration) -> Self {
         self.config.connection_ttl = ttl;
         self.not_zero("connection_ttl", ttl)
     }
 
-    /// After this long idle, a connection is checked with one read before a request is written to
-    /// it. Zero checks every time. The default is 2 s.
+    /// How long a connection may be idle before it is checked, with one read, ahead of its next
+    /// request. Zero checks every time. The default is 2 s.
     pub fn validate_after_inactivity(mut self, time: Duration) -> Self {
         self.config.validate_after = time;
         self
     }
 
-    /// How long to go on reading a response that nobody wants, to keep its connection. It is not
-    /// tried if the server has been silent for four times as long. Zero always closes. The default
-    /// is 100 ms.
+    /// How long to go on reading a response that nobody wants, to keep its connection. Zero always
+    /// closes the connection, and so does a server that has been silent for four times as long. The
+    /// default is 100 ms.
     pub fn drain_timeout(mut self, timeout: Duration) -> Self {
         self.config.drain_timeout = timeout;
         self
     }
 
-    /// How many bytes of such a response to read. The default is 64 KiB.
+    /// The most bytes to read of a response that nobody wants, to keep its connection. The default
+    /// is 64 KiB.
     pub fn drain_limit(mut self, bytes: u64) -> Self {
         self.config.drain_limit = bytes;
         self
@@ -179,15 +199,16 @@ impl ClientBuilder {
 
 /// Requests. Each can set these for itself, apart from `connect_timeout`.
 impl ClientBuilder {
-    /// Limits each whole request. By default a collected one has 5 minutes, and a streamed one has
-    /// no limit.
+    /// Limits each whole request, from sending to the end of the body, over all redirects. By
+    /// default a request whose response is collected has 5 minutes, and one whose response is
+    /// streamed has no limit.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.config.options.timeout = Some(timeout);
         self.not_zero("timeout", timeout)
     }
 
-    /// How long a request waits for a connection to become free. One for which a connection is
-    /// being opened waits for that dial's result. The default is 30 s.
+    /// How long a request waits for a connection to become free. A request for which a connection
+    /// is being opened waits for that dial's result instead. The default is 30 s.
     pub fn lease_timeout(mut self, timeout: Duration) -> Self {
         self.config.options.lease_timeout = timeout;
         self.not_zero("lease_timeout", timeout)
@@ -199,7 +220,8 @@ impl ClientBuilder {
         self.not_zero("connect_timeout", timeout)
     }
 
-    /// How long the server may neither send nor take a byte. The default is 30 s.
+    /// How long the server may neither send nor take a byte before the request fails. The default
+    /// is 30 s.
     pub fn read_timeout(mut self, timeout: Duration) -> Self {
         self.config.options.read_timeout = timeout;
         self.not_zero("read_timeout", timeout)
@@ -225,7 +247,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Which requests may be written a second time. The default is the idempotent ones.
+    /// Which requests may be written a second time when a reused connection dies before any of the
+    /// response has come. The default is the idempotent ones.
     pub fn replay(mut self, policy: Replay) -> Self {
         self.config.options.replay = policy;
         self
@@ -238,9 +261,11 @@ impl ClientBuilder {
         self
     }
 
-    /// Sends this header with each request that has none of its name. After a redirect to another
-    /// origin, `Authorization`, `Cookie` and values marked sensitive are left out. A name that is
-    /// given twice is treated as in [`RequestBuilder::header`](crate::RequestBuilder::header).
+    /// Sends a header with each request that has none of its name.
+    ///
+    /// After a redirect to another origin, `Authorization`, `Cookie` and values marked sensitive
+    /// are left out. A name that is given twice is treated as in
+    /// [`RequestBuilder::header`](crate::RequestBuilder::header).
     ///
     /// `User-Agent`, `Accept: */*` and `Connection: keep-alive` are sent unless they are set.
     pub fn default_header(
@@ -258,12 +283,13 @@ impl ClientBuilder {
         self.refuse(added.err())
     }
 
-    /// Adds each of these as a [`default_header`](Self::default_header).
+    /// Sends each of `headers` with every request that has none of its name, by the rules of
+    /// [`default_header`](Self::default_header).
     pub fn default_headers(self, headers: HeaderMap) -> Self {
         headers.iter().fold(self, |builder, (name, value)| builder.default_header(name, value))
     }
 
-    /// The `User-Agent`. The default is `moorline/` and the version.
+    /// Sets the `User-Agent` header. The default is `moorline/` and the version.
     pub fn user_agent(self, value: impl TryInto<HeaderValue>) -> Self {
         self.default_header(USER_AGENT, value)
     }
@@ -271,7 +297,8 @@ impl ClientBuilder {
 
 /// Reaching servers.
 impl ClientBuilder {
-    /// Whom to trust, and who we are. The default trusts the system's roots.
+    /// Sets which servers the client trusts, and which certificate it shows them. The default
+    /// trusts the system's roots, and shows none.
     pub fn tls(mut self, config: TlsConfig) -> Self {
         self.tls = Some(config);
         self
@@ -306,7 +333,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Uses these addresses for `host`, and never looks it up.
+    /// Connects to `addresses` for `host`, and never looks that name up.
     pub fn resolve(mut self, host: &str, addresses: impl IntoIterator<Item: Into<IpAddr>>) -> Self {
         let addresses = Vec::from_iter(addresses.into_iter().map(Into::into));
         let host = host.trim().to_ascii_lowercase();
@@ -317,15 +344,16 @@ impl ClientBuilder {
         self.refuse(error)
     }
 
-    /// How long a lookup's answer serves further dials. Zero asks each time. The default is 10 s.
+    /// How long a name lookup's answer serves further dials. Zero asks each time. The default is 10
+    /// s.
     ///
-    /// Unless it is zero, an older answer serves while the name's next lookup hangs.
+    /// Unless the time is zero, an older answer serves while the name's next lookup hangs.
     pub fn dns_cache_time(mut self, time: Duration) -> Self {
         self.setup.dial.cache_time = time;
         self
     }
 
-    /// `TCP_NODELAY`. The default is true.
+    /// Whether sockets send small writes at once (`TCP_NODELAY`). The default is true.
     pub fn tcp_nodelay(mut self, enabled: bool) -> Self {
         self.setup.dial.socket.no_delay = enabled;
         self
@@ -338,13 +366,13 @@ impl ClientBuilder {
         self.not_zero("tcp_keepalive", time)
     }
 
-    /// `SO_SNDBUF`. By default the kernel tunes it.
+    /// The size of each socket's send buffer (`SO_SNDBUF`). By default the kernel tunes it.
     pub fn send_buffer_size(mut self, bytes: usize) -> Self {
         self.setup.dial.socket.send_buffer = Some(bytes);
         self.not_zero("send_buffer_size", bytes)
     }
 
-    /// `SO_RCVBUF`. By default the kernel tunes it.
+    /// The size of each socket's receive buffer (`SO_RCVBUF`). By default the kernel tunes it.
     pub fn recv_buffer_size(mut self, bytes: usize) -> Self {
         self.setup.dial.socket.receive_buffer = Some(bytes);
         self.not_zero("recv_buffer_size", bytes)

@@ -21,9 +21,31 @@ use crate::policy::draft::Draft;
 use crate::recipient::{self, Body, Collector, Consumer, Feeder, Refused, Streamer};
 use crate::request::{Handle, Recipient};
 
-/// A request that has not been sent. Its first mistake is reported when it is.
+/// A request that has not been sent yet.
 ///
-/// What is not set here is as the [`ClientBuilder`](crate::ClientBuilder) has it.
+/// A setting that is not made here comes from the [`ClientBuilder`](crate::ClientBuilder). The
+/// first mistake, such as a bad URL or header, is reported when the request is sent. There are four
+/// ways to send:
+///
+/// | Method | The response | Arrives |
+/// |---|---|---|
+/// | [`send`](Self::send) | whole | where you wait or `.await` |
+/// | [`send_then`](Self::send_then) | whole | in a callback, on a reactor |
+/// | [`send_streaming`](Self::send_streaming) | piece by piece | where you read the [`Body`] |
+/// | [`send_to`](Self::send_to) | piece by piece | in a [`Consumer`], on a reactor |
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # let client = moorline::Client::new()?;
+/// let response = client
+///     .post("https://api.example.com/orders")
+///     .bearer_auth("token")
+///     .form([("item", "rope"), ("metres", "30")])
+///     .timeout(Duration::from_millis(250))
+///     .send()
+///     .wait()?;
+/// # Ok::<(), moorline::Error>(())
+/// ```
 #[must_use = "a request does nothing until it is sent"]
 pub struct RequestBuilder {
     client: Client,
@@ -34,7 +56,17 @@ pub struct RequestBuilder {
 
 /// Sending.
 impl RequestBuilder {
-    /// Sends the request now, and collects the response. A 4xx or 5xx is a response.
+    /// Sends the request now, and collects the whole response in memory. A 4xx or 5xx status is a
+    /// response, and not an error.
+    ///
+    /// ```no_run
+    /// # let client = moorline::Client::new()?;
+    /// // Both are under way before the first wait.
+    /// let prices = client.get("https://example.com/prices").send();
+    /// let stock = client.get("https://example.com/stock").send();
+    /// println!("{} and {}", prices.wait()?.status(), stock.wait()?.status());
+    /// # Ok::<(), moorline::Error>(())
+    /// ```
     pub fn send(self) -> Pending<Response<Bytes>> {
         Pending::start(|promise| self.send_then(|result| promise.send(result)))
     }
@@ -43,6 +75,15 @@ impl RequestBuilder {
     ///
     /// After `Ok` the callback runs exactly once, on a reactor and never inside this call. It may
     /// use the client, and must not block. After `Err` it never runs.
+    ///
+    /// ```no_run
+    /// # let client = moorline::Client::new()?;
+    /// client.get("https://example.com/prices").send_then(|result| match result {
+    ///     Ok(response) => println!("{} bytes", response.body().len()),
+    ///     Err(error) => eprintln!("{error}"),
+    /// })?;
+    /// # Ok::<(), moorline::Error>(())
+    /// ```
     #[inline]
     pub fn send_then(
         self,
@@ -51,21 +92,31 @@ impl RequestBuilder {
         self.submit(Collector::new(callback))
     }
 
-    /// Sends the request now, and yields the response as soon as its head has come.
+    /// Sends the request now, and yields the response as soon as its head has come, with a [`Body`]
+    /// to read.
+    ///
+    /// ```no_run
+    /// # let client = moorline::Client::new()?;
+    /// let mut response = client.get("https://example.com/log").send_streaming().wait()?;
+    /// std::io::copy(response.body_mut(), &mut std::io::stdout())?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn send_streaming(self) -> Pending<Response<Body>> {
         let max_body_size = self.options.max_body_size;
         Pending::start(|promise| self.submit(Streamer::new(promise, max_body_size)))
     }
 
-    /// Sends the request now, and hands the response to `consumer` as it comes. After `Err` the
-    /// consumer gets no call, and is dropped; [`try_send_to`](Self::try_send_to) gives it back.
+    /// Sends the request now, and hands the response to `consumer`, on a reactor, as it comes.
+    ///
+    /// After `Err` the consumer gets no call, and is dropped; [`try_send_to`](Self::try_send_to)
+    /// gives it back. [`Consumer`] has an example.
     #[inline]
     pub fn send_to(self, consumer: impl Consumer) -> Result<Handle, Error> {
         self.submit(Feeder::new(consumer))
     }
 
-    /// As [`send_to`](Self::send_to), but any refusal gives the consumer back, with whatever it was
-    /// lent. That costs one more allocation.
+    /// Sends the request now for `consumer` to receive, and gives the consumer back if the request
+    /// is refused. That costs one allocation more than [`send_to`](Self::send_to).
     #[inline]
     pub fn try_send_to<C: Consumer>(self, consumer: C) -> Result<Handle, Refused<C>> {
         recipient::lend(consumer, |feeder| self.submit(feeder))
@@ -77,9 +128,9 @@ impl RequestBuilder {
     }
 }
 
-/// What the request says.
+/// Headers, query and body.
 impl RequestBuilder {
-    /// Adds a header. It takes the place of a default header of the same name.
+    /// Adds a header, which takes the place of a default header of the same name.
     ///
     /// A field that may occur once, such as `Authorization` or `Content-Type`, replaces an earlier
     /// value, and a cookie replaces the cookie of its name. Any other field gains a value:
@@ -139,7 +190,7 @@ impl RequestBuilder {
         })
     }
 
-    /// Encodes these pairs, and adds them to the URL's query.
+    /// Percent-encodes `pairs`, and adds them to the URL's query.
     pub fn query<K: AsRef<str>, V: AsRef<str>>(
         self,
         pairs: impl IntoIterator<Item: Borrow<(K, V)>>,
@@ -147,7 +198,7 @@ impl RequestBuilder {
         self.edit(|message| message.url.append_query(&encode_form(pairs)))
     }
 
-    /// Sets the body.
+    /// Sets the body: bytes, a string, or any other [`Upload`].
     pub fn body(self, body: impl Into<Upload>) -> Self {
         self.typed_body(body.into(), None)
     }
@@ -179,8 +230,8 @@ impl RequestBuilder {
         self.edit(|message| set(message, EXPECT, HeaderValue::from_static("100-continue")))
     }
 
-    /// A copy to send again, unless the body can be read only once. Bytes and regular files can
-    /// be read again.
+    /// Copies the request so that it can be sent again, or returns `None` if its body can be read
+    /// only once. Bytes and regular files can be read again.
     pub fn try_clone(&self) -> Option<Self> {
         let draft = match &self.draft {
             Ok(draft) => Ok(draft.try_clone()?),
@@ -207,7 +258,7 @@ impl RequestBuilder {
     }
 }
 
-/// How it is sent.
+/// Limits, and the way to the server.
 impl RequestBuilder {
     /// Limits the whole request, from `send` to the end of the body, over all redirects. Zero
     /// is a budget that is spent: the request times out, and is not sent.
@@ -216,64 +267,75 @@ impl RequestBuilder {
         self
     }
 
-    /// Ends the whole request at this time, so that many can share one budget. If a `timeout` is
-    /// set too, the earlier wins.
+    /// Ends the whole request at `deadline`, so that many requests can share one budget. If a
+    /// [`timeout`](Self::timeout) is set too, the earlier end wins.
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.options.deadline = Some(deadline);
         self
     }
 
-    /// See [`ClientBuilder::lease_timeout`](crate::ClientBuilder::lease_timeout).
+    /// How long this request waits for a connection to become free, in place of the client's
+    /// [`lease_timeout`](crate::ClientBuilder::lease_timeout).
     pub fn lease_timeout(mut self, timeout: Duration) -> Self {
         self.options.lease_timeout = timeout;
         self
     }
 
-    /// See [`ClientBuilder::read_timeout`](crate::ClientBuilder::read_timeout).
+    /// How long the server may neither send nor take a byte of this request, in place of the
+    /// client's [`read_timeout`](crate::ClientBuilder::read_timeout).
     pub fn read_timeout(mut self, timeout: Duration) -> Self {
         self.options.read_timeout = timeout;
         self.refuse_zero("read_timeout", timeout.is_zero())
     }
 
-    /// See [`ClientBuilder::stall_timeout`](crate::ClientBuilder::stall_timeout).
+    /// How long the caller may leave this request's streamed response unread, or its upload unfed,
+    /// in place of the client's [`stall_timeout`](crate::ClientBuilder::stall_timeout).
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.options.stall_timeout = timeout;
         self.refuse_zero("stall_timeout", timeout.is_zero())
     }
 
-    /// See [`ClientBuilder::max_body_size`](crate::ClientBuilder::max_body_size).
+    /// The largest response body that this request accepts, counted after decompression, in place
+    /// of the client's [`max_body_size`](crate::ClientBuilder::max_body_size).
     pub fn max_body_size(mut self, bytes: u64) -> Self {
         self.options.max_body_size = Some(bytes);
         self.refuse_zero("max_body_size", bytes == 0)
     }
 
-    /// See [`ClientBuilder::max_redirects`](crate::ClientBuilder::max_redirects).
+    /// How many redirects this request follows, in place of the client's
+    /// [`max_redirects`](crate::ClientBuilder::max_redirects). With zero, a redirect is the
+    /// response.
     pub fn max_redirects(mut self, count: u32) -> Self {
         self.options.max_redirects = count;
         self
     }
 
-    /// Whether this request may be written a second time.
+    /// Whether this request may be written a second time when a reused connection dies before any
+    /// of the response has come, in place of the client's [`replay`](crate::ClientBuilder::replay).
     pub fn replay(mut self, policy: Replay) -> Self {
         self.options.replay = policy;
         self
     }
 
-    /// See [`ClientBuilder::decompress`](crate::ClientBuilder::decompress).
+    /// Whether this request asks for a compressed response and undoes the compression, in place of
+    /// the client's [`decompress`](crate::ClientBuilder::decompress).
     pub fn decompress(mut self, enabled: bool) -> Self {
         self.options.decompress = enabled;
         self
     }
 
-    /// Takes a connection that has this token, or else one that has none, which gets it for life.
-    /// A request without a token never gets such a connection. Use it when the server ties state,
-    /// such as a login, to the connection.
+    /// Keeps this request to connections that belong to `token`, for a server that ties state, such
+    /// as a login, to the connection.
+    ///
+    /// The request takes a connection that has the token, or else one that has none, which gets the
+    /// token for life. A request without a token never gets such a connection.
     pub fn state_token(mut self, token: impl Into<Arc<str>>) -> Self {
         self.options.routing_mut().state_token = Some(StateToken(token.into()));
         self
     }
 
-    /// Uses this TLS identity, on connections that no other identity shares.
+    /// Sends this request with its own TLS settings, on connections that no other [`TlsConfig`]
+    /// shares.
     pub fn tls(mut self, config: TlsConfig) -> Self {
         self.options.routing_mut().tls = Some(config);
         self
@@ -286,7 +348,8 @@ impl RequestBuilder {
         self
     }
 
-    /// See [`ClientBuilder::unix_socket`](crate::ClientBuilder::unix_socket).
+    /// Sends this request over the Unix domain socket at `path`, and through no proxy. The URL
+    /// still gives `Host`, and whether to use TLS.
     pub fn unix_socket(mut self, path: impl AsRef<Path>) -> Self {
         self.options.routing_mut().unix_socket = Some(path.as_ref().into());
         self
