@@ -17,7 +17,21 @@ use crate::message::{Error, IntoUrl};
 use crate::observe::Snapshot;
 use crate::policy::route::Route;
 
-/// A pool of connections, and the threads that serve it. Make one and clone it.
+/// An HTTP client: a pool of connections, and the threads that serve it.
+///
+/// Make one and clone it, since clones share the pool.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// use moorline::{Client, ResponseExt};
+///
+/// let client = Client::new()?;
+/// let response = client.get("https://example.com/").send().wait()?;
+/// println!("{}", response.error_for_status()?.text()?);
+/// client.shutdown(Duration::from_secs(5))?;
+/// # Ok::<(), moorline::Error>(())
+/// ```
 ///
 /// Dropping the last clone only signals: requests in flight finish, and then the threads end. A
 /// program that exits needs [`shutdown`](Self::shutdown) to wait for them.
@@ -52,12 +66,12 @@ macro_rules! method_shorthands {
 pub(super) use method_shorthands;
 
 impl Client {
-    /// A client with the default settings.
+    /// Builds a client with the default settings, and starts its threads.
     pub fn new() -> Result<Self, Error> {
         Self::builder().build()
     }
 
-    /// Starts from the default settings.
+    /// Starts to build a client, from the default settings.
     pub fn builder() -> ClientBuilder {
         ClientBuilder::default()
     }
@@ -70,33 +84,34 @@ impl Client {
         RequestBuilder::new(self, method, url)
     }
 
-    /// Starts from the method, URI, headers and body of `request`.
+    /// Starts a request from the method, URI, headers and body of an [`http::Request`].
     pub fn prepare(&self, request: http::Request<impl Into<Upload>>) -> RequestBuilder {
         RequestBuilder::from_request(self, request)
     }
 
-    /// Starts to ask for a connection to the route of `url`, to keep for several requests.
+    /// Starts to ask for a [`Lease`](crate::Lease): one connection to the route of `url`, kept for
+    /// several requests.
     pub fn lease(&self, url: impl IntoUrl) -> LeaseBuilder {
         LeaseBuilder::new(self, url)
     }
 
-    /// Opens connections until the route of `url` has `count`, and sends no request. It fails with
-    /// the first dial that does.
+    /// Opens connections until the route of `url` has `count`, and sends no request.
     ///
-    /// They expire like any other. To keep them, use [`set_min_idle`](Self::set_min_idle).
+    /// The warm-up fails as soon as one of its dials does. The connections expire like any other.
+    /// To keep some ready, use [`set_min_idle`](Self::set_min_idle).
     pub fn warm_up(&self, url: impl IntoUrl, count: usize) -> Pending<()> {
         Pending::start(|promise| {
             self.engine().warm_up(url.into_url()?, count, |result| promise.send(result))
         })
     }
 
-    /// Refuses new requests, gives those in flight `grace` to finish, and fails the rest with
-    /// [`ErrorKind::Shutdown`](crate::ErrorKind::Shutdown).
+    /// Stops the client and all its clones: refuses new requests, gives those in flight `grace` to
+    /// finish, and fails the rest with [`ErrorKind::Shutdown`](crate::ErrorKind::Shutdown).
     ///
     /// A [`Lease`](crate::Lease) that is held gets the grace too, and takes requests during it.
     ///
-    /// It returns when every callback has run, every connection is closed and the reactors have
-    /// ended. It affects all clones. On a reactor it fails, and does nothing.
+    /// The call returns when every callback has run, every connection is closed and the reactors
+    /// have ended. On a reactor it fails, and does nothing.
     pub fn shutdown(&self, grace: Duration) -> Result<(), Error> {
         self.engine().shutdown(grace)
     }
@@ -114,38 +129,46 @@ impl Client {
 /// Seeing and steering the pool. The route of a URL is the one that a request for it takes, unless
 /// that request has a TLS config, proxy or socket of its own.
 impl Client {
-    /// The state of the whole pool. It takes constant time.
+    /// The gauges and counters of the whole pool, read in constant time.
     pub fn stats(&self) -> Stats {
         self.live_engine().map(Engine::stats).unwrap_or_default()
     }
 
-    /// The state of the route of `url`.
+    /// The gauges and counters of the route of `url`.
     pub fn route_stats(&self, url: impl IntoUrl) -> Result<Stats, Error> {
         Ok(self.live_engine()?.route_stats(&self.route(url)?))
     }
 
-    /// The state of the pool and of every route.
+    /// Takes a [`Snapshot`] of the pool and of every route, to show or to
+    /// [`diagnose`](Snapshot::diagnose).
     pub fn snapshot(&self) -> Snapshot {
         self.live_engine().map_or_else(|_| Snapshot::empty(), Snapshot::take)
     }
 
-    /// Changes [`max_total`](ClientBuilder::max_total). Waiting requests use new room at once. Over
-    /// a lowered limit, idle connections close now, and leased ones when they are released.
+    /// Changes the most connections over all routes, [`max_total`](ClientBuilder::max_total).
+    ///
+    /// Waiting requests use new room at once. Over a lowered limit, idle connections close now, and
+    /// leased ones when they are released.
     pub fn set_max_total(&self, limit: usize) -> Result<(), Error> {
         self.set_limit("max_total", limit, |limits| &mut limits.max_total)
     }
 
-    /// Changes [`max_per_route`](ClientBuilder::max_per_route), in the same way.
+    /// Changes the most connections on one route, [`max_per_route`](ClientBuilder::max_per_route).
+    ///
+    /// Waiting requests use new room at once. Over a lowered limit, idle connections close now, and
+    /// leased ones when they are released.
     pub fn set_max_per_route(&self, limit: usize) -> Result<(), Error> {
         self.set_limit("max_per_route", limit, |limits| &mut limits.max_per_route)
     }
 
-    /// Changes [`max_pending`](ClientBuilder::max_pending). Requests that wait already stay.
+    /// Changes the most requests that may wait for a connection,
+    /// [`max_pending`](ClientBuilder::max_pending). Requests that wait already stay.
     pub fn set_max_pending(&self, limit: usize) -> Result<(), Error> {
         self.set_limit("max_pending", limit, |limits| &mut limits.max_pending)
     }
 
-    /// Gives the route of `url` a limit of its own, or with `None` takes it away.
+    /// Gives the route of `url` its own connection limit, or with `None` returns the route to
+    /// [`max_per_route`](ClientBuilder::max_per_route).
     pub fn set_route_limit(&self, url: impl IntoUrl, limit: Option<usize>) -> Result<(), Error> {
         if limit == Some(0) {
             return Err(Error::zero("route_limit"));
@@ -154,7 +177,8 @@ impl Client {
         Ok(())
     }
 
-    /// Changes [`min_idle`](ClientBuilder::min_idle) for the route of `url`. Zero turns it off.
+    /// Changes how many idle connections the route of `url` keeps ready,
+    /// [`min_idle`](ClientBuilder::min_idle). Zero keeps none.
     pub fn set_min_idle(&self, url: impl IntoUrl, count: usize) -> Result<(), Error> {
         self.live_engine()?
             .configure_route(&self.route(url)?, |settings| settings.min_idle = count);
@@ -167,7 +191,7 @@ impl Client {
     }
 
     /// Closes the idle connections that are past their idle life or TTL, and returns their number.
-    /// Their own timers do the same, so it finds any only while a reactor is behind.
+    /// Each connection's own timer does the same, so this finds any only while a reactor is behind.
     pub fn close_expired(&self) -> usize {
         self.live_engine().map_or(0, Engine::close_expired)
     }

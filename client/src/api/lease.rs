@@ -18,7 +18,7 @@ use crate::engine::Reservation;
 use crate::message::{Error, IntoUrl, Url};
 use crate::request::Handle;
 
-/// Asks for a [`Lease`]. See [`Client::lease`].
+/// The settings with which to ask for a [`Lease`], made by [`Client::lease`].
 #[derive(Debug)]
 #[must_use = "nothing is asked for until `acquire`"]
 pub struct LeaseBuilder {
@@ -35,43 +35,48 @@ impl LeaseBuilder {
         self
     }
 
-    /// When to stop waiting, even for a dial.
+    /// When to stop waiting for the lease, even if its connection is being opened.
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.options.deadline = Some(deadline);
         self
     }
 
-    /// See [`RequestBuilder::state_token`].
+    /// Leases a connection that has `token`, or else one that has none, which gets the token for
+    /// life. [`RequestBuilder::state_token`] says what tokens are for.
     pub fn state_token(mut self, token: impl Into<Arc<str>>) -> Self {
         self.options.routing_mut().state_token = Some(StateToken(token.into()));
         self
     }
 
-    /// See [`RequestBuilder::tls`].
+    /// Leases a connection that was opened with these TLS settings, in place of the client's.
     pub fn tls(mut self, config: TlsConfig) -> Self {
         self.options.routing_mut().tls = Some(config);
         self
     }
 
-    /// See [`RequestBuilder::proxy`].
+    /// Replaces the client's proxy, for this lease, for each scheme that `proxy` has one for.
+    /// [`Proxy::none`] makes the connection direct.
     pub fn proxy(mut self, proxy: Proxy) -> Self {
         self.options.update_proxy(&self.client.engine().config, proxy);
         self
     }
 
-    /// See [`RequestBuilder::unix_socket`].
+    /// Leases a connection to the Unix domain socket at `path`, through no proxy. The URL still
+    /// gives `Host`, and whether to use TLS.
     pub fn unix_socket(mut self, path: impl AsRef<Path>) -> Self {
         self.options.routing_mut().unix_socket = Some(path.as_ref().into());
         self
     }
 
-    /// Asks now.
+    /// Asks the pool for the connection now, and yields the lease once it is granted.
     pub fn acquire(self) -> Pending<Lease> {
         Pending::start(|promise| self.acquire_then(|result| promise.send(result)))
     }
 
-    /// Asks now. A lease reaches `callback` on the reactor that owns the connection. The rules are
-    /// those of [`RequestBuilder::send_then`].
+    /// Asks the pool for the connection now, and calls `callback` with the lease or the error.
+    ///
+    /// After `Ok` the callback runs exactly once, on a reactor, and must not block. A lease arrives
+    /// on the reactor that owns its connection. After `Err` the callback never runs.
     pub fn acquire_then(
         self,
         callback: impl FnOnce(Result<Lease, Error>) + Send + 'static,
@@ -92,8 +97,19 @@ impl LeaseBuilder {
     }
 }
 
-/// One connection, kept out of the pool. Requests sent on it run on that connection, one after the
-/// other and in the order of their `send`. Dropping it releases the connection after the last.
+/// One connection, kept out of the pool for a series of requests.
+///
+/// The requests run on that connection, one after the other and in the order of their `send`.
+/// Dropping the lease releases the connection after the last.
+///
+/// ```no_run
+/// # let client = moorline::Client::new()?;
+/// let lease = client.lease("https://db.example.com").acquire().wait()?;
+/// lease.post("https://db.example.com/begin").send().wait()?;
+/// lease.post("https://db.example.com/commit").send().wait()?;
+/// drop(lease);
+/// # Ok::<(), moorline::Error>(())
+/// ```
 ///
 /// A request must be for the lease's route. It is never replayed, and a redirect is its response.
 /// Once the connection has closed, requests fail with
@@ -110,12 +126,13 @@ pub struct Lease {
 impl Lease {
     method_shorthands!();
 
-    /// Starts a request with any method.
+    /// Starts a request with any method, on the leased connection.
     pub fn request(&self, method: Method, url: impl IntoUrl) -> RequestBuilder {
         self.client.request(method, url).on(self.reservation.clone(), &self.options)
     }
 
-    /// Starts from the method, URI, headers and body of `request`.
+    /// Starts a request on the leased connection, from the method, URI, headers and body of an
+    /// [`http::Request`].
     pub fn prepare(&self, request: http::Request<impl Into<Upload>>) -> RequestBuilder {
         self.client.prepare(request).on(self.reservation.clone(), &self.options)
     }

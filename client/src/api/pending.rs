@@ -11,7 +11,17 @@ use crate::sync::{block_on, oneshot, refuse_to_block};
 /// A response, lease or warm-up that is under way. [`wait`](Self::wait) for it, or `.await` it on
 /// any executor.
 ///
-/// The work began when this was made, and goes on whether or not it is polled. Dropping it cancels.
+/// The work has begun already, and goes on whether or not the `Pending` is polled. Dropping the
+/// `Pending` cancels the work.
+///
+/// ```no_run
+/// # async fn demo(client: moorline::Client, url: &str) -> Result<(), moorline::Error> {
+/// let [first, second, third] = [url; 3].map(|url| client.get(url).send());
+/// let response = first.wait()?; // blocks this thread
+/// let response = second.await?; // suspends this task
+/// drop(third); // cancels
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping this cancels the request"]
 pub struct Pending<T>(State<T>);
 
@@ -33,7 +43,7 @@ impl<T> Pending<T> {
 
     /// Blocks this thread until the result is there.
     ///
-    /// On a reactor, as in a callback, it cancels the request and fails with
+    /// On a reactor, as in a callback, `wait` cancels the request and fails with
     /// [`ErrorKind::BlockingOnReactor`](crate::ErrorKind::BlockingOnReactor), unless the result is
     /// there already.
     pub fn wait(mut self) -> Result<T, Error> {
@@ -50,7 +60,8 @@ impl<T> Pending<T> {
         }
     }
 
-    /// A handle with which another thread can cancel, unless the result is known already.
+    /// A handle with which any thread can cancel the work, or `None` if the work was refused at the
+    /// start or its result has been taken.
     pub fn handle(&self) -> Option<Handle> {
         match &self.0 {
             State::Waiting(_, handle) => Some(handle.clone()),

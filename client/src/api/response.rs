@@ -8,16 +8,28 @@ use http::{Response, StatusCode};
 
 use crate::message::{Delivery, Error, ErrorKind, Info, Phase};
 
-/// Helpers on the responses that moorline yields.
+/// Adds status checks, decoding and the request's record to an [`http::Response`].
+///
+/// ```no_run
+/// use moorline::ResponseExt;
+///
+/// # let client = moorline::Client::new()?;
+/// let response = client.get("https://example.com/").send().wait()?.error_for_status()?;
+/// println!("{} came in {:?}", response.text()?, response.info().timings.total());
+/// # Ok::<(), moorline::Error>(())
+/// ```
 pub trait ResponseExt<B>: Sized {
-    /// The final URL, the timings and the connection. It is also an extension of the response, and
-    /// is empty if the response is not moorline's.
+    /// The request's record: its final URL, its timings and its connection.
+    ///
+    /// The record is kept among the response's extensions. A response that is not moorline's has an
+    /// empty one.
     fn info(&self) -> &Info;
 
     /// Turns a response whose status is 400 or more into an error of kind [`ErrorKind::Status`].
     fn error_for_status(self) -> Result<Self, Error>;
 
-    /// As [`error_for_status`](Self::error_for_status), but the response stays, for its body.
+    /// Fails with [`ErrorKind::Status`] if the status is 400 or more, and leaves you the response,
+    /// so that you can read an error's body.
     fn error_for_status_ref(&self) -> Result<&Self, Error>;
 
     /// The body as text, in the charset that `Content-Type` names, or else UTF-8. Bytes that are not
@@ -26,12 +38,13 @@ pub trait ResponseExt<B>: Sized {
     where
         B: AsRef<[u8]>;
 
-    /// As [`text`](Self::text), but bytes that are not valid become U+FFFD.
+    /// The body as text, in the charset that `Content-Type` names, or else UTF-8, with U+FFFD for
+    /// bytes that are not valid in it.
     fn text_lossy(&self) -> String
     where
         B: AsRef<[u8]>;
 
-    /// The body, parsed as JSON. That is UTF-8, whatever `Content-Type` says (RFC 8259 8.1).
+    /// Parses the body as JSON, which is UTF-8 whatever `Content-Type` says (RFC 8259 8.1).
     #[cfg(feature = "json")]
     fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T, Error>
     where

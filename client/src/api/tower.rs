@@ -10,10 +10,11 @@ use super::upload::Upload;
 use crate::message::Error;
 use crate::recipient::Body;
 
-/// Sends as [`send_streaming`](crate::RequestBuilder::send_streaming) does. For any other kind of
-/// body, see [`Upload::pump`].
+/// Sends each request, and yields its response at the head, with a [`Body`] to read. A request body
+/// that does not convert into an [`Upload`] goes through [`Upload::pump`].
 ///
-/// It is always ready: the pool has its own queue, and refuses a request when that is full.
+/// The service is always ready: the pool has its own queue, and refuses a request when that is
+/// full.
 impl<B: Into<Upload>> tower_service::Service<Request<B>> for Client {
     type Response = Response<Body>;
     type Error = Error;

@@ -106,12 +106,13 @@ impl std::fmt::Debug for StateToken {
 /// served again. Each hop of a redirect has its own replay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Replay {
-    /// GET, HEAD, PUT, DELETE, OPTIONS, TRACE and QUERY.
+    /// Only GET, HEAD, PUT, DELETE, OPTIONS, TRACE and QUERY are replayed.
     #[default]
     Idempotent,
-    /// Any method, because the caller knows that the request is safe to repeat.
+    /// Any method is replayed, because the caller knows that the request is safe to repeat.
     Always,
-    /// None. A redirect that would repeat a request that is not idempotent is the response.
+    /// No request is replayed. A redirect that would repeat a request that is not idempotent is not
+    /// followed, and is the response.
     Never,
 }
 

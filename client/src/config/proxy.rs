@@ -37,29 +37,29 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// No proxy, whatever the environment or an earlier setting says.
+    /// Connects directly, whatever the environment or an earlier setting says.
     pub fn none() -> Self {
         Self { http: None, https: None, clears_earlier: true }
     }
 
-    /// The proxy at `url` for all requests.
+    /// Sends both `http` and `https` requests through the proxy at `url`.
     pub fn all(url: &str) -> Result<Self, Error> {
         let rule = Some(Rule::new(Ok(ProxyServer::parse(url, None, "the proxy")?)));
         Ok(Self { http: rule.clone(), https: rule, clears_earlier: false })
     }
 
-    /// The proxy at `url` for `http` URLs only.
+    /// Sends only `http` requests through the proxy at `url`.
     pub fn http(url: &str) -> Result<Self, Error> {
         Ok(Self { https: None, ..Self::all(url)? })
     }
 
-    /// The proxy at `url` for `https` URLs only.
+    /// Sends only `https` requests through the proxy at `url`.
     pub fn https(url: &str) -> Result<Self, Error> {
         Ok(Self { http: None, ..Self::all(url)? })
     }
 
-    /// What `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy` say, but never for loopback
-    /// hosts. This is a client's default.
+    /// Reads the proxies from `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`, as a client
+    /// does by default. These proxies never apply to a loopback host.
     ///
     /// Lower case wins over upper case. `HTTP_PROXY` is ignored under CGI, that is if
     /// `REQUEST_METHOD` is set, since a request can set it there. A proxy without a port is on

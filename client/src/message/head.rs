@@ -34,12 +34,12 @@ pub struct ResponseHead<'a> {
 }
 
 impl<'a> ResponseHead<'a> {
-    /// The status.
+    /// The response's status code.
     pub fn status(&self) -> StatusCode {
         StatusCode::from_u16(self.received.status).expect("a wire yields only 100 to 999")
     }
 
-    /// HTTP/1.0 or HTTP/1.1.
+    /// The HTTP version that the server answered in.
     pub fn version(&self) -> Version {
         self.received.version
     }

@@ -6,7 +6,22 @@ use std::time::Duration;
 
 use super::url::Url;
 
-/// What happened to a request on its way. Responses and errors both carry one.
+/// The record of one request: its final URL, its connection, and where its time went.
+///
+/// Responses and errors both carry one.
+///
+/// ```no_run
+/// use moorline::ResponseExt;
+///
+/// # let client = moorline::Client::new()?;
+/// let result = client.get("https://example.com/").send().wait();
+/// let info = match &result {
+///     Ok(response) => response.info(),
+///     Err(error) => error.info(),
+/// };
+/// println!("reused: {}, queued for {:?}", info.reused, info.timings.queue);
+/// # Ok::<(), moorline::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Info {
@@ -56,7 +71,7 @@ pub struct Timings {
 }
 
 impl Timings {
-    /// The time from `send` to the end.
+    /// The sum of all phases, which is the time from `send` to the request's end.
     pub fn total(&self) -> Duration {
         self.queue + self.dns + self.connect + self.tls + self.write + self.first_byte + self.body
     }
@@ -74,7 +89,7 @@ impl Timings {
     }
 }
 
-/// What a request is doing.
+/// What a request is doing, as [`Error::phase`](crate::Error::phase) tells it of a failed one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Phase {

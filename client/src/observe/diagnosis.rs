@@ -11,8 +11,8 @@ use moorline_pool::{CloseReason, Counters, Stats};
 
 use super::snapshot::{RouteStats, Snapshot};
 
-/// One thing that is wrong on one route, or with the whole pool. Its `Display`, whose wording may change, gives the figures
-/// and the cure.
+/// One thing that [`Snapshot::diagnose`] found wrong, on one route or with the whole pool. Its
+/// `Display`, whose wording may change, gives the figures and the cure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
@@ -31,7 +31,7 @@ impl fmt::Display for Finding {
     }
 }
 
-/// What is wrong.
+/// What a [`Finding`] says is wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FindingKind {
@@ -58,8 +58,8 @@ pub enum FindingKind {
 }
 
 impl Snapshot {
-    /// What went wrong between `earlier` and this snapshot of the same client. A healthy pool gets
-    /// no finding. Snapshots 1 to 60 seconds apart work best.
+    /// Tells what went wrong between `earlier` and this snapshot of the same client. A healthy pool
+    /// gets no finding. Snapshots 1 to 60 seconds apart work best.
     ///
     /// ```no_run
     /// # let client = moorline::Client::new()?;

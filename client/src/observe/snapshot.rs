@@ -9,34 +9,43 @@ use moorline_pool::{RouteReport, Stats};
 use crate::engine::Engine;
 use crate::policy::route::Route;
 
-/// The state of the pool and of its routes. See [`Client::snapshot`](crate::Client::snapshot).
+/// The state of the pool and of its routes at one time, from
+/// [`Client::snapshot`](crate::Client::snapshot).
 ///
 /// Routes are read a few at a time, so that the reactors never wait long for the pool. On a busy
-/// client their sums may therefore differ a little from `total`.
+/// client their sums may therefore differ a little from `total`. [`diagnose`](Self::diagnose)
+/// compares two snapshots, and tells what is wrong.
 ///
-/// Two snapshots tell what is wrong: see [`diagnose`](Self::diagnose).
+/// ```no_run
+/// # let client = moorline::Client::new()?;
+/// for route in client.snapshot().routes {
+///     println!("{}: {} leased, {} waiting", route.name, route.stats.leased, route.stats.pending);
+/// }
+/// # Ok::<(), moorline::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// When it was taken.
+    /// When the snapshot was taken.
     pub taken_at: Instant,
-    /// The whole pool.
+    /// The gauges and counters of the whole pool.
     pub total: Stats,
     /// The routes in use, and the 64 that were last in use, by name.
     pub routes: Vec<RouteStats>,
 }
 
-/// The state of one route.
+/// The state of one route in a [`Snapshot`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RouteStats {
-    /// Its scheme, host and port, and any proxy or socket. It holds no secret.
+    /// The route's scheme, host and port, and any proxy or socket. The name holds no secret.
     pub name: String,
-    /// Its state and counters. The counters start again if the route drops out of the snapshot.
+    /// The route's gauges and counters. The counters start again if the route drops out of the
+    /// snapshot.
     pub stats: Stats,
     /// Whether `stats.max` is the route's own limit, and not `max_per_route`.
     pub has_own_limit: bool,
-    /// How many idle connections it keeps ready.
+    /// How many idle connections the route keeps ready.
     pub min_idle: usize,
     /// Two routes may have one name, if they differ in TLS identity or proxy credentials.
     pub(super) key: Arc<Route>,

@@ -13,14 +13,25 @@ use crate::request::{Arrival, Finished, Handle};
 use crate::sync::pipe::{self, Item};
 use crate::sync::{block_on, refuse_to_block};
 
-/// The body of a response from [`send_streaming`](crate::RequestBuilder::send_streaming). Read it
-/// with [`io::Read`], with [`chunk`](Self::chunk), or as an [`http_body::Body`].
+/// A response body that is read as it comes, from
+/// [`send_streaming`](crate::RequestBuilder::send_streaming).
+///
+/// Read it with [`io::Read`], with [`chunk`](Self::chunk), or as an [`http_body::Body`].
+///
+/// ```no_run
+/// # async fn demo(client: moorline::Client) -> Result<(), moorline::Error> {
+/// let mut body = client.get("https://example.com/log").send_streaming().await?.into_body();
+/// while let Some(chunk) = body.chunk().await? {
+///     println!("{} bytes", chunk.len());
+/// }
+/// # Ok(()) }
+/// ```
 ///
 /// At most about a megabyte is buffered. Then the socket is left unread until the reader has caught
 /// up, which does not count as silence of the server. The connection goes back to the pool when the
 /// last byte has arrived, read or not. If the body is dropped before, the connection is drained or
-/// closed, once any upload has finished. If it is held and not read for `stall_timeout`, the request
-/// fails.
+/// closed, once any upload has finished. If it is held and not read for `stall_timeout`, the
+/// request fails.
 ///
 /// A body that was cut short ends in an error, on this read and on every later one. So does one
 /// that came before the end of an upload which then failed.
@@ -40,12 +51,12 @@ pub struct Body {
 pub(super) type End = Result<Box<Finished>, Error>;
 
 impl Body {
-    /// The next bytes, or `None` at the end.
+    /// Waits for the next bytes of the body, and yields `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         future::poll_fn(|cx| self.poll_data(usize::MAX, cx.waker())).await
     }
 
-    /// The rest of the body, in memory. As with `send`, `max_body_size` is 256 MiB by default.
+    /// Collects the rest of the body in memory, up to `max_body_size`, which is 256 MiB by default.
     pub async fn bytes(mut self) -> Result<Bytes, Error> {
         let mut whole = Vec::new();
         while let Some(chunk) = self.chunk().await? {
@@ -67,13 +78,13 @@ impl Body {
         self.remaining
     }
 
-    /// The fields after a chunked body, once it has been read to its end.
+    /// The header fields that followed a chunked body, once the body has been read to its end.
     pub fn trailers(&self) -> Option<&HeaderMap> {
         self.end.as_ref()?.as_ref().ok()?.trailers.as_deref()
     }
 
-    /// The request's complete record, once the body has been read to its end. The one in the
-    /// response was taken at the head.
+    /// The request's complete record, once the body has been read to its end. The record in the
+    /// response was taken earlier, at the head.
     pub fn info(&self) -> Option<&Info> {
         Some(self.end.as_ref()?.as_ref().map_or_else(Error::info, |finished| &finished.info))
     }
@@ -133,7 +144,8 @@ impl Body {
     }
 }
 
-/// It blocks, so on a reactor it fails. An error holds the [`Error`].
+/// A read blocks until bytes have come, so on a reactor it fails. Its [`io::Error`] holds the
+/// [`Error`].
 impl io::Read for Body {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         refuse_to_block("Body::read")?;
@@ -167,8 +179,8 @@ impl http_body::Body for Body {
         self.exact_size() == Some(0)
     }
 
-    /// It is not exact while an upload can still fail, since a server that passes a body on stops
-    /// polling at its exact size.
+    /// The hint is not exact while an upload can still fail, since a server that passes a body on
+    /// stops polling at its exact size.
     fn size_hint(&self) -> SizeHint {
         let mut hint = self.exact_size().map(SizeHint::with_exact).unwrap_or_default();
         hint.set_lower(self.remaining.unwrap_or(0));

@@ -8,7 +8,7 @@ use crate::message::{Error, ResponseHead};
 use crate::request::{Arrival, Finished, Flow, Handle, Recipient};
 use crate::sync::oneshot;
 
-/// Takes a response piece by piece, with no copy. See
+/// Takes a response piece by piece and with no copy, when given to
 /// [`RequestBuilder::send_to`](crate::RequestBuilder::send_to).
 ///
 /// The calls come in this order: `head` at most once, `data` any number of times, and `end` exactly
@@ -37,24 +37,25 @@ use crate::sync::oneshot;
 /// # Ok::<(), Error>(())
 /// ```
 pub trait Consumer: Send + Sized + 'static {
-    /// The head of the final response. Clone `handle` to resume or cancel later.
+    /// Takes the head of the final response. Clone `handle` to resume or cancel later.
     fn head(&mut self, head: &ResponseHead<'_>, handle: &Handle) -> Flow {
         let _ = (head, handle);
         Flow::Continue
     }
 
-    /// The next bytes of the body, decompressed, and never none.
+    /// Takes the next bytes of the body, after any decompression. `data` is never empty.
     fn data(&mut self, data: &[u8]) -> Flow;
 
-    /// The body is whole, or the request has failed. If `head` or `data` panicked, it is told so.
+    /// Takes the outcome: the body is whole, or the request has failed. After a panic in `head` or
+    /// `data`, the error is [`ErrorKind::Panicked`](crate::ErrorKind::Panicked).
     fn end(self, result: Result<Finished, Error>);
 }
 
-/// A request that [`try_send_to`](crate::RequestBuilder::try_send_to) refused. `?` turns it into its
-/// error.
+/// The error and the consumer of a request that [`try_send_to`](crate::RequestBuilder::try_send_to)
+/// refused. `?` keeps only the error.
 #[non_exhaustive]
 pub struct Refused<C> {
-    /// Why it was refused. Nothing was sent.
+    /// Why the request was refused. Nothing was sent.
     pub error: Error,
     /// The consumer, which has had no call.
     pub consumer: C,

@@ -11,7 +11,16 @@ use super::signals::{Place, Signal, Signals};
 use crate::message::Delivery;
 use crate::sync::Process;
 
-/// Cancels or resumes a request from any thread. Dropping it does nothing.
+/// Cancels or resumes a request from any thread. Dropping a handle leaves the request running.
+///
+/// ```no_run
+/// # let client = moorline::Client::new()?;
+/// let handle = client.get("https://example.com/slow").send_then(|result| {
+///     // Runs once: with `ErrorKind::Cancelled`, or with what came before the cancel.
+/// })?;
+/// handle.cancel();
+/// # Ok::<(), moorline::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Handle(Arc<Control>);
 
@@ -23,7 +32,7 @@ impl Handle {
     }
 
     /// Lets a [`Consumer`](crate::Consumer) that returned [`Flow::Pause`](crate::Flow::Pause) go
-    /// on. It may be called before the call that pauses has returned.
+    /// on. A resume counts even if it comes before the call that pauses has returned.
     pub fn resume(&self) {
         self.0.raise(Signal::Resume);
     }

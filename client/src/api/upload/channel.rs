@@ -16,7 +16,8 @@ use crate::sync::{Process, block_on, refuse_to_block};
 pub(super) type End = Result<Option<HeaderMap>, BoxError>;
 
 impl Upload {
-    /// A body that is fed through the sender, which waits while about half a megabyte is unsent.
+    /// A body that you feed piece by piece through the [`UploadSender`], and that is sent in chunks
+    /// unless its `length` is given. The sender waits while about half a megabyte is unsent.
     pub fn channel(length: Option<u64>) -> (UploadSender, Self) {
         let (pipe, upload) = Self::piped(length);
         let is_framed_by_length = length.is_some();
@@ -29,11 +30,25 @@ impl Upload {
     }
 }
 
-/// Feeds an [`Upload::channel`]. End it with [`finish`](Self::finish): the request is not complete
-/// before.
+/// Feeds a request's body piece by piece, from [`Upload::channel`].
 ///
-/// If it is dropped instead, the request fails, so that an early return cannot pass a part off as
-/// the whole. Only a body that has reached its stated length is complete all the same.
+/// The request is not complete before [`finish`](Self::finish). If the sender is dropped instead,
+/// the request fails, so that an early return cannot pass a part off as the whole. Only a body that
+/// has reached its stated length is complete all the same.
+///
+/// ```no_run
+/// # let client = moorline::Client::new()?;
+/// let (mut sender, upload) = moorline::Upload::channel(None);
+/// let pending = client.post("https://example.com/rows").body(upload).send();
+/// for row in 0..1000 {
+///     if sender.send_blocking(format!("{row}\n")).is_err() {
+///         break; // The request has ended, and its result says why.
+///     }
+/// }
+/// sender.finish();
+/// let response = pending.wait()?;
+/// # Ok::<(), moorline::Error>(())
+/// ```
 pub struct UploadSender {
     pipe: pipe::Writer<End>,
     is_framed_by_length: bool,
@@ -41,21 +56,23 @@ pub struct UploadSender {
 }
 
 impl UploadSender {
-    /// Adds `data` once there is room. It fails if the request has ended, whose result says why.
+    /// Adds `data` to the body once there is room. The call fails if the request has ended, and the
+    /// request's result says why.
     pub async fn send(&mut self, data: impl Into<Bytes>) -> Result<(), Error> {
         self.process.refuse_if_forked()?;
         let room = future::poll_fn(|cx| self.pipe.poll_room(cx.waker())).await;
         self.push(room, data.into())
     }
 
-    /// As [`send`](Self::send), but it blocks this thread. On a reactor it fails.
+    /// Adds `data` to the body, and blocks this thread until there is room. The call fails on a
+    /// reactor, or if the request has ended.
     pub fn send_blocking(&mut self, data: impl Into<Bytes>) -> Result<(), Error> {
         self.process.refuse_if_forked()?;
         refuse_to_block("send_blocking")?;
         self.push(block_on(|waker| self.pipe.poll_room(waker)), data.into())
     }
 
-    /// Ends the body.
+    /// Ends the body, so that the request can complete.
     pub fn finish(self) {
         self.end(Ok(None));
     }

@@ -24,23 +24,36 @@ use crate::recipient::Body;
 ///
 /// A source that fails, or is shorter or longer than stated, fails the request with
 /// [`ErrorKind::Upload`](crate::ErrorKind::Upload), and the server never sees a complete request.
+///
+/// ```no_run
+/// use std::fs::File;
+///
+/// use moorline::Upload;
+///
+/// # let (client, url) = (moorline::Client::new()?, "https://example.com/");
+/// client.put(url).body("a short note").send().wait()?;
+/// client.put(url).body(Upload::from_file(File::open("dump.bin")?)?).send().wait()?;
+/// client.put(url).body(Upload::from_reader(std::io::stdin(), None)).send().wait()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Default)]
 pub struct Upload(pub(super) Payload);
 
 impl Upload {
-    /// A body that is read from `reader`, once the request has a connection.
+    /// A body that is read from `reader` once the request has a connection, and is sent in chunks
+    /// unless its `length` is given.
     ///
-    /// Uploads share a few threads, `moorline-upload`, so successive reads may be on different ones.
-    /// A `read` may block: it then keeps its thread, and the other uploads get new ones.
+    /// Uploads share a few threads, `moorline-upload`, so successive reads may be on different
+    /// ones. A `read` may block: it then keeps its thread, and the other uploads get new ones.
     pub fn from_reader(reader: impl Read + Send + 'static, length: Option<u64>) -> Self {
         Self::stream(Stream::from_reader(length, Box::new(reader)))
     }
 
-    /// The rest of `file`, from its current position, read off the reactors.
+    /// A body of the rest of `file`, from its current position, read off the reactors.
     ///
     /// A regular file has its length, and can be sent again. If it is written to between this call
-    /// and the upload's end, the request fails. A pipe, a device, or a file that is made up as it is
-    /// read, as those in `/proc` and `/sys` are, is sent once and chunked.
+    /// and the upload's end, the request fails. A pipe, a device, or a file that is made up as it
+    /// is read, as those in `/proc` and `/sys` are, is sent once and chunked.
     pub fn from_file(mut file: File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         if metadata.is_dir() {
@@ -53,10 +66,13 @@ impl Upload {
         Ok(Self::stream(Stream::from_file(FileRange::new(file.into(), &metadata, rest))))
     }
 
-    /// These bytes of a regular file, sent as by [`from_file`](Self::from_file). The file's position
-    /// is neither used nor moved, so uploads of several parts can share one `Arc<File>`.
+    /// A body of the bytes in `range` of a regular file, read off the reactors.
     ///
-    /// It fails if the range is not within the file, or the file has no true size.
+    /// The file's position is neither used nor moved, so uploads of several parts can share one
+    /// `Arc<File>`. The body can be sent again, and its request fails if the file is written to
+    /// meanwhile.
+    ///
+    /// This call fails if the range is not within the file, or the file has no true size.
     pub fn from_file_range(file: impl Into<Arc<File>>, range: Range<u64>) -> io::Result<Self> {
         let file = file.into();
         let metadata = file.metadata()?;
@@ -72,8 +88,8 @@ impl Upload {
         Ok(Self::stream(Stream::from_file(FileRange::new(file, &metadata, range))))
     }
 
-    /// An [`http_body::Body`] that can be polled on a reactor: it neither blocks nor needs a
-    /// runtime's context. For any other, use [`pump`](Self::pump).
+    /// A body that is polled on a reactor, from an [`http_body::Body`] that neither blocks nor
+    /// needs a runtime's context. For any other, use [`pump`](Self::pump).
     ///
     /// Its trailers are sent unless its size hint is exact, which makes it a body of that length.
     pub fn from_body<B>(body: B) -> Self

@@ -10,8 +10,9 @@ use crate::message::BoxError;
 use crate::sync::{Process, pipe};
 
 impl Upload {
-    /// Any [`http_body::Body`], polled wherever you run the [`Pump`]. So it may need your runtime,
-    /// as a body over a tokio file or timer does, and need not be `Send`.
+    /// A body from any [`http_body::Body`], which is polled wherever you run the [`Pump`]. So the
+    /// source may need your runtime, as one over a tokio file or timer does, and need not be
+    /// `Send`.
     ///
     /// Its trailers are sent unless its size hint is exact, which makes it a body of that length.
     ///

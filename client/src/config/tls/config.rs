@@ -18,11 +18,24 @@ use crate::message::{Error, ErrorKind, tls_error};
 ///
 /// Connections are shared only between clones of one value. So build it once and clone it: a new
 /// value for each request would mean a new connection for each.
+///
+/// ```no_run
+/// use std::fs;
+///
+/// use moorline::tls::TlsConfig;
+///
+/// let tls = TlsConfig::builder()
+///     .add_roots_pem(fs::read("ca.pem")?)
+///     .identity_pem(fs::read("client.pem")?, fs::read("client.key")?)
+///     .build()?;
+/// let client = moorline::Client::builder().tls(tls).build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct TlsConfig(Arc<ClientConfig>);
 
 impl TlsConfig {
-    /// Starts with the system's roots and no client certificate.
+    /// Starts to build a config, from the system's roots and no client certificate.
     pub fn builder() -> TlsConfigBuilder {
         TlsConfigBuilder { system_roots: true, roots: Vec::new(), identity: None, error: None }
     }
@@ -77,7 +90,7 @@ impl TlsConfigBuilder {
         self
     }
 
-    /// Also trusts every certificate in this PEM text.
+    /// Adds every certificate in this PEM text to the trusted roots.
     ///
     /// An authority's certificate vouches for those that it signed. A server's own certificate,
     /// self-signed or not, is trusted when the server shows exactly that one, for the names and
@@ -90,7 +103,8 @@ impl TlsConfigBuilder {
         self
     }
 
-    /// Like [`add_roots_pem`](Self::add_roots_pem), for one certificate in DER.
+    /// Adds one certificate in DER to the trusted roots. The certificate is trusted by the rules of
+    /// [`add_roots_pem`](Self::add_roots_pem).
     pub fn add_root_der(mut self, der: impl Into<Vec<u8>>) -> Self {
         match roots::from_der(&der.into()) {
             Ok(root) => self.roots.push(root),
@@ -109,7 +123,8 @@ impl TlsConfigBuilder {
         self
     }
 
-    /// Builds the config. It reads the system's roots from disk, so do not call it on a reactor.
+    /// Builds the config, or reports the first mistake. This reads the system's roots from disk, so
+    /// do not call it on a reactor.
     pub fn build(self) -> Result<TlsConfig, Error> {
         if let Some(error) = self.error {
             return Err(error);

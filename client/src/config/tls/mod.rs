@@ -1,4 +1,6 @@
-//! Whom to trust, and who we are. This is the only module whose API has rustls types.
+//! TLS settings: which servers to trust, and which certificate to show them.
+//!
+//! Start at [`TlsConfig`]. This is the only module whose API has rustls types.
 
 mod certificate;
 mod config;

@@ -14,10 +14,30 @@ use super::info::{Info, Phase};
 
 /// Why a request, or a call on the client, failed.
 ///
-/// It tells what went wrong ([`kind`](Self::kind)), how far the request had come
+/// An error tells what went wrong ([`kind`](Self::kind)), how far the request had come
 /// ([`phase`](Self::phase)), whether the server may have seen it ([`delivery`](Self::delivery)),
 /// and what [`setting`](Self::setting) would change the outcome. Its text, whose wording may
 /// change, holds no path, query, header value or credential.
+///
+/// To decide on a retry, ask the kind whether another try can help, and the delivery whether it is
+/// safe:
+///
+/// ```no_run
+/// use moorline::{Delivery, Error, ErrorKind};
+///
+/// fn may_retry(error: &Error) -> bool {
+///     let may_pass = error.is_timeout() || error.kind() == ErrorKind::Connect;
+///     may_pass && error.delivery() == Delivery::NotSent
+/// }
+///
+/// # let client = moorline::Client::new()?;
+/// let order = || client.post("https://example.com/orders").body("rope").send().wait();
+/// let response = match order() {
+///     Err(error) if may_retry(&error) => order()?,
+///     result => result?,
+/// };
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -34,17 +54,17 @@ struct Details {
 }
 
 impl Error {
-    /// What went wrong.
+    /// What went wrong, as a value to match on.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// What the request was doing.
+    /// What the request was doing when it failed.
     pub fn phase(&self) -> Phase {
         self.0.phase
     }
 
-    /// Whether the server may have acted on the request. It covers every replay and redirect.
+    /// Whether the server may have acted on the request, over all its replays and redirects.
     pub fn delivery(&self) -> Delivery {
         self.0.delivery
     }
@@ -223,7 +243,7 @@ impl From<Error> for io::Error {
     }
 }
 
-/// What went wrong.
+/// What went wrong, as [`Error::kind`] tells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -282,12 +302,13 @@ pub enum ErrorKind {
     OutOfResources,
 }
 
-/// How far a failed request got. It only rises over a request's life.
+/// How far a failed request got, and so whether it is safe to send again. The value only rises over
+/// a request's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Delivery {
     /// No byte of the request was written, so it is safe to send again.
     NotSent,
-    /// Some or all of it was written, and the server may have acted on it.
+    /// Some or all of the request was written, and the server may have acted on it.
     MaybeSent,
     /// The server had begun to answer.
     ResponseBegun,
