@@ -1,5 +1,8 @@
 //! A binary min-heap of slab keys that knows where each key is, so that an entry can be changed or
 //! removed in logarithmic time and leaves nothing behind.
+//!
+//! A `BTreeSet` is about as fast, but allocates under the lock for every seventh request that
+//! queues.
 
 #[derive(Debug)]
 pub(crate) struct Heap<P> {

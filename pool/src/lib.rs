@@ -14,12 +14,14 @@
 //!
 //! A connection carries as many **leases** at a time as its **capacity** allows, which is one for
 //! HTTP/1.1. A lease that joins others on a connection is a **stream**. The limits count **slots**:
-//! each lease, idle connection and dial has one. So a stream needs a free slot, just as a dial does.
+//! each lease, idle connection and dial has one. So a stream needs a free slot, just as a dial
+//! does.
 //!
 //! What holds after every call:
 //!
 //! - `leased + available + connecting` is within each limit, unless the limit was just lowered.
-//! - No waiter waits while an idle connection suits it, or while a stream or a dial for it is allowed.
+//! - No waiter waits while an idle connection suits it, or while a stream or a dial for it is
+//!   allowed.
 //! - A route with nothing in it and no settings of its own is gone.
 //!
 //! A call takes at most logarithmic time for each action that it yields, whatever the number of

@@ -30,13 +30,7 @@ impl<T: Types> Pool<T> {
         let (key, began) = (record.route, record.since);
         let took = now.saturating_duration_since(began);
 
-        // Dials that this one has overtaken by so much are stuck, and would hold their waiters up.
-        let patience = self.patience(key);
-        while let Some(oldest) = self.routes[key].holdings.dials().front()
-            && began.saturating_duration_since(self.connections[oldest].since) >= patience
-        {
-            self.abort(oldest, actions);
-        }
+        self.abort_stuck_dials(key, began, actions);
         self.dial_time = self.dial_time - self.dial_time / 8 + took / 8;
         let route = &mut self.routes[key];
         route.reach.handle_success(began, now);
@@ -127,6 +121,23 @@ impl<T: Types> Pool<T> {
     /// How long a dial of `route` may take before it is overdue.
     pub(super) fn patience(&self, route: usize) -> Duration {
         self.routes[route].reach.patience(self.dial_time)
+    }
+
+    /// A dial that `began` has succeeded. Those that began long before it are stuck, and would hold
+    /// their waiters up. So may be the probes that renewed it, which were sent into the outage.
+    fn abort_stuck_dials(&mut self, key: usize, began: Instant, actions: &mut Vec<Action<T>>) {
+        let patience = self.patience(key);
+        while let Some(oldest) = self.routes[key].holdings.dials().front()
+            && began.saturating_duration_since(self.connections[oldest].since) >= patience
+        {
+            self.abort(oldest, actions);
+        }
+        while self.routes[key].reach.standing() == Standing::Doubted
+            && let Some(newest) = self.routes[key].holdings.dials().back()
+            && self.connections[newest].since.saturating_duration_since(began) >= patience
+        {
+            self.abort(newest, actions);
+        }
     }
 
     /// Returns the dial's route and when it began, unless its id is stale.

@@ -118,6 +118,10 @@ impl<T: Types> Pool<T> {
                 break;
             } else if let Some((_, connection)) = due(self.aging.peek()) {
                 self.handle_aging(connection, now, actions);
+                // No slot is to be taken for a stream on a connection that is about to be retired.
+                if due(self.aging.peek()).is_none() {
+                    self.serve_claims(now, actions);
+                }
             } else if let Some((_, route)) = due(self.reviews.peek()) {
                 self.reconcile(route, now, actions);
             } else if let Some((_, waiter)) = due(self.waiters.next_timeout()) {
@@ -201,7 +205,7 @@ impl<T: Types> Pool<T> {
             None => {}
         }
         while let Some(key) =
-            self.connections.best_idle(&self.routes[route].holdings, tag, demand.near, self.order)
+            self.routes[route].holdings.best_idle(&self.connections, tag, demand.near, self.order)
         {
             // The connection's timer may be late.
             let idle_for = now.saturating_duration_since(self.connections[key].since);

@@ -73,7 +73,8 @@ impl<T: Types> Pool<T> {
         self.find_shared(route, demand.tag.as_ref(), demand.near, now)
     }
 
-    /// Uses a free slot for a waiter's stream, if there is still an opening.
+    /// Uses a free slot for a waiter's stream, if there is still an opening. The route's claim
+    /// keeps its age, as the slot is most often one that the route has just freed.
     pub(super) fn grant_stream(
         &mut self,
         route: usize,
@@ -83,8 +84,6 @@ impl<T: Types> Pool<T> {
         if let Some(opening) = self.next_opening(route, now) {
             let waiter = self.choose(opening.takers, now);
             self.serve(waiter, opening.connection, now, actions);
-            // A further claim goes to the back, so that routes take turns.
-            self.claims.file(route, None);
         }
     }
 
@@ -127,7 +126,8 @@ impl<T: Types> Pool<T> {
         }
     }
 
-    /// A connection that can be shared is near its TTL, or has reached it.
+    /// A connection that can be shared is near its TTL, or has reached it. The caller must serve
+    /// the claims afterwards.
     pub(super) fn handle_aging(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
         let record = &self.connections[key];
         self.aging.set(key, record.ttl.map(|ttl| ttl.ends).filter(|&ends| now < ends));
@@ -135,12 +135,12 @@ impl<T: Types> Pool<T> {
             let route = record.route;
             self.replace_if_old(key, now);
             self.retire_if_past_ttl(key, now);
-            self.reconcile(route, now, actions);
+            self.review(route, now, actions);
         }
     }
 
-    /// Retires a leased connection whose TTL has ended, and returns whether it did. The timer may be
-    /// late, so this is also asked before each stream.
+    /// Retires a leased connection whose TTL has ended, and returns whether it did. The timer may
+    /// be late, so this is also asked before each stream.
     fn retire_if_past_ttl(&mut self, key: usize, now: Instant) -> bool {
         let is_past = self.connections[key].is_past_ttl(now);
         if is_past {
@@ -157,7 +157,7 @@ impl<T: Types> Pool<T> {
         now: Instant,
     ) -> Option<usize> {
         loop {
-            let key = self.connections.best_shared(&self.routes[route].holdings, tag, near)?;
+            let key = self.routes[route].holdings.best_shared(&self.connections, tag, near)?;
             if !self.retire_if_past_ttl(key, now) {
                 return Some(key);
             }
@@ -186,7 +186,7 @@ impl<T: Types> Pool<T> {
             if self.waiters[takers.newest].is_exclusive {
                 takers.newest = takers.first;
             }
-            let connection = self.connections.best_shared(&route.holdings, tag, None)?;
+            let connection = route.holdings.best_shared(&self.connections, tag, None)?;
             Some(Opening { connection, takers })
         });
         openings.min_by_key(|opening| {

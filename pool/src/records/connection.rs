@@ -160,7 +160,6 @@ impl<T: Types> Connection<T> {
 }
 
 /// How long before the end of `life` a replacement is dialled.
-#[inline]
 fn lead(life: Duration) -> Duration {
     (life / 4).min(LONGEST_LEAD)
 }

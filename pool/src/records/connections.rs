@@ -5,83 +5,12 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
+use super::holdings::Holdings;
 use super::leases::Leases;
 use super::shelves::Shelves;
 use super::{Connection, Lease, Outlook, Routes, State, Vacancy};
 use crate::list::{Links, List};
-use crate::{ConnectionId, LeaseId, Opened, ReuseOrder, Types};
-
-/// One route's part of the table. Its lists are oldest first.
-#[derive(Debug)]
-pub(crate) struct Holdings<T: Types> {
-    dials: List,
-    idle: List,
-    leases: List,
-    /// How many connections are open, and how many of those are retired.
-    open: usize,
-    retired: usize,
-    /// How many idle connections are not sound.
-    ending: usize,
-    /// How many connections are sound and could serve an untagged demand now.
-    ready: usize,
-    // By vacancy.
-    whole: Shelves<T>,
-    shared: Shelves<T>,
-    paused: usize,
-}
-
-impl<T: Types> Holdings<T> {
-    pub(crate) fn dials(&self) -> &List {
-        &self.dials
-    }
-
-    pub(crate) fn idle(&self) -> &List {
-        &self.idle
-    }
-
-    pub(crate) fn leases(&self) -> &List {
-        &self.leases
-    }
-
-    /// Whether some connection that is not retired has a capacity of zero.
-    pub(crate) fn is_paused(&self) -> bool {
-        self.paused > 0
-    }
-
-    pub(crate) fn open(&self) -> usize {
-        self.open
-    }
-
-    /// The open connections that may yet be leased.
-    pub(crate) fn usable(&self) -> usize {
-        self.open - self.retired
-    }
-
-    /// What counts towards `min_idle`. A shared connection does while it has room, or else each
-    /// request would be answered with a dial.
-    pub(crate) fn ready(&self) -> usize {
-        self.ready
-    }
-
-    /// What counts against the limits.
-    pub(crate) fn slots(&self) -> usize {
-        self.leases.len() + self.idle.len() + self.dials.len()
-    }
-
-    /// Whether some connection has leases, and room for a further one.
-    pub(crate) fn has_shared(&self) -> bool {
-        self.shared.len > 0
-    }
-
-    /// The tags of the connections that have room for a further lease.
-    pub(crate) fn shared_tags(&self) -> impl Iterator<Item = &T::Tag> {
-        self.shared.by_tag.keys()
-    }
-
-    fn is_empty(&self) -> bool {
-        self.open + self.dials.len() == 0
-    }
-}
+use crate::{ConnectionId, LeaseId, Opened, Types};
 
 #[derive(Debug)]
 pub(crate) struct Connections<T: Types> {
@@ -148,52 +77,6 @@ impl<T: Types> Connections<T> {
         self.find(id).map(|record| record.state)
     }
 
-    /// The idle connection that suits a demand best.
-    ///
-    /// One that is being replaced comes last. Otherwise it could keep the load off a connection
-    /// that will be needed next, which would then expire unused and with no replacement.
-    pub(crate) fn best_idle(
-        &self,
-        holdings: &Holdings<T>,
-        tag: Option<&T::Tag>,
-        near: Option<usize>,
-        order: ReuseOrder,
-    ) -> Option<usize> {
-        let Shelves { by_tag, by_owner, replaced, .. } = &holdings.whole;
-        let tagged = tag.and_then(|tag| by_tag.get(tag));
-        let since = |key: &usize| self.records[*key].since;
-        match order {
-            ReuseOrder::NewestFirst => tagged
-                .and_then(List::back)
-                .or_else(|| by_owner.get(near?)?.back())
-                .or_else(|| by_owner.iter().filter_map(List::back).max_by_key(since))
-                .or_else(|| replaced.back()),
-            // Staying near would keep the rotation away from the other owners' connections.
-            ReuseOrder::OldestFirst => tagged
-                .and_then(List::front)
-                .or_else(|| by_owner.iter().filter_map(List::front).min_by_key(since))
-                .or_else(|| replaced.front()),
-        }
-    }
-
-    /// The leased connection that is best for a further lease: a near one, or else that of the
-    /// owner with the lightest load. One owner's connections take turns.
-    pub(crate) fn best_shared(
-        &self,
-        holdings: &Holdings<T>,
-        tag: Option<&T::Tag>,
-        near: Option<usize>,
-    ) -> Option<usize> {
-        let Shelves { by_tag, by_owner, replaced, .. } = &holdings.shared;
-        if let Some(tag) = tag {
-            return by_tag.get(tag)?.front();
-        }
-        let load = |key: &usize| self.records[*key].leases.len();
-        near.and_then(|owner| by_owner.get(owner)?.front())
-            .or_else(|| by_owner.iter().filter_map(List::front).min_by_key(load))
-            .or_else(|| replaced.front())
-    }
-
     /// Every connection of a route that has room for a further lease with `tag`.
     pub(crate) fn all_shared(
         &self,
@@ -238,7 +121,8 @@ impl<T: Types> Connections<T> {
     }
 }
 
-/// Changing. A connection is taken out of the lists that a change affects, and then put back.
+/// Changing. A connection is taken out of the lists that a change affects, and then put back. Once
+/// those steps are inlined, the compiler drops the ones that do nothing in the state at hand.
 impl<T: Types> Connections<T> {
     pub(crate) fn add_dial(
         &mut self,
@@ -266,6 +150,7 @@ impl<T: Types> Connections<T> {
         self.records[key].open(opened, last_waiter, now);
     }
 
+    #[inline(always)]
     pub(crate) fn add_lease(
         &mut self,
         routes: &mut Routes<T>,
@@ -292,6 +177,7 @@ impl<T: Types> Connections<T> {
     }
 
     /// After a connection's last lease, the caller must lease it again, idle it or remove it.
+    #[inline(always)]
     pub(crate) fn remove_lease(&mut self, routes: &mut Routes<T>, lease: usize) {
         let key = self.leases[lease].connection;
         let holdings = &mut routes[self.records[key].route].holdings;
@@ -300,6 +186,7 @@ impl<T: Types> Connections<T> {
         self.shelve(holdings, key);
     }
 
+    #[inline(always)]
     pub(crate) fn set_idle(
         &mut self,
         routes: &mut Routes<T>,
@@ -371,6 +258,7 @@ impl<T: Types> Connections<T> {
         self.records.remove(key)
     }
 
+    #[inline(always)]
     fn link(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
         match record.state {
@@ -390,6 +278,7 @@ impl<T: Types> Connections<T> {
         self.shelve(holdings, key);
     }
 
+    #[inline(always)]
     fn unlink(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
         match record.state {
@@ -410,6 +299,7 @@ impl<T: Types> Connections<T> {
         self.unshelve(holdings, key);
     }
 
+    #[inline(always)]
     fn shelve(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
         let shelves = match record.vacancy() {
@@ -425,6 +315,7 @@ impl<T: Types> Connections<T> {
         holdings.ready += usize::from(is_ready(record));
     }
 
+    #[inline(always)]
     fn unshelve(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
         let shelves = match record.vacancy() {
@@ -444,23 +335,6 @@ impl<T: Types> Connections<T> {
 /// Whether a connection that is on a shelf counts towards `min_idle`.
 fn is_ready<T: Types>(record: &Connection<T>) -> bool {
     record.outlook == Outlook::Sound && record.tag.is_none()
-}
-
-impl<T: Types> Default for Holdings<T> {
-    fn default() -> Self {
-        Self {
-            dials: List::default(),
-            idle: List::default(),
-            leases: List::default(),
-            open: 0,
-            retired: 0,
-            ending: 0,
-            ready: 0,
-            whole: Shelves::default(),
-            shared: Shelves::default(),
-            paused: 0,
-        }
-    }
 }
 
 impl<T: Types> Default for Connections<T> {

@@ -4,8 +4,10 @@ mod claims;
 mod connection;
 mod connections;
 mod dialers;
+mod holdings;
 mod leases;
 mod memories;
+mod queue;
 mod routes;
 mod shelves;
 mod waiters;
@@ -15,8 +17,9 @@ pub(crate) use self::connection::{Connection, Outlook, State, Vacancy};
 pub(crate) use self::connections::Connections;
 pub(crate) use self::dialers::{Dialers, Dialing, PROBES};
 pub(crate) use self::leases::Lease;
+pub(crate) use self::queue::Takers;
 pub(crate) use self::routes::{DialFailure, Route, Routes};
-pub(crate) use self::waiters::{Kind, Takers, Waiters};
+pub(crate) use self::waiters::{Kind, Waiters};
 
 /// A table that has grown past this gives its memory back once it has emptied.
 const KEPT_CAPACITY: usize = 1024;

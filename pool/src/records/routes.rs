@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use slab::Slab;
 
-use super::connections::Holdings;
+use super::holdings::Holdings;
 use super::memories::{Memories, Memory};
-use super::waiters::Queue;
+use super::queue::Queue;
 use crate::signs::{Load, Reach, Rhythm, Suspicion};
 use crate::{Action, Bottleneck, Capacity, Counters, Limits, RouteSettings, Types};
 

@@ -17,11 +17,13 @@ pub(super) struct Shelves<T: Types> {
 }
 
 impl<T: Types> Shelves<T> {
+    #[inline(always)]
     pub(super) fn add(&mut self, links: &mut Links, key: usize, record: &Connection<T>) {
         links.push_back(self.shelf(record), key);
         self.len += 1;
     }
 
+    #[inline(always)]
     pub(super) fn remove(&mut self, links: &mut Links, key: usize, record: &Connection<T>) {
         self.len -= 1;
         let shelf = self.shelf(record);
@@ -33,6 +35,7 @@ impl<T: Types> Shelves<T> {
         }
     }
 
+    #[inline(always)]
     fn shelf(&mut self, record: &Connection<T>) -> &mut List {
         if let Some(tag) = &record.tag {
             return self.by_tag.entry(tag.clone()).or_default();

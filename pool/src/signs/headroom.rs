@@ -18,8 +18,8 @@ pub(crate) struct Headroom {
 }
 
 impl Headroom {
-    /// Until when a route that has `slots` must not dial into the `free` ones, with `streams` in the
-    /// pool. It waits for `unneeded_after`, as it would for another route's idle connection.
+    /// Until when a route that has `slots` must not dial into the `free` ones, with `streams` in
+    /// the pool. It waits for `unneeded_after`, as it would for another route's idle connection.
     pub(crate) fn holds_back(
         &self,
         slots: usize,

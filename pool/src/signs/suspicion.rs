@@ -33,7 +33,8 @@ pub(crate) enum Test {
 impl Suspicion {
     /// A connection that was leased at `leased`, after it had been idle, got no answer.
     pub(crate) fn new(leased: Instant, idle_before: Duration) -> Self {
-        // What has been idle for far less time may well be alive, and proves nothing about the rest.
+        // What has been idle for far less time may well be alive, and proves nothing about the
+        // rest.
         Self { heard_until: leased - idle_before / 2, stage: Stage::OneSilent }
     }
 

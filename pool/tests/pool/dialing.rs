@@ -215,3 +215,16 @@ fn a_handshake_slower_than_every_deadline_still_serves_later_requests() {
     let [_, spare] = [sim.connect(), sim.connect()];
     assert_eq!(sim.take(A, PLAIN), spare);
 }
+
+#[test]
+fn no_waiter_hangs_on_a_probe_from_the_outage_once_an_older_dial_has_got_through() {
+    let mut sim = Sim::new(4, 4);
+    let first = sim.ask(A);
+    sim.cancel(first);
+    sim.ask(A);
+    sim.advance(ms(1000));
+    let (probe, _) = sim.dials[1];
+    sim.connect();
+    sim.ask(A);
+    assert!(sim.dials.iter().any(|&(dial, _)| dial != probe));
+}

@@ -8,6 +8,9 @@
 //!    keep a sixteenth of the pool dialling. Past that they use only what nobody else wants.
 //! 3. **A handshake must be paid for.** A connection that is in use goes to a route that is no
 //!    poorer only in [turns](Turns), and what `min_idle` keeps only if nothing else moves.
+//!
+//! A stream claims its slot as a dial does. That slot is free again when the stream ends, and
+//! [`Headroom`] keeps it from being dialled into at once.
 
 mod search;
 mod terms;
@@ -112,7 +115,8 @@ impl<T: Types> Pool<T> {
         self.review(route, now, actions);
     }
 
-    /// Whether a slot is free, and not left for streams that have a better right to it than `claim`.
+    /// Whether a slot is free, and not left for streams that have a better right to it than
+    /// `claim`.
     fn has_room_for(&mut self, claim: Claim, now: Instant) -> bool {
         let free = self.limits.max_total.saturating_sub(self.connections.slots());
         if free == 0 {

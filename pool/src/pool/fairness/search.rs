@@ -29,7 +29,8 @@ impl<T: Types> Pool<T> {
         })
     }
 
-    /// A slot that the claim of `route` may take. If there is none now, this notes when to look again.
+    /// A slot that the claim of `route` may take. If there is none now, this notes when to look
+    /// again.
     pub(super) fn find_slot(&mut self, route: usize, claim: Claim, now: Instant) -> Option<Taking> {
         if let Some(dial) = self.stuck_dial(claim, now) {
             return Some(Taking::Dial(dial));

@@ -314,9 +314,11 @@ impl Model {
     fn judge_abort(&mut self, id: ConnectionId) {
         let at = self.find(id, Phase::Connecting).expect("only a dial is aborted");
         let route = self.connections[at].route;
-        let is_needed =
-            self.is_crowded() && (0..ROUTES).any(|other| other != route && self.may_claim(other));
-        assert!(is_needed || self.has_slow_dial(route), "{id} is neither stuck nor in the way");
+        let is_wanted = (0..ROUTES).any(|other| other != route && self.may_claim(other))
+            || self.line(route).iter().any(|waiter| self.can_stream(waiter));
+        let is_needed = self.is_crowded() && is_wanted;
+        let is_stuck = self.has_slow_dial(route) || self.renewals.contains(&id);
+        assert!(is_needed || is_stuck, "{id} is neither stuck nor in the way");
         self.routes[route].may_be_doubted |= self.has_slow_dial(route);
         self.routes[route].counters.aborted_dials += 1;
         self.connections.remove(at);

@@ -52,6 +52,8 @@ pub(super) struct Model {
 
     // These last for one step.
     pub(super) has_freed_a_slot: bool,
+    /// Dials that may have been probes for the one that has just succeeded.
+    pub(super) renewals: Vec<ConnectionId>,
     /// A route whose waiters may be spared their due failure, for the sake of a second dial.
     pub(super) may_spare: Option<Route>,
     /// The connection that has just been opened or released.
@@ -82,7 +84,8 @@ pub(super) struct RouteFacts {
     pub(super) idle_life: Option<Duration>,
     /// What its connections have last shown.
     pub(super) capacity: Option<u32>,
-    /// How many connections were in use near their TTL or were the route's last, and have not been replaced.
+    /// How many connections were in use near their TTL or were the route's last, and have not been
+    /// replaced.
     pub(super) replaceable: usize,
 }
 
@@ -152,6 +155,7 @@ impl Model {
             last_ticket: 0,
             last_stream_taking: None,
             has_freed_a_slot: false,
+            renewals: Vec::new(),
             may_spare: None,
             seen: BTreeSet::new(),
             offered: None,
@@ -168,8 +172,11 @@ impl Model {
         let Opened { home, capacity, ttl, idle_life: life } = opened;
         self.orphan = self.connections.iter().all(|known| known.id != id).then_some(id);
         let Some(at) = self.find(id, Phase::Connecting) else { return };
+        let Connection { route, since: began, .. } = self.connections[at];
+        let renewals = self.dials(route).filter(|dial| dial.since >= began + SLOW_DIAL);
+        self.renewals = renewals.map(|dial| dial.id).collect();
         let connection = &mut self.connections[at];
-        let route = &mut self.routes[connection.route];
+        let route = &mut self.routes[route];
         route.dial_error = None;
         route.may_be_doubted = false;
         route.failures_in_a_row = 0;
@@ -322,6 +329,7 @@ impl Model {
         self.offered = None;
         self.resumed = None;
         self.has_freed_a_slot = false;
+        self.renewals.clear();
         self.may_fail_all = None;
         for route in 0..ROUTES {
             self.routes[route].may_be_doubted |= self.has_slow_dial(route);
@@ -386,7 +394,8 @@ impl Model {
 
     /// Whether free slots may be left for streams. No route is rich enough to wait for longer.
     pub(super) fn may_leave_headroom(&self) -> bool {
-        self.last_stream_taking.is_some_and(|at| self.now < at + secs(1))
+        let told_until = self.timer.map_or(self.now, |timer| timer.min(self.now));
+        self.last_stream_taking.is_some_and(|at| told_until < at + secs(1))
     }
 
     /// Whether a claim may find no slot for it.
