@@ -14,10 +14,10 @@ use super::lane::Lane;
 use super::names::NameKind;
 use crate::timers::earliest;
 
-/// Turns a host name into addresses. A closure `Fn(&str) -> io::Result<Vec<IpAddr>>` is one.
+/// Turns a host name into addresses. A closure `Fn(&str) -> io::Result<Vec<IpAddr>>` is a resolver.
 ///
-/// It is called on a helper thread and may block. Dials that need the same name at the same time
-/// share one call. A panic fails those dials only.
+/// A resolver is called on a helper thread and may block. Dials that need the same name at the same
+/// time share one call. A panic fails those dials only.
 pub trait Resolver: Send + Sync + 'static {
     /// The addresses of `host`, which is in lower case. The first one's IP family is preferred.
     fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>>;
