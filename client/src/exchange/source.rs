@@ -45,6 +45,9 @@ pub(crate) enum Backlog {
 pub(super) struct Source {
     state: State,
     backlog: Backlog,
+    /// The stream has given bytes since the last `handle_sent`. That is activity even if none of
+    /// them could be written: the wait for the source is over, and the next one starts anew.
+    was_fed: bool,
     /// That of a streamed body, from when it is first needed until the upload has ended.
     stream: Option<Box<OpenStream>>,
 }
@@ -108,7 +111,10 @@ impl Exchange {
                     let supply = stream.open().expect("a body that is used up is not sent again");
                     Box::new(OpenStream::new(supply, common.handle.waker(), reads))
                 });
-                open.poll(message.body_length)?
+                let taken = open.taken;
+                let piece = open.poll(message.body_length)?;
+                source.was_fed |= open.taken > taken;
+                piece
             }
         };
         source.state = match piece {
@@ -121,8 +127,11 @@ impl Exchange {
 
     /// The wire has written `bytes` more of the request, which may be none, and stops for now.
     pub(crate) fn handle_sent(&mut self, bytes: u64, backlog: Backlog, now: Instant) {
-        if bytes > 0 {
+        let was_fed = mem::take(&mut self.source.was_fed);
+        if bytes > 0 || was_fed {
             self.last_activity = now;
+        }
+        if bytes > 0 {
             if self.attempt.delivery == Delivery::NotSent {
                 self.request.common.trace.info.attempts += 1;
             }

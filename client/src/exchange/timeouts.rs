@@ -77,6 +77,8 @@ impl Exchange {
             Wait::Window(limit) => Err(no_window(limit)),
             Wait::Continue(_) | Wait::Unlimited => {
                 self.source.proceed();
+                // Only now is the body asked for, so its source has not been late so far.
+                self.last_activity = now;
                 Ok(())
             }
         }
