@@ -16,6 +16,8 @@ mod budget;
 mod decompress;
 mod sink;
 mod source;
+#[cfg(test)]
+mod tests;
 mod timeouts;
 
 use std::time::Instant;
@@ -42,8 +44,8 @@ pub(crate) struct Exchange {
     asked: Asked,
     source: Source,
     sink: Sink,
-    /// When a byte last moved, or the caller last resumed. Every timeout but the deadline counts
-    /// from here.
+    /// When a byte last moved, the caller last resumed, or the wait for `100 Continue` ran out.
+    /// Every timeout but the deadline counts from here.
     last_activity: Instant,
 }
 
