@@ -12,6 +12,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use super::bounded::MOST_ENTRIES;
 use super::lane::Lane;
 use super::names::NameKind;
+use super::shortage::lack_of_descriptors;
 use crate::timers::earliest;
 
 /// Turns a host name into addresses. A closure `Fn(&str) -> io::Result<Vec<IpAddr>>` is a resolver.
@@ -203,7 +204,9 @@ fn look_up(resolver: &dyn Resolver, host: String) -> Answer {
         Ok(Ok(addresses)) if addresses.is_empty() => {
             Err(io::Error::new(io::ErrorKind::NotFound, "the name has no address"))
         }
-        Ok(result) => result,
+        Ok(Ok(addresses)) => Ok(addresses),
+        // `getaddrinfo` calls a name unknown when it cannot open its files and sockets.
+        Ok(Err(error)) => Err(lack_of_descriptors().unwrap_or(error)),
         Err(_) => Err(io::Error::other("the resolver panicked")),
     };
     Answer { host, result, took: start.elapsed() }

@@ -10,6 +10,7 @@ mod lookups;
 mod names;
 mod pace;
 mod race;
+mod shortage;
 mod socket;
 
 use std::collections::HashMap;

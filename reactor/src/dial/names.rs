@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::bounded::make_room;
+use super::shortage::is_our_shortage;
 
 #[derive(Debug)]
 pub(super) struct NameCache {
@@ -141,6 +142,10 @@ impl NameCache {
         took: Duration,
         now: Instant,
     ) -> bool {
+        // A shortage says nothing of the name, and the next dial may come with room made for it.
+        if is_our_shortage(&error) {
+            return false;
+        }
         let has_hung = self.patience(host, now).is_some_and(|patience| took >= patience);
         let trust = if has_hung { Trust::Doubted } else { Trust::Failed(error) };
         self.record(host, trust, now).backoff.handle_failure(now);

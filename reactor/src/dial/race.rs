@@ -15,6 +15,7 @@ use socket2::{SockAddr, Socket};
 
 use super::addresses::AddressBook;
 use super::pace::Pace;
+use super::shortage::is_our_shortage;
 use super::socket::has_connected;
 use super::{Connected, Deadline, DialError, SocketOptions};
 
@@ -269,10 +270,6 @@ impl Stage {
 fn says_little(error: &io::Error) -> bool {
     let code = error.raw_os_error();
     matches!(code, Some(libc::ENETUNREACH | libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT))
-}
-
-fn is_our_shortage(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOBUFS))
 }
 
 const BACKLOG_RETRY: Duration = Duration::from_millis(5);
