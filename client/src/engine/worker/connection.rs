@@ -117,8 +117,9 @@ impl Worker {
             match event {
                 Event::Yield => cx.schedule.requeue(token),
                 Event::Queued(queue, number) => self.decode_queues.join(queue, token, number),
-                // What happens on an explicit lease says nothing of the route's queue.
-                Event::GaveUp(..) if reserved(cx, token).is_some() => {}
+                // Once an explicit lease has had an answer, what happens on it says nothing of the
+                // route's queue or of its idle connections.
+                Event::GaveUp(..) if reserved(cx, token).is_some_and(|it| it.was_answered) => {}
                 Event::GaveUp(lease, give_up) => {
                     let now = Instant::now();
                     self.engine.change_pool(|pool, actions| {
@@ -185,7 +186,8 @@ impl Worker {
         now: Instant,
     ) {
         let Some(open) = open(cx, token) else { return };
-        if let Holder::User(_) = open.holder {
+        if let Holder::User(reserved) = &mut open.holder {
+            reserved.was_answered = true;
             return self.advance_line(cx, token);
         }
         open.meter.set_active(false);

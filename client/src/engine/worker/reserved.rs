@@ -22,6 +22,8 @@ pub(super) struct Reserved {
     deadlines: BTreeSet<(Instant, u64)>,
     /// The next request will not have waited for the connection's dial.
     is_reused: bool,
+    /// A response has come on this lease.
+    pub(super) was_answered: bool,
     /// The user has dropped the lease, which ends after the last request in line.
     is_dropped: bool,
     _hold: Hold,
@@ -30,7 +32,15 @@ pub(super) struct Reserved {
 impl Reserved {
     pub(super) fn new(lease: LeaseId, is_reused: bool, hold: Hold) -> Self {
         let (line, deadlines) = (BTreeMap::new(), BTreeSet::new());
-        Self { lease, line, deadlines, is_reused, is_dropped: false, _hold: hold }
+        Self {
+            lease,
+            line,
+            deadlines,
+            is_reused,
+            was_answered: false,
+            is_dropped: false,
+            _hold: hold,
+        }
     }
 
     pub(super) fn into_requests(self) -> impl Iterator<Item = Box<Request>> {
