@@ -168,9 +168,14 @@ impl ProxyServer {
         let rest = without_scheme(text.trim()).map_err(|why| unusable(&why))?;
         // A proxy's URL has no use for a path, so all before the last `@` is the user and password.
         let (user_info, address) = rest.rsplit_once('@').unwrap_or(("", rest));
-        if !user_info.contains(':') && user_info.contains(['/', '?', '#']) {
+        let may_be_path = !user_info.contains(':') && user_info.contains(['/', '?', '#']);
+        let authority = address.split(['/', '?', '#']).next().unwrap_or_default();
+        // Lists of proxies are often written as `host:port:user:password`.
+        let has_further_fields = authority.matches(':').count() > 1 && !address.starts_with('[');
+        if may_be_path || has_further_fields {
             return Err(unusable(
-                "it is not clear which part is the host: write it as http://user:password@host:port",
+                "it is not clear which part is the host: write it as http://user:password@host:port, \
+                 with an IPv6 address in brackets",
             ));
         }
         let user_info = utf8_percent_encode(user_info, ENDS_USER_INFO);
@@ -188,6 +193,9 @@ impl fmt::Debug for ProxyServer {
 
 /// What follows the scheme, if there is one and it is `http`.
 fn without_scheme(text: &str) -> Result<&str, String> {
+    if let Some(rest) = text.strip_prefix("//") {
+        return Ok(rest);
+    }
     let Some((before, rest)) = text.split_once(":/") else { return Ok(text) };
     // Other text may be a user's name or part of a password, and so is never shown.
     match KNOWN_SCHEMES.into_iter().find(|known| before.eq_ignore_ascii_case(known)) {

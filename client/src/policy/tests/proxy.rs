@@ -82,6 +82,7 @@ fn the_scheme_and_the_port_may_be_left_out() {
         (" HTTP://P:3128/\r\n", "p:3128"),
         ("\"http://p:3128\"", "p:3128"),
         ("http:/me:pw@p:3128", "p:3128"),
+        ("//p:3128", "p:3128"),
         ("p:3128/path?query#fragment", "p:3128"),
         ("me:p%40ss@[::1]:3128", "[::1]:3128"),
     ] {
@@ -99,7 +100,7 @@ fn a_proxy_that_cannot_be_used_is_an_error_and_never_direct() {
         ("http://hunter2/more@p", "which part is the host"),
         ("http://me:hunter2\tmore@p", "control character"),
         ("http://me:a@hunter2/more@", "no host"),
-        ("p:3128:me:hunter2", "colon"),
+        ("p:3128:me:hunter2", "user:password@host:port"),
         ("http://me:hunter2@p:99999", "port"),
         ("http://", "no host"),
     ] {
