@@ -292,6 +292,8 @@ impl Window<'_> {
         } else {
             return None;
         };
+        // A connection that was reused just before the window may be found dead within it.
+        let reuses = dead.max(*reuses);
         let explanation = format!(
             "reused connections are found dead: {dead} of {reuses}, after {idle:.1?} idle on \
              average, with {replays} requests replayed. {cause}"
@@ -319,8 +321,9 @@ impl Window<'_> {
         }
         let explanation = format!(
             "the route is dead: no dial has succeeded for {silent:.1?}, and {lost} requests gave \
-             up waiting for one. It is probed until it answers. Check that the server is up, and \
-             that no firewall drops its packets. A lower `connect_timeout` reports it sooner."
+             up waiting for one. It is probed until it answers. Check that its name resolves, \
+             that the server is up, and that no firewall drops its packets. With a lower \
+             `connect_timeout`, the requests' errors tell which."
         );
         Some(self.finding(FindingKind::DeadRoute, "connect_timeout", explanation))
     }
