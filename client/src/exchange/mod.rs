@@ -40,7 +40,7 @@ use crate::request::{BufferCache, Request};
 pub(crate) struct Exchange {
     request: Box<Request>,
     attempt: Attempt,
-    /// Known once the head has been encoded.
+    /// What the head has asked for, once it has been encoded.
     asked: Asked,
     source: Source,
     sink: Sink,
@@ -170,7 +170,9 @@ impl Exchange {
     }
 
     fn into_parts(mut self) -> (Box<Request>, sink::Outcome) {
-        self.request.common.trace.info.upload_cut = !self.source.is_sent();
+        // Left to the end of this function, a panic in the stream's drop would leak the request.
+        self.cut_upload();
+        self.request.common.trace.info.upload_cut = self.source.is_cut();
         (self.request, self.sink.into_outcome())
     }
 

@@ -32,7 +32,7 @@ pub(crate) enum Interest {
 
 pub(super) struct Sink {
     stage: Stage,
-    reader: Reader,
+    pace: Pace,
     /// How many more bytes of body may be delivered.
     allowance: u64,
     decompressor: Option<Box<Decompressor>>,
@@ -50,12 +50,14 @@ enum Stage {
     /// The last byte has come, and the decompressor has yet to finish.
     Flushing,
     Complete,
+    /// The response leads to another request, and the recipient sees none of it.
     Superseded(Resend),
 }
 
+/// Whether the recipient takes data now.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reader {
-    Ready,
+enum Pace {
+    Flowing,
     Paused,
 }
 
@@ -71,7 +73,7 @@ impl Exchange {
         match (&sink.stage, sink.queue) {
             (Stage::Complete, _) => Interest::Complete,
             (Stage::Superseded(_), _) => Interest::Discards,
-            _ if sink.reader == Reader::Paused => Interest::Paused,
+            _ if sink.pace == Pace::Paused => Interest::Paused,
             (_, Some(queue)) => Interest::Queued(queue),
             (Stage::Flushing, None) => Interest::Decompresses,
             _ if sink.decompressor.as_ref().is_some_and(|it| it.has_work()) => {
@@ -185,7 +187,8 @@ impl Exchange {
 
     /// Moves from the queue for windows to the heavy one, if there is memory. Returns whether it did.
     pub(crate) fn reserve_window(&mut self, windows: &Windows) -> bool {
-        let decompressor = self.sink.decompressor.as_mut().expect("only that needs a window");
+        let decompressor =
+            self.sink.decompressor.as_mut().expect("only a decompressor needs a window");
         let Some(room) = windows.reserve(decompressor.missing_room()) else { return false };
         decompressor.add_room(room);
         self.sink.queue = Some(DecodeQueue::Heavy);
@@ -217,7 +220,7 @@ impl Exchange {
             return Err(Error::body_too_large(request.max_body_size()));
         }
         if !request.deliver_head(&head, is_uploading, &mut scratch.buffers, now)? {
-            sink.reader = Reader::Paused;
+            sink.pace = Pace::Paused;
         }
         Ok(())
     }
@@ -225,7 +228,7 @@ impl Exchange {
     /// Does one step, finishes the body, or joins the queue in which it must wait for a step.
     fn decompress_step(&mut self, scratch: &mut Scratch) -> Result<(), Error> {
         let sink = &mut self.sink;
-        let decompressor = sink.decompressor.as_mut().expect("only that has work to do");
+        let decompressor = sink.decompressor.as_mut().expect("only a decompressor has steps");
         if !decompressor.has_work() {
             decompressor.finish()?;
             sink.decompressor = None;
@@ -243,7 +246,7 @@ impl Exchange {
         let data = decompressor.step(&mut scratch.decompressed)?;
         scratch.budget.charge_step(start, data.len());
         self.deliver(data)?;
-        if self.sink.reader == Reader::Paused
+        if self.sink.pace == Pace::Paused
             && scratch.windows.are_crowded()
             && let Some(decompressor) = &mut self.sink.decompressor
         {
@@ -257,7 +260,7 @@ impl Exchange {
         self.sink.allowance =
             left.ok_or_else(|| Error::body_too_large(self.request.max_body_size()))?;
         if !data.is_empty() && !self.request.deliver_data(data)? {
-            self.sink.reader = Reader::Paused;
+            self.sink.pace = Pace::Paused;
         }
         Ok(())
     }
@@ -267,7 +270,7 @@ impl Sink {
     pub(super) fn new(max_body_size: u64) -> Self {
         Self {
             stage: Stage::AwaitingHead { had_interim: false },
-            reader: Reader::Ready,
+            pace: Pace::Flowing,
             allowance: max_body_size,
             decompressor: None,
             queue: None,
@@ -278,7 +281,7 @@ impl Sink {
 
     /// Returns whether the recipient had paused.
     pub(super) fn resume(&mut self) -> bool {
-        std::mem::replace(&mut self.reader, Reader::Ready) == Reader::Paused
+        std::mem::replace(&mut self.pace, Pace::Flowing) == Pace::Paused
     }
 
     pub(super) fn leave_unread(&mut self) {

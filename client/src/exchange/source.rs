@@ -15,7 +15,7 @@ use crate::message::{BodyLength, Delivery, Error, ErrorKind, Payload, Phase, Pol
 use crate::policy::fields::{Asked, DefaultHeaders, RequestHead};
 use crate::policy::route::Route;
 use crate::request::Request;
-use crate::sync::{catch, pipe};
+use crate::sync::{catch, contain, pipe};
 
 /// Reads a file or a reader off the reactor, since a `read` may block.
 pub(crate) trait BlockingReads {
@@ -48,7 +48,7 @@ pub(super) struct Source {
     /// The stream has given bytes since the last `handle_sent`. That is activity even if none of
     /// them could be written: the wait for the source is over, and the next one starts anew.
     was_fed: bool,
-    /// That of a streamed body, from when it is first needed until the upload has ended.
+    /// A streamed body, from when it is first needed until the upload has ended.
     stream: Option<Box<OpenStream>>,
 }
 
@@ -192,10 +192,12 @@ impl Source {
         }
     }
 
-    /// Dropping the stream lets go of whoever feeds it.
     fn end(&mut self, state: State) {
         self.state = state;
-        self.stream = None;
+        // Dropping the stream lets go of whoever feeds it, and runs the user's code.
+        if let Some(stream) = self.stream.take() {
+            contain("dropping a request body's source", || drop(stream));
+        }
     }
 }
 

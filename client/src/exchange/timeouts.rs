@@ -51,7 +51,7 @@ impl Exchange {
 
     /// Fails if the request's deadline has passed.
     pub(crate) fn check_deadline(&self, now: Instant) -> Result<(), Error> {
-        self.request.common.check(false, now)
+        self.request.common.check_deadline(now)
     }
 
     /// Ends the current wait if its time is up. After an error the wire must call `give_up`.

@@ -89,5 +89,8 @@ fn refused(status: u16) -> Error {
     if status < 500 {
         error = error.with_setting("proxy");
     }
-    StatusCode::from_u16(status).into_iter().fold(error, Error::with_status)
+    match StatusCode::from_u16(status) {
+        Ok(status) => error.with_status(status),
+        Err(_) => error,
+    }
 }

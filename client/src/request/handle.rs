@@ -1,4 +1,8 @@
 //! The caller's hold on a request in flight.
+//!
+//! A cancel is raised in `signals`, and [`Owner::tell`] follows the request: the pool withdraws one
+//! that is queued, and one that is on a connection gets a `Mail::Signal`, which leads to
+//! `Exchange::handle_signals`.
 
 use std::fmt;
 use std::sync::Arc;
@@ -81,8 +85,8 @@ impl fmt::Debug for Handle {
 pub(crate) struct Address {
     /// Its connection.
     pub(crate) home: Home<Token>,
-    /// Its number on that connection's reactor.
-    pub(crate) exchange: u64,
+    /// Tells the request from every other on that connection's reactor.
+    pub(crate) number: u64,
 }
 
 /// The engine that a request belongs to.

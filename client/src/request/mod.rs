@@ -25,7 +25,7 @@ use crate::config::{COLLECTED_BODY_SIZE, Options};
 use crate::message::{Error, Message, Url};
 use crate::meters::RequestMeter;
 use crate::policy::deadlines;
-use crate::policy::history::History;
+use crate::policy::history::{Binding, History};
 
 /// A request, with its recipient in the same allocation.
 pub(crate) struct Request<R: Recipient + ?Sized = dyn Recipient> {
@@ -46,6 +46,11 @@ impl Request {
         Box::new(Request { common, message, history, completion: Completion::Owed, recipient })
     }
 
+    /// The request is sent on an explicit lease, so it can never move to another connection.
+    pub(crate) fn bind_to_reservation(&mut self) {
+        self.history.binding = Binding::Reservation;
+    }
+
     pub(crate) fn max_body_size(&self) -> u64 {
         let by_default = || if self.recipient.collects() { COLLECTED_BODY_SIZE } else { u64::MAX };
         self.common.options.max_body_size.unwrap_or_else(by_default)
@@ -63,7 +68,7 @@ pub(crate) struct Common {
 }
 
 impl Common {
-    /// `owner` must have counted it in. Its drop calls [`Owner::retire`].
+    /// `owner` must have counted the waiter in. Dropping this calls [`Owner::retire`].
     pub(crate) fn new(
         owner: Arc<dyn Owner>,
         options: Options,
@@ -77,11 +82,16 @@ impl Common {
     /// Fails if the caller has cancelled, or the deadline has passed.
     pub(crate) fn check(&self, is_cancelled: bool, now: Instant) -> Result<(), Error> {
         if is_cancelled {
-            Err(Error::cancelled())
-        } else if self.deadline.is_some_and(|deadline| deadline <= now) {
-            Err(self.overdue())
-        } else {
-            Ok(())
+            return Err(Error::cancelled());
+        }
+        self.check_deadline(now)
+    }
+
+    /// Fails if the deadline has passed.
+    pub(crate) fn check_deadline(&self, now: Instant) -> Result<(), Error> {
+        match self.deadline {
+            Some(deadline) if deadline <= now => Err(self.overdue()),
+            _ => Ok(()),
         }
     }
 

@@ -1,4 +1,7 @@
 //! Asks the rules what happens next to a request, and prepares it for another attempt.
+//!
+//! A redirect is decided at its head, in `handle_head`. The wire then drains its body and ends the
+//! lease, and only after that does `Engine::resend` call `prepare_resend`.
 
 use std::time::Instant;
 

@@ -11,7 +11,7 @@ pub(crate) fn channel<T>() -> (Sender<T>, Receiver<T>) {
     (Sender(Some(slot.clone())), Receiver(slot))
 }
 
-/// It is empty once it has settled the slot.
+/// A sender lets go of the slot when it fills it.
 pub(crate) struct Sender<T>(Option<Arc<Mutex<Slot<T>>>>);
 
 /// The sender was dropped without a value.
@@ -20,12 +20,12 @@ pub(crate) struct Abandoned;
 
 impl<T> Sender<T> {
     pub(crate) fn send(mut self, value: T) {
-        self.settle(Ok(value));
+        self.fill(Ok(value));
     }
 
-    fn settle(&mut self, result: Result<T, Abandoned>) {
+    fn fill(&mut self, result: Result<T, Abandoned>) {
         let Some(slot) = self.0.take() else { return };
-        let before = mem::replace(&mut *slot.lock(), Slot::Settled(result));
+        let before = mem::replace(&mut *slot.lock(), Slot::Filled(result));
         // A waker is the user's code, so it runs with the lock released.
         if let Slot::Empty(Some(waker)) = before {
             waker.wake();
@@ -35,7 +35,7 @@ impl<T> Sender<T> {
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        self.settle(Err(Abandoned));
+        self.fill(Err(Abandoned));
     }
 }
 
@@ -47,7 +47,7 @@ impl<T> Receiver<T> {
         let waiting = Slot::Empty(Some(waker.clone()));
         let before = mem::replace(&mut *self.0.lock(), waiting);
         match before {
-            Slot::Settled(result) => Poll::Ready(result),
+            Slot::Filled(result) => Poll::Ready(result),
             Slot::Empty(_) => Poll::Pending,
         }
     }
@@ -55,5 +55,5 @@ impl<T> Receiver<T> {
 
 enum Slot<T> {
     Empty(Option<Waker>),
-    Settled(Result<T, Abandoned>),
+    Filled(Result<T, Abandoned>),
 }

@@ -6,16 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use loom::thread;
 
-use crate::lifecycle::{Lifecycle, Sender};
+use crate::lifecycle::{Caller, Lifecycle};
 use crate::outcomes;
 
 #[test]
 fn the_threads_end_once_and_never_under_a_request() {
     let admitted = outcomes(|| {
         let engine = Arc::new(Engine::default());
-        assert!(engine.lifecycle.enlist(Sender::Client, || engine.stop()));
+        assert!(engine.lifecycle.enlist(Caller::Client, || engine.stop()));
         let reactor = engine.spawn(Engine::retire);
-        let caller = engine.spawn(|engine| engine.send(Sender::Client));
+        let caller = engine.spawn(|engine| engine.send(Caller::Client));
         engine.lifecycle.close(|| engine.stop());
         reactor.join().unwrap();
         let was_admitted = caller.join().unwrap();
@@ -32,13 +32,13 @@ fn a_lease_holder_sends_during_the_grace_and_not_after_it() {
         engine.lifecycle.extend();
         engine.lifecycle.close(|| engine.stop());
         let holder = engine.spawn(|engine| {
-            let was_admitted = engine.send(Sender::LeaseHolder);
+            let was_admitted = engine.send(Caller::LeaseHolder);
             engine.retire();
             was_admitted
         });
-        assert!(!engine.send(Sender::Client));
+        assert!(!engine.send(Caller::Client));
         engine.lifecycle.seal();
-        assert!(!engine.send(Sender::LeaseHolder));
+        assert!(!engine.send(Caller::LeaseHolder));
         let was_admitted = holder.join().unwrap();
         engine.assert_stopped_once();
         was_admitted
@@ -54,8 +54,8 @@ struct Engine {
 
 impl Engine {
     /// One request from start to end. Returns whether it was admitted.
-    fn send(&self, sender: Sender) -> bool {
-        let is_admitted = self.lifecycle.enlist(sender, || self.stop());
+    fn send(&self, caller: Caller) -> bool {
+        let is_admitted = self.lifecycle.enlist(caller, || self.stop());
         if is_admitted {
             assert!(!self.lifecycle.has_stopped(), "no thread is left to serve the request");
             self.retire();

@@ -1,11 +1,13 @@
 //! A waiter comes in, comes back for another connection, or fails.
+//!
+//! From here the pool has it, until a `Mail::Grant` brings it to `worker/grant.rs`.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use moorline_pool::{Demand, Entry};
 
-use super::lifecycle::Sender;
+use super::lifecycle::Caller;
 use super::waiter::PoolWait;
 use super::{Engine, Reservation, Waiter, pool_errors};
 use crate::config::Options;
@@ -27,8 +29,8 @@ impl Engine {
         recipient: impl Recipient + 'static,
     ) -> Result<Handle, Error> {
         let now = Instant::now();
-        let sender = if reservation.is_some() { Sender::LeaseHolder } else { Sender::Client };
-        let route = draft.finish().and_then(|()| self.enlist(&draft.message.url, &options, sender));
+        let caller = if reservation.is_some() { Caller::LeaseHolder } else { Caller::Client };
+        let route = draft.finish().and_then(|()| self.enlist(&draft.message.url, &options, caller));
         let route = route.map_err(|error| refusal(error, &draft.message.url))?;
         let deadline = deadlines::of_request(&options, recipient.collects(), now);
         let mut common = Common::new(self.clone(), options, deadline, now);
@@ -50,7 +52,7 @@ impl Engine {
         options: Options,
         callback: impl FnOnce(Result<Reservation, Error>) + Send + 'static,
     ) -> Result<Handle, Error> {
-        let route = self.enlist(&url, &options, Sender::Client).map_err(|it| refusal(it, &url))?;
+        let route = self.enlist(&url, &options, Caller::Client).map_err(|it| refusal(it, &url))?;
         let (deadline, now) = (options.deadline, Instant::now());
         let common = Common::new(self.clone(), options, deadline, now);
         let handle = common.handle.clone();
@@ -66,7 +68,7 @@ impl Engine {
         callback: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) -> Result<Handle, Error> {
         let (options, now) = (self.config.options.clone(), Instant::now());
-        let route = self.enlist(&url, &options, Sender::Client).map_err(|it| refusal(it, &url))?;
+        let route = self.enlist(&url, &options, Caller::Client).map_err(|it| refusal(it, &url))?;
         // No dial covers a warm-up, so it is given time for one on top of the wait for room.
         let timeout = options.lease_timeout.saturating_add(self.config.connect_timeout);
         let common = Common::new(self.clone(), options, None, now);
@@ -105,6 +107,7 @@ impl Engine {
         }
     }
 
+    /// Puts a request back into the pool, as the next hop of a redirect or as another attempt.
     pub(in crate::engine) fn resend(&self, mut request: Box<Request>, resend: Resend) {
         let now = Instant::now();
         let entry = request.prepare_resend(resend, &self.meters, now);
@@ -112,10 +115,10 @@ impl Engine {
     }
 
     /// Works out the route, and counts a waiter in. Its [`Common`] counts it out.
-    fn enlist(&self, url: &Url, options: &Options, sender: Sender) -> Result<Route, Error> {
+    fn enlist(&self, url: &Url, options: &Options, caller: Caller) -> Result<Route, Error> {
         let route = Route::new(url, options, &self.config)?;
         self.process.refuse_if_forked()?;
-        if !self.lifecycle.enlist(sender, || self.stop()) {
+        if !self.lifecycle.enlist(caller, || self.stop()) {
             return Err(Error::shutdown());
         }
         Ok(route)
@@ -134,7 +137,7 @@ impl Engine {
     fn lease_again(&self, waiter: Waiter, entry: Entry, now: Instant) {
         let common = waiter.common();
         let route = common
-            .check(false, now)
+            .check_deadline(now)
             .and_then(|()| Route::new(waiter.url(), &common.options, &self.config));
         let leased = match route {
             Ok(route) => self.lease(waiter, &route, entry, now),

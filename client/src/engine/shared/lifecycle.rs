@@ -15,7 +15,7 @@ pub(super) struct Lifecycle(AtomicUsize);
 
 /// Whom a request comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Sender {
+pub(super) enum Caller {
     Client,
     /// The holder of an explicit lease, who may go on during the grace of a shutdown.
     LeaseHolder,
@@ -24,10 +24,10 @@ pub(super) enum Sender {
 impl Lifecycle {
     /// Counts a request in, until `retire`. Returns false if it is refused.
     #[must_use]
-    pub(super) fn enlist(&self, sender: Sender, stop: impl FnOnce()) -> bool {
-        let refusing = match sender {
-            Sender::Client => CLOSED,
-            Sender::LeaseHolder => SEALED,
+    pub(super) fn enlist(&self, caller: Caller, stop: impl FnOnce()) -> bool {
+        let refusing = match caller {
+            Caller::Client => CLOSED,
+            Caller::LeaseHolder => SEALED,
         };
         let is_taken = self.0.fetch_add(ONE, AcqRel) & refusing == 0;
         if !is_taken {

@@ -98,8 +98,8 @@ impl Owner for Engine {
     fn tell(&self, place: Place<WaiterId, Address>) {
         match place {
             Place::Queued(waiter) => self.pool.withdraw(self, waiter, Instant::now()),
-            Place::On(Address { home, exchange }) => {
-                self.mailboxes.post(home.owner, Mail::Signal(home.handle, exchange));
+            Place::On(Address { home, number }) => {
+                self.mailboxes.post(home.owner, Mail::Signal(home.handle, number));
             }
         }
     }

@@ -10,7 +10,6 @@ use moorline_reactor::Token;
 
 use super::{Engine, Mail, Waiter, pool_errors};
 use crate::message::{Error, ErrorKind};
-use crate::policy::history::Binding;
 use crate::policy::route::Route;
 use crate::request::{Owner, Request};
 
@@ -41,7 +40,7 @@ impl Reservation {
     pub(super) fn enqueue(&self, mut request: Box<Request>, route: &Route) -> Result<(), Error> {
         match self.take_place(route) {
             Ok(place) => {
-                request.history.binding = Binding::Reservation;
+                request.bind_to_reservation();
                 self.post(Mail::Enqueue(self.home.handle, request, place));
                 Ok(())
             }

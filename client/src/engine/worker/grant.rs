@@ -1,4 +1,5 @@
-//! The lease callback: the pool has given a slot on one of this reactor's connections to a waiter.
+//! The pool has given a slot on one of this reactor's connections to a waiter. A request becomes an
+//! exchange here, and goes to the connection's wire.
 
 use std::mem;
 use std::time::Instant;
@@ -36,7 +37,7 @@ impl Worker {
             common.trace.follow_dial(&marks);
         }
 
-        let address = Address { home: grant.home, exchange: slot.number };
+        let address = Address { home: grant.home, number: slot.number };
         let is_cancelled = !common.handle.signals().move_to(Place::On(address));
         if let Err(error) = common.check(is_cancelled, now) {
             self.hand_back(cx, token, grant.lease);

@@ -1,4 +1,5 @@
-//! The connection's side of an explicit lease: a line of requests, served one at a time.
+//! The connection's side of an explicit lease: a line of requests, served one at a time. The
+//! user's side is in `shared/reservation.rs`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -72,7 +73,7 @@ impl Worker {
                 .post_failure(Waiter::Request(request), self.connection_gone());
         };
         let number = self.next_number();
-        let address = Address { home: Home { owner: self.index, handle: token }, exchange: number };
+        let address = Address { home: Home { owner: self.index, handle: token }, number };
         if !request.common.handle.signals().move_to(Place::On(address)) {
             return self.fail_in_line(request, Error::cancelled());
         }
@@ -109,8 +110,8 @@ impl Worker {
         let Some(reserved) = reserved(cx, token) else { return };
         let Some(&number) = reserved.line.keys().next() else { return };
         let request = reserved.remove(number).expect("it is first in line");
-        if let Err(error) = request.common.check(request.common.handle.signals().take().cancel, now)
-        {
+        let is_cancelled = request.common.handle.signals().take().cancel;
+        if let Err(error) = request.common.check(is_cancelled, now) {
             self.advance_line(cx, token);
             return self.fail_in_line(request, error);
         }

@@ -7,6 +7,9 @@
 //!                          ▼
 //!                      draining ───► Released, or Closed
 //! ```
+//!
+//! A `Transaction` joins an exchange to a `Writer` and a `Reader`. It ends here, in `conclude`,
+//! `handle_failure` or `give_up`.
 
 mod head;
 mod keep_alive;
@@ -197,7 +200,8 @@ impl Http1 {
         }
     }
 
-    /// The caller is told now, and the connection is kept if the response is cheap to drain.
+    /// A cancel or a timeout has ended the request. Its caller is told now, and the connection is
+    /// kept if the response is cheap to drain.
     fn give_up(&mut self, error: Error, io: &mut Io<'_>) {
         let Some(transaction) = &mut self.transaction else { return };
         let Some(exchange) = transaction.exchange.take() else { return };
@@ -209,9 +213,9 @@ impl Http1 {
             };
             io.events.push_back(Event::GaveUp(transaction.slot.lease, give_up));
         }
-        let is_drained = transaction.start_draining(&exchange, io.config, Instant::now());
+        let is_draining = transaction.start_draining(&exchange, io.config, Instant::now());
         let ending = exchange.give_up(error);
-        if is_drained {
+        if is_draining {
             self.drive(io);
         } else {
             self.transaction = None;

@@ -19,8 +19,8 @@ pub(super) struct Reader {
     decoder: Decoder,
     mode: Mode,
     /// Bytes that were read and not decoded, as the exchange had to wait or the response had ended.
-    backlog: Bytes,
-    /// Known from the head on.
+    undecoded: Bytes,
+    /// Whether the connection can be kept, once the head has said so.
     terms: Option<Result<Terms, CloseReason>>,
 }
 
@@ -56,7 +56,7 @@ impl Reader {
         Self {
             decoder: Decoder::new(kind),
             mode: Mode::Deliver,
-            backlog: Bytes::new(),
+            undecoded: Bytes::new(),
             terms: None,
         }
     }
@@ -70,7 +70,7 @@ impl Reader {
         }
     }
 
-    /// Takes new input, or with none goes on with the backlog.
+    /// Takes new input, or with none goes on with what is undecoded.
     pub(super) fn feed(
         &mut self,
         input: &[u8],
@@ -78,16 +78,16 @@ impl Reader {
         scratch: &mut Scratch,
     ) -> Result<(), Error> {
         if input.is_empty() {
-            let backlog = mem::take(&mut self.backlog);
-            let left = self.decode(&backlog, feed, scratch)?;
-            self.backlog = backlog.slice(backlog.len() - left..);
+            let undecoded = mem::take(&mut self.undecoded);
+            let left = self.decode(&undecoded, feed, scratch)?;
+            self.undecoded = undecoded.slice(undecoded.len() - left..);
         } else if let left @ 1.. = self.decode(input, feed, scratch)? {
-            self.backlog = Bytes::copy_from_slice(&input[input.len() - left..]);
+            self.undecoded = Bytes::copy_from_slice(&input[input.len() - left..]);
         }
         Ok(())
     }
 
-    /// The stream has ended cleanly, and there is no backlog.
+    /// The stream has ended cleanly, and nothing is left to decode.
     pub(super) fn handle_eof(
         &mut self,
         exchange: Option<&mut Exchange>,
@@ -105,8 +105,8 @@ impl Reader {
         Ok(())
     }
 
-    pub(super) fn has_backlog(&self) -> bool {
-        !self.backlog.is_empty()
+    pub(super) fn has_undecoded(&self) -> bool {
+        !self.undecoded.is_empty()
     }
 
     pub(super) fn ends_with_connection(&self) -> bool {
@@ -157,7 +157,7 @@ impl Reader {
         match self.terms {
             Some(Err(reason)) => Err(reason),
             Some(_) if !self.decoder.is_complete() => Err(CloseReason::Abandoned),
-            Some(_) if self.has_backlog() => Err(CloseReason::StrayBytes),
+            Some(_) if self.has_undecoded() => Err(CloseReason::StrayBytes),
             Some(terms) => terms,
             None => Err(CloseReason::Abandoned),
         }
@@ -181,7 +181,7 @@ impl Reader {
             }
             if let Some(queue) = scratch.exchange.budget.queue_for_framing() {
                 // A drain has no place in a queue. It goes on in the next turn.
-                if let Some(exchange) = self.recipient(feed) {
+                if let Some(exchange) = self.addressee(feed) {
                     exchange.set_queue(Some(queue));
                 }
                 return Ok(input.len());
@@ -193,7 +193,7 @@ impl Reader {
             scratch.exchange.budget.charge_framing(used - payload);
             self.handle_event(event, feed, &mut scratch.exchange)?;
             if self.decoder.is_complete()
-                && let Some(exchange) = self.recipient(feed)
+                && let Some(exchange) = self.addressee(feed)
             {
                 exchange.handle_end();
             }
@@ -206,7 +206,7 @@ impl Reader {
         feed: &mut Feed<'_>,
         scratch: &mut exchange::Scratch,
     ) -> Result<(), Error> {
-        match (event, self.recipient(feed)) {
+        match (event, self.addressee(feed)) {
             (Event::Head(head), _) => self.handle_head(&head, feed, scratch)?,
             (Event::Interim(status), Some(exchange)) => exchange.handle_interim(status),
             (Event::Data(data), Some(exchange)) => exchange.handle_data(data)?,
@@ -246,7 +246,7 @@ impl Reader {
     }
 
     /// The exchange, if the response is for it.
-    fn recipient<'a>(&self, feed: &'a mut Feed<'_>) -> Option<&'a mut Exchange> {
+    fn addressee<'a>(&self, feed: &'a mut Feed<'_>) -> Option<&'a mut Exchange> {
         feed.exchange.as_deref_mut().filter(|_| matches!(self.mode, Mode::Deliver))
     }
 

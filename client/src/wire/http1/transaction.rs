@@ -24,7 +24,7 @@ pub(super) struct Transaction {
     writer: Writer,
     reader: Reader,
     send_queue: SendQueue,
-    /// It is reported only if no response is there to be read (RFC 9112 9.5).
+    /// A failed write is reported only if no response is there to be read (RFC 9112 9.5).
     write_error: Option<io::Error>,
 }
 
@@ -60,9 +60,12 @@ impl Transaction {
         if io.transport.traffic() != traffic && Some(exchange.last_activity()) == activity {
             exchange.handle_activity(Instant::now());
         }
-        // The server may read to the end of our stream before it ends its own (RFC 9112 9.5).
-        if !exchange.is_sending() && !exchange.is_sent() && self.reader.ends_with_connection() {
-            io.transport.end_writing();
+        if !exchange.is_sending() {
+            self.writer.end();
+            // The server may read to the end of our stream before it ends its own (RFC 9112 9.5).
+            if !exchange.is_sent() && self.reader.ends_with_connection() {
+                io.transport.end_writing();
+            }
         }
         let can_write_on = exchange.has_output() && io.transport.is_writable();
         Ok(progress(exchange.is_done() || self.reader.is_drained(), can_read_on || can_write_on))
@@ -171,19 +174,19 @@ impl Transaction {
         io.scratch.exchange.budget.begin_slice();
         for round in 0.. {
             let interest = self.reader.interest(self.exchange.as_ref());
-            let has_backlog = match interest {
-                Interest::Wants => self.reader.has_backlog(),
+            let has_undecoded = match interest {
+                Interest::Wants => self.reader.has_undecoded(),
                 Interest::Decompresses => true,
                 _ => return Ok(false),
             };
-            if !has_backlog && !io.transport.is_readable() && self.write_error.is_none() {
+            if !has_undecoded && !io.transport.is_readable() && self.write_error.is_none() {
                 return Ok(false);
             }
             if round == READS_PER_TURN {
                 break;
             }
-            let input = if has_backlog { &[] } else { self.read(io.transport, io.buffer)? };
-            if input.is_empty() && !has_backlog {
+            let input = if has_undecoded { &[] } else { self.read(io.transport, io.buffer)? };
+            if input.is_empty() && !has_undecoded {
                 continue;
             }
             let now = Instant::now();

@@ -29,7 +29,7 @@ enum Stage {
     Head,
     /// Most requests leave in one write, and never get here.
     Rest(Box<Output>),
-    Sent,
+    Ended,
 }
 
 pub(super) enum WriteError {
@@ -55,10 +55,12 @@ impl Writer {
         // Also after an error, since the bytes before it may have reached the server.
         let backlog = *result.as_ref().unwrap_or(&Backlog::Unwritten);
         exchange.handle_sent(self.written - before, backlog, Instant::now());
-        if exchange.is_sent() {
-            self.stage = Stage::Sent;
-        }
         result.map(drop)
+    }
+
+    /// The upload is whole, or was cut. This lets go of whatever is left of the body.
+    pub(super) fn end(&mut self) {
+        self.stage = Stage::Ended;
     }
 
     pub(super) fn written(&self) -> u64 {
@@ -75,7 +77,7 @@ impl Writer {
         }
         match &mut self.stage {
             Stage::Rest(output) => output.advance(exchange, io, &mut self.written),
-            Stage::Head | Stage::Sent => Ok(Backlog::Empty),
+            Stage::Head | Stage::Ended => Ok(Backlog::Empty),
         }
     }
 
@@ -98,7 +100,7 @@ impl Writer {
             let written = io.transport.write(&[IoSlice::new(bytes)])?;
             self.written = written as u64;
             if io.transport.flush()? && written == bytes.len() {
-                return Ok(Stage::Sent);
+                return Ok(Stage::Ended);
             }
             unsent = &bytes[written..];
         }
