@@ -9,10 +9,18 @@ fn a_folder_imports_only_those_that_lib_rs_lists_after_it() {
     let layers =
         Vec::from_iter(lib.lines().filter_map(|it| it.strip_prefix("mod ")?.strip_suffix(';')));
     assert!(layers.len() > 1, "`lib.rs` lists no folders");
-    for (depth, layer) in layers.iter().enumerate() {
-        for above in &layers[..depth] {
-            let importers = files_with(&source().join(layer), &format!("crate::{above}"));
-            assert!(importers.is_empty(), "`{above}` is above {importers:?}");
+    // Nothing is above the first.
+    for (depth, layer) in layers.iter().enumerate().skip(1) {
+        for (file, line) in code_under(&source().join(layer)) {
+            // This refuses a group and a re-export of `lib.rs` too, which would hide the folder.
+            for path in line.split("crate::").skip(1) {
+                let folder = path.split(|it: char| !it.is_alphanumeric() && it != '_').next();
+                let is_below = folder.is_some_and(|folder| layers[depth..].contains(&folder));
+                assert!(is_below, "{file:?} must name `{layer}` or a folder after it: {line}");
+            }
+            let levels = file.iter().filter(|part| *part != "mod.rs").count();
+            let leaves = line.contains(&"super::".repeat(levels)) && !line.ends_with("super::*;");
+            assert!(!leaves, "{file:?} must name another folder with `crate::`: {line}");
         }
     }
 }
@@ -41,14 +49,19 @@ fn source() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
 }
 
-/// The files under `path` that have `text` outside their comments, named from `src`.
+/// The files under `path` that have `text` outside their comments.
 fn files_with(path: &Path, text: &str) -> Vec<PathBuf> {
+    let lines = code_under(path).into_iter();
+    lines.filter_map(|(file, line)| line.contains(text).then_some(file)).collect()
+}
+
+/// Each line under `path` that is no comment, with its file named from `src`.
+fn code_under(path: &Path) -> Vec<(PathBuf, String)> {
     if path.is_dir() {
         let entries = fs::read_dir(path).unwrap();
-        return entries.flat_map(|entry| files_with(&entry.unwrap().path(), text)).collect();
+        return entries.flat_map(|entry| code_under(&entry.unwrap().path())).collect();
     }
-    let code = fs::read_to_string(path).unwrap();
-    let has_it =
-        code.lines().any(|line| !line.trim_start().starts_with("//") && line.contains(text));
-    Vec::from_iter(has_it.then(|| path.strip_prefix(source()).unwrap().to_owned()))
+    let (file, text) = (path.strip_prefix(source()).unwrap(), fs::read_to_string(path).unwrap());
+    let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+    code.map(|line| (file.to_owned(), line.to_owned())).collect()
 }

@@ -47,6 +47,16 @@ fn a_cancel_follows_a_request_to_another_connection() {
     assert_eq!(ends, [End::CancelledInQueue, End::CancelledAtGrant, End::CancelledInUse]);
 }
 
+/// No grant or timeout follows here, which would find a cancel that the queue had missed.
+#[test]
+fn a_request_that_is_cancelled_on_its_way_back_to_the_queue_does_not_wait_there() {
+    let ends = outcomes(|| {
+        let engine = Engine::with_request_on(0);
+        engine.race(&[|engine| engine.raise(Signal::Cancel), |engine| engine.break_off(0)])
+    });
+    assert_eq!(ends, [End::CancelledInQueue, End::CancelledInUse]);
+}
+
 /// The wake-up makes the first connection look told, and the timeout may take the request anywhere
 /// on its way.
 #[test]

@@ -72,6 +72,7 @@ impl Engine {
     }
 
     fn assert_stopped_once(&self) {
+        assert!(!self.send(Caller::Client) && !self.send(Caller::LeaseHolder));
         assert_eq!((self.lifecycle.has_stopped(), self.stops.load(Relaxed)), (true, 1));
     }
 
