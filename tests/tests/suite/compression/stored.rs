@@ -9,12 +9,14 @@ use moorline_tests::{Fetch, KIB, PATIENCE, Server, block_on, builder, client, re
 use super::codings::{CODINGS, Coding};
 use super::{TEXT, in_chunks, serving};
 
-const OF_THE_CODED_BYTES: [(&str, &str); 6] = [
+const OF_THE_CODED_BYTES: [(&str, &str); 8] = [
     ("Accept-Ranges", "bytes"),
     ("Content-Digest", "sha-256=:AA==:"),
     ("Repr-Digest", "sha-256=:AA==:"),
     ("Content-MD5", "AA=="),
     ("x-amz-checksum-crc32", "AA=="),
+    ("X-Amz-Checksum-Sha512", "AA=="),
+    ("X-Checksum-Sha1", "00"),
     ("X-Goog-Hash", "crc32c=AA=="),
 ];
 

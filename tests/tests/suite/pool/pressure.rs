@@ -8,10 +8,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use http::Method;
 use moorline::{Client, CloseReason, Delivery, ErrorKind, FindingKind, Snapshot};
 use moorline_tests::{
-    Backend, BlackHole, Fetch, Refusing, Server, block_on, builder, child, client, dawdle,
-    eventually, finish, ip, lease, ms, ok, process, success,
+    Backend, BlackHole, Fetch, Refusing, Server, block_on, builder, builder_with_system_resolver,
+    child, client, dawdle, eventually, finish, ip, lease, ms, ok, process, settled, success,
 };
 
 fn kinds(client: &Client, earlier: &Snapshot) -> Vec<FindingKind> {
@@ -126,6 +127,25 @@ fn idle_connections_that_die_without_a_word_cost_three_requests() {
 }
 
 #[test]
+fn idle_connections_that_die_without_a_word_cost_explicit_leases_no_more() {
+    let server = Server::start(|peer| match peer.index() {
+        ..20 => peer.stall(),
+        _ => peer.serve(|_| ok("")),
+    });
+    let client = client();
+    success(client.warm_up(server.url("/"), 20));
+    let post = || {
+        let lease = lease(&client, &server);
+        let result = lease.request(Method::POST, server.url("/")).read_timeout(ms(700)).try_fetch();
+        drop(lease);
+        settled(&client);
+        result
+    };
+    let failed = (0..6).filter(|_| post().is_err()).count();
+    assert!(failed <= 3, "{failed} failed");
+}
+
+#[test]
 fn a_server_that_is_merely_slow_does_not_cost_the_warm_pool() {
     let (backend, client) = (Backend::start(), client());
     success(client.warm_up(backend.url("/"), 50));
@@ -180,4 +200,20 @@ fn at_the_descriptor_limit_an_idle_connection_makes_room() {
     process::limit_descriptors(64);
     let _hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
     finish(Vec::from_iter((0..20).map(|_| client.get(&second).send())));
+}
+
+#[test]
+fn at_the_descriptor_limit_an_idle_connection_makes_room_for_a_lookup() {
+    if !child::is_current() {
+        let backend = Backend::start();
+        let (by_address, by_name) = (backend.url("/"), backend.url_at("localhost", "/"));
+        return child::rerun(&[("BY_ADDRESS", &by_address), ("BY_NAME", &by_name)]);
+    }
+    let [by_address, by_name] = ["BY_ADDRESS", "BY_NAME"].map(|it| env::var(it).unwrap());
+    let client = builder_with_system_resolver().build().unwrap();
+    success(client.warm_up(&by_address, 28));
+    process::limit_descriptors(64);
+    let _hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));
+    finish(Vec::from_iter((0..20).map(|_| client.get(&by_name).send())));
+    assert!(client.route_stats(&by_address).unwrap().available > 0);
 }

@@ -101,7 +101,7 @@ fn a_proxys_user_and_password_are_read_as_typed_and_never_taken_for_its_host() {
     ];
     let escaped = [("corp%5Cme:p%40ss%2f%2541", r"corp\me:p@ss/%41"), ("token", "token:")];
     for (typed, meant) in as_typed.map(|login| (login, login)).into_iter().chain(escaped) {
-        for (scheme, end) in [("", ""), ("http://", ""), ("http://", "/")] {
+        for (scheme, end) in [("", ""), ("http://", ""), ("http://", "/"), ("//", "")] {
             let url = format!("{scheme}{typed}@{}{end}", proxy.address());
             let settings = Proxy::all(&url).expect(&url);
             let (user, password) = meant.split_once(':').unwrap();

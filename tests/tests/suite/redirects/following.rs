@@ -205,19 +205,25 @@ fn every_field_about_a_body_goes_with_it_and_only_then() {
         "repr-digest",
         "trailer",
         "x-amz-checksum-sha256",
+        "x-amz-checksum-sha512",
         "x-amz-content-sha256",
+        "x-checksum-sha1",
+        "x-goog-content-sha256",
     ];
     let server = Server::replying(redirect_as_asked);
     let client = builder().default_header("Content-Profile", "x").build().unwrap();
     for (status, is_kept) in [(302, false), (303, false), (307, true)] {
         let post = client.post(server.url(&format!("/{status}?/next"))).body("order");
         let post = names.iter().fold(post, |post, &name| post.header(name, "x"));
-        post.header("Want-Content-Digest", "sha-256=1").fetch();
+        post.header("Want-Content-Digest", "sha-256=1")
+            .header("x-amz-checksum-mode", "ENABLED")
+            .fetch();
         let next = last_request(&server);
         for name in names.into_iter().chain(["content-profile"]) {
             assert_eq!(next.header(name).is_some(), is_kept, "{name} after {status}");
         }
         assert!(next.header("want-content-digest").is_some());
+        assert!(next.header("x-amz-checksum-mode").is_some());
     }
 }
 
