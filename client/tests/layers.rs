@@ -26,11 +26,16 @@ fn a_folder_imports_only_those_that_lib_rs_lists_after_it() {
 }
 
 #[test]
-fn only_the_http1_wire_and_the_tunnel_know_http1() {
-    let importers = files_with(&source(), "moorline_http1");
-    assert!(!importers.is_empty());
-    for file in importers {
-        assert!(file.starts_with("wire/http1") || file == Path::new("open/tunnel.rs"), "{file:?}");
+fn a_codec_is_known_only_to_its_wire_and_the_tunnel() {
+    for (codec, users) in [
+        ("moorline_http1", &["wire/http1", "open/tunnel.rs"][..]),
+        ("moorline_http2", &["wire/http2"]),
+    ] {
+        let importers = files_with(&source(), codec);
+        assert!(!importers.is_empty());
+        for file in importers {
+            assert!(users.iter().any(|user| file.starts_with(user)), "{file:?} imports {codec}");
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The fields of a head or of trailers, as positions in the bytes that they were decoded into.
 
 use std::fmt;
+use std::ops::Range;
 
 /// Header or trailer fields, in the order of arrival.
 ///
@@ -17,6 +18,16 @@ impl<'a> Fields<'a> {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Field<'a>> + use<'a> {
         let bytes = self.bytes;
         self.spans.iter().map(move |span| span.field(bytes))
+    }
+
+    /// Where each field's name, and its value, lie in [`bytes`](Self::bytes).
+    #[inline]
+    pub fn spans(&self) -> impl ExactSizeIterator<Item = (Range<usize>, Range<usize>)> + use<'a> {
+        let bytes = self.bytes;
+        self.spans.iter().map(move |span| {
+            let Field { value, value_offset, .. } = span.field(bytes);
+            (span.name_start..span.value_start, value_offset..value_offset + value.len())
+        })
     }
 
     /// All names and values. One copy of this keeps them: see [`Field::value_offset`].

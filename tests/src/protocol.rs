@@ -30,7 +30,14 @@ impl Protocol {
     /// The default settings of a client that speaks it.
     pub fn client(self) -> ClientBuilder {
         match self {
-            Self::Http1 => Client::builder(),
+            Self::Http1 => Client::builder().http1_only(),
+        }
+    }
+
+    /// The setting with which [`client`](Self::client) demands it.
+    pub fn setting(self) -> &'static str {
+        match self {
+            Self::Http1 => "http1_only",
         }
     }
 

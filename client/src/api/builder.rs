@@ -14,7 +14,7 @@ use moorline_reactor::{DialConfig, Resolver, SocketOptions, SystemResolver};
 
 use super::client::Client;
 use crate::config::tls::TlsConfig;
-use crate::config::{Config, Options, Proxy, Replay};
+use crate::config::{Config, Options, Protocol, Proxy, Replay};
 use crate::engine::{self, Setup};
 use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
 
@@ -310,6 +310,24 @@ impl ClientBuilder {
         self
     }
 
+    /// Speaks HTTP/1.1 to every server, and offers none HTTP/2.
+    ///
+    /// By default an `https` server chooses between the two in the TLS handshake, and `http` is
+    /// HTTP/1.1. [`RequestBuilder::version`](crate::RequestBuilder::version) wins over this.
+    pub fn http1_only(mut self) -> Self {
+        self.config.protocol = Protocol::Http1;
+        self
+    }
+
+    /// Speaks HTTP/2 to every server, also without TLS, as gRPC servers expect. A request to a server
+    /// that speaks only HTTP/1 fails.
+    ///
+    /// Through a proxy, `http` URLs then go by a tunnel as `https` ones do.
+    pub fn http2_prior_knowledge(mut self) -> Self {
+        self.config.protocol = Protocol::Http2;
+        self
+    }
+
     /// Sets the proxy for each scheme that `proxy` has one for, and leaves what an earlier call set
     /// for another. [`Proxy::none`] clears both.
     ///
@@ -411,6 +429,7 @@ impl Default for ClientBuilder {
             keep_alive: None,
             tls: Err(Error::new(ErrorKind::Tls, "TLS is not set up")),
             https_only: false,
+            protocol: Protocol::Negotiated,
             proxy: Proxy::none(),
             unix_socket: None,
             options: Options::default(),

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::Method;
+use http::{Method, Version};
 
 use super::client::{Client, method_shorthands};
 use super::pending::Pending;
@@ -65,6 +65,15 @@ impl LeaseBuilder {
     /// gives `Host`, and whether to use TLS.
     pub fn unix_socket(mut self, path: impl AsRef<Path>) -> Self {
         self.options.routing_mut().unix_socket = Some(path.as_ref().into());
+        self
+    }
+
+    /// Demands a connection that speaks this version, as [`RequestBuilder::version`] does.
+    pub fn version(mut self, version: Version) -> Self {
+        match version.try_into() {
+            Ok(protocol) => self.options.routing_mut().protocol = Some(protocol),
+            Err(error) => self.url = self.url.and(Err(error)),
+        }
         self
     }
 

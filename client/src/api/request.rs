@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, EXPECT};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, Version};
 
 use super::client::Client;
 use super::pending::Pending;
@@ -352,6 +352,19 @@ impl RequestBuilder {
     /// still gives `Host`, and whether to use TLS.
     pub fn unix_socket(mut self, path: impl AsRef<Path>) -> Self {
         self.options.routing_mut().unix_socket = Some(path.as_ref().into());
+        self
+    }
+
+    /// Demands [`Version::HTTP_11`] or [`Version::HTTP_2`], whatever the client's setting. The request
+    /// fails if the server does not speak it. Redirects keep the demand.
+    ///
+    /// The version is part of the route, so such requests have connections and limits of their own,
+    /// unless the client speaks only that version anyway.
+    pub fn version(mut self, version: Version) -> Self {
+        match version.try_into() {
+            Ok(protocol) => self.options.routing_mut().protocol = Some(protocol),
+            Err(error) => return self.edit(|_| Err(error)),
+        }
         self
     }
 }

@@ -8,10 +8,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::Version;
+
 pub use self::proxy::Proxy;
 pub(crate) use self::proxy::ProxyServer;
 use self::tls::TlsConfig;
-use crate::message::{Error, ResponseHead};
+use crate::message::{Error, ErrorKind, ResponseHead};
 
 /// What is fixed once a client is built.
 pub(crate) struct Config {
@@ -25,10 +27,36 @@ pub(crate) struct Config {
     /// Missing system roots fail HTTPS only.
     pub(crate) tls: Result<TlsConfig, Error>,
     pub(crate) https_only: bool,
+    pub(crate) protocol: Protocol,
     pub(crate) proxy: Proxy,
     pub(crate) unix_socket: Option<Arc<Path>>,
     /// What each request starts with.
     pub(crate) options: Options,
+}
+
+/// Which version of HTTP a connection speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Protocol {
+    /// HTTP/2 if the server chooses it in the TLS handshake, and otherwise HTTP/1.1.
+    Negotiated,
+    Http1,
+    Http2,
+}
+
+impl TryFrom<Version> for Protocol {
+    type Error = Error;
+
+    fn try_from(version: Version) -> Result<Self, Error> {
+        match version {
+            Version::HTTP_11 => Ok(Self::Http1),
+            Version::HTTP_2 => Ok(Self::Http2),
+            _ => {
+                let message =
+                    format!("a request can be sent in HTTP/1.1 or HTTP/2, and not in {version:?}");
+                Err(Error::new(ErrorKind::InvalidRequest, message).with_setting("version"))
+            }
+        }
+    }
 }
 
 pub(crate) type KeepAliveStrategy =
@@ -85,6 +113,7 @@ pub(crate) struct Routing {
     pub(crate) tls: Option<TlsConfig>,
     pub(crate) proxy: Option<Proxy>,
     pub(crate) unix_socket: Option<Arc<Path>>,
+    pub(crate) protocol: Option<Protocol>,
     pub(crate) state_token: Option<StateToken>,
 }
 

@@ -34,7 +34,7 @@ use crate::message::{Delivery, Error, ErrorKind, Message, Phase};
 use crate::policy::fields::Asked;
 use crate::policy::history::Binding;
 use crate::policy::next::Resend;
-use crate::policy::replay::Attempt;
+use crate::policy::replay::{Attempt, Disowned};
 use crate::request::{BufferCache, Request};
 
 pub(crate) struct Exchange {
@@ -85,7 +85,7 @@ impl Exchange {
         request.common.trace.info.reused = reused;
         request.common.trace.enter(Phase::Write, now);
         Self {
-            attempt: Attempt { delivery: Delivery::NotSent, reused },
+            attempt: Attempt { delivery: Delivery::NotSent, reused, disowned: None },
             asked: Asked::default(),
             source: Source::default(),
             sink: Sink::new(request.max_body_size()),
@@ -162,6 +162,12 @@ impl Exchange {
             (request, sink::Outcome::Resend(resend)) => Ending::Resend(request, resend),
             (request, sink::Outcome::Trailers(_)) => Ending::Failed(request, error, Some(attempt)),
         }
+    }
+
+    /// As [`handle_failure`](Self::handle_failure), for a request that is known not to have run.
+    pub(crate) fn handle_disowned(mut self, error: Error, disowned: Disowned) -> Ending {
+        self.attempt.disowned = Some(disowned);
+        self.handle_failure(error)
     }
 
     /// The request must end now, whatever its response was about to lead to.

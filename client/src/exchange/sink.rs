@@ -1,5 +1,6 @@
 //! From the server: the head, decompression, the size limit, and the recipient's pauses.
 
+use std::mem;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -9,9 +10,10 @@ use super::decompress::Decompressor;
 use super::{DecodeQueue, Exchange, Scratch, Windows};
 use crate::message::body_fields::is_about_coded_bytes;
 use crate::message::{
-    Decompressed, Delivery, Error, Fields, Head, Payload, Phase, ResponseHead, header_map,
+    Decompressed, Delivery, Error, Fields, Head, Phase, ResponseHead, header_map,
 };
 use crate::policy::next::{Circumstances, Next, Resend};
+use crate::sync::contain;
 
 /// What an exchange wants of the response. This is the whole of back-pressure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +91,7 @@ impl Exchange {
     }
 
     /// Whether the request that is to follow takes this connection for dead.
-    pub(crate) fn is_replayed(&self) -> bool {
+    pub(crate) fn calls_for_replay(&self) -> bool {
         matches!(self.sink.stage, Stage::Superseded(Resend::Replay))
     }
 
@@ -164,7 +166,7 @@ impl Exchange {
         Ok(())
     }
 
-    /// The response has ended. This may come during a pause, which needs no resume then.
+    /// The response has ended. If nothing is left to decompress, a pause then needs no resume.
     pub(crate) fn handle_end(&mut self) {
         if let Stage::Body = self.sink.stage {
             let is_compressed = self.sink.decompressor.is_some();
@@ -208,7 +210,8 @@ impl Exchange {
         request.common.trace.info.upload_cut = self.source.is_cut();
         if self.source.is_cut() {
             // This lets go of whoever feeds the body, who may be the one to read the response next.
-            request.message.body = Payload::default();
+            let body = mem::take(&mut request.message.body);
+            contain("dropping a request's body", || drop(body));
         }
         if request.common.options.decompress && head.body_length != Some(0) {
             sink.decompressor = Decompressor::for_response(head, &self.asked.accepted)?;
@@ -281,7 +284,7 @@ impl Sink {
 
     /// Returns whether the recipient had paused.
     pub(super) fn resume(&mut self) -> bool {
-        std::mem::replace(&mut self.pace, Pace::Flowing) == Pace::Paused
+        mem::replace(&mut self.pace, Pace::Flowing) == Pace::Paused
     }
 
     pub(super) fn leave_unread(&mut self) {

@@ -86,6 +86,16 @@ impl Exchange {
         }
     }
 
+    /// Whether the fields that were sent ask for the connection to be closed afterwards.
+    pub(crate) fn asks_to_close(&self) -> bool {
+        self.asked.close
+    }
+
+    /// Has a signal bring the wire back to a source that has more, behind the reactor's other work.
+    pub(crate) fn wake_source(&self) {
+        self.request.common.handle.waker().wake();
+    }
+
     /// Takes the whole body at once, if it is in memory, may be sent and has at most `most` bytes.
     pub(crate) fn take_small_body(&mut self, most: usize) -> Option<&[u8]> {
         let Payload::Bytes(body) = &self.request.message.body else { return None };

@@ -2,17 +2,21 @@
 //! connected socket lead to the origin.
 
 mod handshake;
+mod lessons;
 mod tunnel;
 mod verdicts;
 
+use std::mem;
 use std::time::Instant;
 
 use moorline_reactor::{Deadline, Outcome, ReadBuffer, Transport};
 
 use self::handshake::Handshake;
+pub(crate) use self::lessons::Lessons;
 use self::tunnel::Tunnel;
-pub(crate) use self::verdicts::{Verdict, Verdicts};
-use crate::config::Config;
+pub(crate) use self::verdicts::Verdict;
+use crate::config::tls::ALPN_HTTP2;
+use crate::config::{Config, Protocol};
 use crate::message::{Error, ErrorKind, Phase};
 use crate::policy::fields::DefaultHeaders;
 use crate::policy::route::{Route, Step};
@@ -22,6 +26,8 @@ pub(crate) struct Opening {
     plan: &'static [Step],
     current: Option<Current>,
     deadline: Deadline,
+    /// What has come from an HTTP/2 server, which may speak before it is asked.
+    early: Vec<u8>,
 }
 
 enum Current {
@@ -36,7 +42,7 @@ pub(crate) struct Io<'a> {
     pub(crate) route: &'a Route,
     pub(crate) config: &'a Config,
     pub(crate) defaults: &'a DefaultHeaders,
-    pub(crate) verdicts: &'a Verdicts,
+    pub(crate) lessons: &'a Lessons,
     /// How many more steps of a handshake the reactor allows in this turn.
     pub(crate) handshakes_left: &'a mut usize,
     /// Records that a phase has begun.
@@ -54,16 +60,19 @@ pub(crate) enum Progress {
 
 impl Opening {
     pub(crate) fn new(route: &Route, deadline: Deadline) -> Self {
-        Self { plan: route.plan(), current: None, deadline }
+        Self { plan: route.plan(), current: None, deadline, early: Vec::new() }
     }
 
     pub(crate) fn advance(&mut self, io: &mut Io<'_>) -> Result<Progress, Error> {
         self.deadline.allow_for_delay(Instant::now());
         loop {
             let progress = match (&mut self.current, self.plan) {
-                (Some(Current::Tunnel(tunnel)), _) => tunnel.advance(io.transport, io.buffer)?,
+                (Some(Current::Tunnel(tunnel)), _) => {
+                    let early = (!io.route.is_https()).then_some(&mut self.early);
+                    tunnel.advance(io.transport, io.buffer, early)?
+                }
                 (Some(Current::Handshake(handshake)), _) => {
-                    handshake.advance(io, self.deadline.end())?
+                    handshake.advance(io, self.deadline.end(), &mut self.early)?
                 }
                 (None, []) => return Ok(Progress::Done),
                 (None, [Step::Tls, ..]) if *io.handshakes_left == 0 => Progress::Yield,
@@ -78,6 +87,17 @@ impl Opening {
             }
             self.current = None;
         }
+    }
+
+    /// Call this when the opening is done. If the connection speaks HTTP/2, it returns what the
+    /// server has sent so far.
+    pub(crate) fn take_http2_input(
+        &mut self,
+        route: &Route,
+        transport: &Transport,
+    ) -> Option<Vec<u8>> {
+        (route.protocol == Protocol::Http2 || has_chosen_http2(transport))
+            .then(|| mem::take(&mut self.early))
     }
 
     pub(crate) fn next_timeout(&self) -> Option<Instant> {
@@ -126,6 +146,10 @@ fn begin(step: Step, io: &mut Io<'_>) -> Result<Current, Error> {
             Handshake::begin(io, now).map(Current::Handshake)
         }
     }
+}
+
+fn has_chosen_http2(transport: &Transport) -> bool {
+    transport.alpn_protocol() == Some(ALPN_HTTP2)
 }
 
 /// What is next for a step that is not done.

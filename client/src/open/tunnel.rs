@@ -35,10 +35,12 @@ impl Tunnel {
         Self { unsent: out.into(), decoder: Decoder::new(RequestKind::Connect) }
     }
 
+    /// `early` takes what follows the proxy's answer, if the origin may speak first.
     pub(super) fn advance(
         &mut self,
         transport: &mut Transport,
         buffer: &mut ReadBuffer,
+        early: Option<&mut Vec<u8>>,
     ) -> Result<Progress, Error> {
         let dropped =
             |error| Error::from_io(ErrorKind::Proxy, "the proxy dropped the connection", error);
@@ -51,11 +53,15 @@ impl Tunnel {
         let Input::Bytes(input) = transport.read(buffer).map_err(dropped)? else {
             return Err(dropped(io::ErrorKind::UnexpectedEof.into()));
         };
-        Ok(if self.handle_input(input)? { Progress::Done } else { unfinished(transport) })
+        Ok(if self.handle_input(input, early)? { Progress::Done } else { unfinished(transport) })
     }
 
     /// Returns whether the tunnel is open.
-    fn handle_input(&mut self, mut input: &[u8]) -> Result<bool, Error> {
+    fn handle_input(
+        &mut self,
+        mut input: &[u8],
+        early: Option<&mut Vec<u8>>,
+    ) -> Result<bool, Error> {
         let mut scratch = Scratch::default();
         loop {
             let (used, event) = self.decoder.decode(input, &mut scratch).map_err(|cause| {
@@ -67,11 +73,16 @@ impl Tunnel {
                 Event::Interim(_) => {}
                 Event::Head(head) if head.status / 100 != 2 => return Err(refused(head.status)),
                 // In TLS the client speaks first, so these bytes are not the origin's.
-                Event::Head(_) if !input.is_empty() || !self.unsent.is_empty() => {
+                Event::Head(_)
+                    if (!input.is_empty() && early.is_none()) || !self.unsent.is_empty() =>
+                {
                     let message = "the proxy sent bytes of its own into the tunnel";
                     return Err(Error::new(ErrorKind::Protocol, message));
                 }
-                Event::Head(_) => return Ok(true),
+                Event::Head(_) => {
+                    early.into_iter().for_each(|early| early.extend(input));
+                    return Ok(true);
+                }
                 _ => return Ok(false),
             }
         }

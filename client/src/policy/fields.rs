@@ -31,6 +31,8 @@ pub(crate) enum Field<'a> {
     One {
         name: &'a str,
         value: &'a [u8],
+        /// It must be kept out of every compression table.
+        is_secret: bool,
     },
 }
 
@@ -74,7 +76,7 @@ impl<'a> RequestHead<'a> {
     }
 
     /// Yields every field apart from `Host` and those that frame the body.
-    pub(crate) fn fields(&self, mut emit: impl FnMut(Field<'_>)) -> Asked {
+    pub(crate) fn fields(&self, mut emit: impl FnMut(Field<'a>)) -> Asked {
         let (own, defaults) = (&self.message.headers, &self.defaults.map);
         let mut asked = Asked::default();
         let are_defaults_whole = self.are_defaults_whole();
@@ -82,10 +84,12 @@ impl<'a> RequestHead<'a> {
             emit(Field::Defaults);
             asked = self.defaults.asked;
         }
-        let mut offer = |name: &HeaderName, value: &HeaderValue| {
+        let mut offer = |name: &'a HeaderName, value: &'a HeaderValue| {
             if self.is_sent(name, value) {
                 asked.note(name, value);
-                emit(Field::One { name: name.as_str(), value: value.as_bytes() });
+                let is_secret =
+                    value.is_sensitive() || (!are_defaults_whole && is_secret(defaults, name));
+                emit(Field::One { name: name.as_str(), value: value.as_bytes(), is_secret });
             }
         };
         if !are_defaults_whole {
@@ -97,10 +101,18 @@ impl<'a> RequestHead<'a> {
             offer(name, value);
         }
         if let Some(codings) = self.codings.filter(|_| !asked.own_encoding) {
-            emit(Field::One { name: "accept-encoding", value: codings.as_bytes() });
+            emit(Field::One {
+                name: "accept-encoding",
+                value: codings.as_bytes(),
+                is_secret: false,
+            });
         }
         if let Some(credentials) = self.proxy_credentials() {
-            emit(Field::One { name: "proxy-authorization", value: credentials.as_bytes() });
+            emit(Field::One {
+                name: "proxy-authorization",
+                value: credentials.as_bytes(),
+                is_secret: true,
+            });
         }
         asked
     }

@@ -7,7 +7,7 @@ use moorline_pool::Entry;
 
 use super::history::{Binding, History};
 use super::redirect::{self, Hop};
-use super::replay::{self, Attempt};
+use super::replay::{self, Attempt, Disowned};
 use crate::config::{Options, Replay};
 use crate::message::{Delivery, Error, ErrorKind, Head, Message};
 
@@ -47,6 +47,7 @@ pub(crate) enum Resend {
     Unsent,
     /// It was written to a connection that had died while it was idle.
     Replay,
+    Disowned(Disowned),
     Redirect(Box<Hop>),
     /// The server, or a proxy, cannot do `100 Continue` (RFC 9110 10.1.1).
     WithoutExpect,
@@ -59,6 +60,19 @@ impl Resend {
             Self::Unsent => Entry::Requeue,
             Self::Replay => {
                 history.replays += 1;
+                Entry::Replay
+            }
+            Self::Disowned(Disowned::Turnover) => {
+                history.turnovers += 1;
+                Entry::Requeue
+            }
+            Self::Disowned(Disowned::Refused) => {
+                history.refusals += 1;
+                Entry::Requeue
+            }
+            // Only a connection that is opened from now on is sure to speak HTTP/1.1.
+            Self::Disowned(Disowned::Http1Required) => {
+                history.refusals += 1;
                 Entry::Replay
             }
             Self::Redirect(hop) => {
@@ -108,7 +122,11 @@ fn after_head(
         }
         // This 408 is the server's goodbye to an idle connection (RFC 9110 15.5.9).
         408 if circumstances.is_closing && !circumstances.had_interim => {
-            let attempt = Attempt { delivery: Delivery::MaybeSent, reused: circumstances.reused };
+            let attempt = Attempt {
+                delivery: Delivery::MaybeSent,
+                reused: circumstances.reused,
+                disowned: None,
+            };
             replay::may_go_again(message, history, options.replay, attempt)
                 .then_some(Resend::Replay)
         }
@@ -130,10 +148,18 @@ fn after_failure(
     attempt: Attempt,
 ) -> Next {
     let may_go_again = |policy| replay::may_go_again(message, history, policy, attempt);
-    if error.kind() != ErrorKind::ConnectionClosed {
-        Next::Fail(error)
-    } else if may_go_again(policy) && attempt.delivery == Delivery::NotSent {
+    let is_closed = error.kind() == ErrorKind::ConnectionClosed;
+    if is_closed && attempt.delivery == Delivery::NotSent && may_go_again(policy) {
         Next::Resend(Resend::Unsent)
+    } else if let Some(disowned) =
+        attempt.disowned.filter(|_| attempt.delivery < Delivery::ResponseBegun)
+    {
+        match replay::may_go_again_disowned(message, history, disowned) {
+            true => Next::Resend(Resend::Disowned(disowned)),
+            false => Next::Fail(error),
+        }
+    } else if !is_closed {
+        Next::Fail(error)
     } else if may_go_again(policy) {
         Next::Resend(Resend::Replay)
     } else if may_go_again(Replay::Always) {

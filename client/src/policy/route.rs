@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::proxy;
 use crate::config::tls::TlsConfig;
-use crate::config::{Config, Options, ProxyServer};
+use crate::config::{Config, Options, Protocol, ProxyServer};
 use crate::message::{Error, ErrorKind, Url, ascii, host_and_port};
 
 /// The pool's key. Making one for a usual request allocates nothing and touches no counter.
@@ -19,6 +19,8 @@ pub(crate) struct Route {
     pub(crate) port: u16,
     pub(crate) security: Security,
     pub(crate) via: Via,
+    /// It is `Negotiated` only if a handshake will offer both versions.
+    pub(crate) protocol: Protocol,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +68,28 @@ impl Route {
             None => proxy::choose(proxy::settings(options, config), url)?
                 .map_or(Via::Direct, Via::Proxy),
         };
-        Ok(Self { host: SmallVec::from_slice(url.host_bytes()), port: url.port(), security, via })
+        let protocol = own.and_then(|own| own.protocol).unwrap_or(config.protocol);
+        let host = SmallVec::from_slice(url.host_bytes());
+        let mut route = Self { host, port: url.port(), security, via, protocol };
+        if protocol == Protocol::Negotiated
+            && !(url.is_https() && route.tls(config)?.offers_http2())
+        {
+            route.protocol = Protocol::Http1;
+        }
+        Ok(route)
+    }
+
+    pub(crate) fn is_https(&self) -> bool {
+        self.security != Security::Plain
+    }
+
+    /// The setting that has tied the route to one version, or that would.
+    pub(crate) fn protocol_setting(&self, config: &Config) -> &'static str {
+        match (self.protocol, config.protocol) {
+            (Protocol::Http2, Protocol::Http2) => "http2_prior_knowledge",
+            (Protocol::Http1, Protocol::Http1) => "http1_only",
+            _ => "version",
+        }
     }
 
     pub(crate) fn host(&self) -> &str {
@@ -78,7 +101,7 @@ impl Route {
     }
 
     pub(crate) fn scheme(&self) -> &'static str {
-        if self.security == Security::Plain { "http" } else { "https" }
+        if self.is_https() { "https" } else { "http" }
     }
 
     /// The TLS identity of a route whose [`plan`](Self::plan) has a handshake.
@@ -92,26 +115,32 @@ impl Route {
     /// What must be done on a socket to the [`first_hop`](Self::first_hop), in order, before it can
     /// carry requests.
     pub(crate) fn plan(&self) -> &'static [Step] {
-        match (&self.security, &self.via) {
-            (Security::Plain, _) => &[],
-            (_, Via::Proxy(_)) => &[Step::Tunnel, Step::Tls],
-            (_, Via::Direct | Via::Unix(_)) => &[Step::Tls],
+        match (self.tunnelling_proxy(), self.is_https()) {
+            (None, false) => &[],
+            (None, true) => &[Step::Tls],
+            (Some(_), false) => &[Step::Tunnel],
+            (Some(_), true) => &[Step::Tunnel, Step::Tls],
         }
     }
 
     /// The proxy that reads the requests, as opposed to one that only carries a tunnel.
     pub(crate) fn forwarding_proxy(&self) -> Option<&ProxyServer> {
         match &self.via {
-            Via::Proxy(server) if self.security == Security::Plain => Some(server),
+            Via::Proxy(server) if !self.needs_tunnel() => Some(server),
             _ => None,
         }
     }
 
     pub(crate) fn tunnelling_proxy(&self) -> Option<&ProxyServer> {
         match &self.via {
-            Via::Proxy(server) if self.security != Security::Plain => Some(server),
+            Via::Proxy(server) if self.needs_tunnel() => Some(server),
             _ => None,
         }
+    }
+
+    /// A proxy can read only plain HTTP/1.
+    fn needs_tunnel(&self) -> bool {
+        self.is_https() || self.protocol == Protocol::Http2
     }
 
     /// What the socket connects to.

@@ -4,6 +4,7 @@
 //! connections: it reports [`Event`]s, and the worker acts on them in order.
 
 mod http1;
+mod http2;
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -12,13 +13,16 @@ use moorline_pool::{CloseReason, GiveUp, IdleTerms, LeaseId};
 use moorline_reactor::{ReadBuffer, Transport};
 
 use self::http1::Http1;
+use self::http2::Http2;
 use crate::config::Config;
 use crate::exchange::{self, BlockingReads, DecodeQueue, Ending, Exchange};
+use crate::message::{Delivery, Error, ErrorKind};
 use crate::policy::fields::DefaultHeaders;
 use crate::policy::route::Route;
 
 pub(crate) enum Wire {
     Http1(Http1),
+    Http2(Box<Http2>),
 }
 
 /// What a wire works with during one call.
@@ -37,6 +41,7 @@ pub(crate) struct Io<'a> {
 pub(crate) struct Scratch {
     pub(crate) exchange: exchange::Scratch,
     http1: http1::Scratch,
+    http2: http2::Scratch,
 }
 
 impl Scratch {
@@ -44,6 +49,7 @@ impl Scratch {
         Self {
             exchange: exchange::Scratch::new(Instant::now),
             http1: http1::Scratch::new(defaults),
+            http2: http2::Scratch::default(),
         }
     }
 }
@@ -61,54 +67,98 @@ pub(crate) enum Event {
     /// More can be done, after the other connections have had their turn.
     Yield,
     /// The exchange of this number waits for its share of the reactor's decoding.
-    Queued(DecodeQueue, u64),
+    AwaitsDecoding(DecodeQueue, u64),
     /// The caller has stopped waiting. The lease goes on while the response is drained.
     GaveUp(LeaseId, GiveUp),
     /// The lease ended at this time, and the connection can serve another.
     Released(LeaseId, IdleTerms, Instant),
+    /// The lease has ended without an answer, and the connection can serve another.
+    Returned(LeaseId),
+    /// The wire wants a call of `flush` at the end of the turn.
+    Unflushed,
+    /// The connection can carry this many leases from now on.
+    Capacity(u32),
+    /// The connection takes no new leases, and is to be closed after the last.
+    Retired(CloseReason),
+    /// The route's next connections must not offer HTTP/2.
+    Http1Required,
     /// The connection must be closed, which ends its leases.
     Closed(CloseReason),
     Ended(Ending),
 }
 
+/// Makes the same call on whichever wire it is.
+macro_rules! either {
+    ($wire:expr, $name:ident => $call:expr) => {
+        match $wire {
+            Wire::Http1($name) => $call,
+            Wire::Http2($name) => $call,
+        }
+    };
+}
+
 impl Wire {
-    pub(crate) fn new(config: &Config, now: Instant) -> Self {
+    pub(crate) fn http1(config: &Config, now: Instant) -> Self {
         Self::Http1(Http1::new(config.idle_timeout, now))
+    }
+
+    /// `early` is what the server has sent already. `stream_limit` is what it allowed before.
+    pub(crate) fn http2(
+        early: Vec<u8>,
+        stream_limit: Option<u32>,
+        config: &Config,
+        now: Instant,
+    ) -> Self {
+        let stream_limit = stream_limit.unwrap_or(ASSUMED_STREAMS);
+        Self::Http2(Box::new(Http2::new(early, stream_limit, config.idle_timeout, now)))
     }
 
     /// How many exchanges it can carry at a time.
     pub(crate) fn capacity(&self) -> u32 {
-        let Self::Http1(_) = self;
-        1
+        match self {
+            Self::Http1(_) => 1,
+            Self::Http2(wire) => wire.capacity(),
+        }
     }
 
-    /// Begins an exchange. The wire must have room for it, as it has for each lease.
+    /// Begins an exchange on a lease. If the wire has lost its room since the grant, the exchange
+    /// ends unsent.
     pub(crate) fn start(&mut self, slot: Slot, exchange: Exchange, io: &mut Io<'_>) {
-        let Self::Http1(wire) = self;
-        wire.start(slot, exchange, io);
+        either!(self, wire => wire.start(slot, exchange, io));
     }
 
     /// Does whatever the socket allows now.
     pub(crate) fn drive(&mut self, io: &mut Io<'_>) {
-        let Self::Http1(wire) = self;
-        wire.drive(io);
+        either!(self, wire => wire.drive(io));
+    }
+
+    /// The exchange of this number has left its queue for decoding.
+    pub(crate) fn drive_exchange(&mut self, number: u64, io: &mut Io<'_>) {
+        match self {
+            Self::Http1(wire) => wire.drive(io),
+            Self::Http2(wire) => wire.drive_exchange(number, io),
+        }
+    }
+
+    /// Answers [`Event::Unflushed`].
+    pub(crate) fn flush(&mut self, io: &mut Io<'_>) {
+        if let Self::Http2(wire) = self {
+            wire.flush(io);
+        }
     }
 
     /// The exchange of this number has a signal, if it is still here.
     pub(crate) fn handle_signals(&mut self, number: u64, io: &mut Io<'_>) {
-        let Self::Http1(wire) = self;
-        wire.handle_signals(number, io);
+        either!(self, wire => wire.handle_signals(number, io));
     }
 
     /// The connection's timer has fired, perhaps early.
     pub(crate) fn handle_timeout(&mut self, now: Instant, io: &mut Io<'_>) {
-        let Self::Http1(wire) = self;
-        wire.handle_timeout(now, io);
+        either!(self, wire => wire.handle_timeout(now, io));
     }
 
     pub(crate) fn next_timeout(&self) -> Option<Instant> {
-        let Self::Http1(wire) = self;
-        wire.next_timeout()
+        either!(self, wire => wire.next_timeout())
     }
 
     /// Whether the connection is alive, as far as can be known without writing to it.
@@ -119,30 +169,53 @@ impl Wire {
         config: &Config,
         now: Instant,
     ) -> bool {
-        let Self::Http1(wire) = self;
-        wire.is_alive(transport, buffer, config, now)
+        match self {
+            Self::Http1(wire) => wire.is_alive(transport, buffer, config, now),
+            Self::Http2(wire) => wire.is_alive(),
+        }
     }
 
     /// Whether no exchange is under way, and no response is being drained.
     pub(crate) fn is_idle(&self) -> bool {
-        let Self::Http1(wire) = self;
-        wire.is_idle()
+        either!(self, wire => wire.is_idle())
     }
 
     /// The terms on which an idle wire may be kept, and since when they have been running.
     pub(crate) fn idle_terms(&self) -> (IdleTerms, Instant) {
-        let Self::Http1(wire) = self;
-        (wire.idle_terms(), wire.quiet_since())
+        either!(self, wire => (wire.idle_terms(), wire.quiet_since()))
     }
 
     pub(crate) fn exchange(&mut self, number: u64) -> Option<&mut Exchange> {
-        let Self::Http1(wire) = self;
-        wire.exchange(number)
+        either!(self, wire => wire.exchange(number))
+    }
+
+    /// The connection is about to be closed.
+    pub(crate) fn say_goodbye(&mut self, transport: &mut Transport) {
+        if let Self::Http2(wire) = self {
+            wire.say_goodbye(transport);
+        }
     }
 
     /// The exchanges that a close cuts off.
-    pub(crate) fn into_exchanges(self) -> impl Iterator<Item = Exchange> {
-        let Self::Http1(wire) = self;
-        wire.into_exchange().into_iter()
+    pub(crate) fn into_exchanges(self) -> Vec<Exchange> {
+        match self {
+            Self::Http1(wire) => Vec::from_iter(wire.into_exchange()),
+            Self::Http2(wire) => wire.into_exchanges(),
+        }
     }
 }
+
+/// Reports that the caller of `exchange` has stopped waiting, for the reason in `error`.
+fn note_give_up(slot: Slot, exchange: &Exchange, error: &Error, events: &mut VecDeque<Event>) {
+    // A stall is the caller's own doing, and says nothing of the server or the queue.
+    if error.kind() != ErrorKind::Stalled {
+        let give_up = GiveUp {
+            is_cancel: error.kind() == ErrorKind::Cancelled,
+            was_answered: exchange.delivery() == Delivery::ResponseBegun,
+        };
+        events.push_back(Event::GaveUp(slot.lease, give_up));
+    }
+}
+
+/// How many streams a server is taken to allow until it has said (RFC 9113 6.5.2).
+pub(crate) const ASSUMED_STREAMS: u32 = 100;

@@ -77,6 +77,12 @@ impl UploadSender {
         self.end(Ok(None));
     }
 
+    /// Ends the body, and sends `trailers` after it. HTTP/1.1 has room for them only in a body of
+    /// unknown length.
+    pub fn finish_with_trailers(self, trailers: HeaderMap) {
+        self.end(Ok(Some(trailers)));
+    }
+
     /// Fails the request, with `error` as its source.
     pub fn abort(self, error: impl Into<BoxError>) {
         self.end(Err(error.into()));

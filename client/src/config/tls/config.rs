@@ -12,6 +12,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use super::certificate::Certificate;
 use super::verifier::Verifier;
 use super::{identity, roots};
+use crate::config::Protocol;
 use crate::message::{Error, ErrorKind, tls_error};
 
 /// A TLS identity: the trusted roots, any client certificate, and a cache of sessions to resume.
@@ -46,10 +47,25 @@ impl TlsConfig {
         Self(config.into())
     }
 
-    /// The config, and the protocols to offer.
-    pub(crate) fn for_handshake(&self) -> (Arc<ClientConfig>, Vec<Vec<u8>>) {
-        let protocols = self.0.alpn_protocols.iter().filter(|name| name.as_slice() != b"h2");
-        (self.0.clone(), protocols.cloned().collect())
+    /// The config, and the names to offer by ALPN.
+    pub(crate) fn for_handshake(&self, protocol: Protocol) -> (Arc<ClientConfig>, Vec<Vec<u8>>) {
+        let mut names = self.0.alpn_protocols.clone();
+        match protocol {
+            Protocol::Negotiated => {}
+            Protocol::Http1 => {
+                let had_http2 = self.offers_http2();
+                names.retain(|name| name != ALPN_HTTP2);
+                if had_http2 && names.is_empty() {
+                    names.push(ALPN_HTTP1.to_vec());
+                }
+            }
+            Protocol::Http2 => names = vec![ALPN_HTTP2.to_vec()],
+        }
+        (self.0.clone(), names)
+    }
+
+    pub(crate) fn offers_http2(&self) -> bool {
+        self.0.alpn_protocols.iter().any(|name| name == ALPN_HTTP2)
     }
 }
 
@@ -150,7 +166,7 @@ impl TlsConfigBuilder {
             }
             None => builder.with_no_client_auth(),
         };
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        config.alpn_protocols = vec![ALPN_HTTP2.to_vec(), ALPN_HTTP1.to_vec()];
         config.resumption = Resumption::in_memory_sessions(SESSIONS);
         Ok(TlsConfig(Arc::new(config)))
     }
@@ -171,5 +187,7 @@ impl fmt::Debug for TlsConfigBuilder {
     }
 }
 
+pub(crate) const ALPN_HTTP2: &[u8] = b"h2";
+const ALPN_HTTP1: &[u8] = b"http/1.1";
 /// rustls keeps eight for each name, so this is 256 servers. Its default is 32.
 const SESSIONS: usize = 2048;

@@ -10,5 +10,6 @@ mod pem;
 mod roots;
 mod verifier;
 
+pub(crate) use self::config::ALPN_HTTP2;
 pub use config::{TlsConfig, TlsConfigBuilder};
 pub use rustls;

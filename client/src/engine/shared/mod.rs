@@ -49,7 +49,7 @@ use crate::config::Config;
 use crate::exchange::BlockingReads;
 use crate::message::Error;
 use crate::meters::Meters;
-use crate::open::Verdicts;
+use crate::open::Lessons;
 use crate::policy::fields::DefaultHeaders;
 use crate::request::signals::Place;
 use crate::request::{Address, Owner};
@@ -61,7 +61,7 @@ pub(crate) struct Engine {
     pub(super) default_headers: DefaultHeaders,
     pub(super) mailboxes: Mailboxes,
     pub(super) dials: Dials,
-    pub(super) verdicts: Verdicts,
+    pub(super) lessons: Lessons,
     pub(super) threads: Threads,
     pub(super) meters: Meters,
     pool: SharedPool<PoolTypes>,
@@ -83,7 +83,7 @@ impl Engine {
             default_headers: DefaultHeaders::new(headers),
             mailboxes: Mailboxes::new(reactors),
             dials: Dials::new(dialer),
-            verdicts: Verdicts::default(),
+            lessons: Lessons::default(),
             threads: Threads::default(),
             meters: Meters::default(),
             pool: SharedPool::new(pool),

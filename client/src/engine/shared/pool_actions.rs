@@ -3,16 +3,17 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use moorline_pool::{Action, Grant, Pool, Types, WaiterId};
+use moorline_pool::{Action, Capacity, Grant, Pool, Types, WaiterId};
 use moorline_reactor::Token;
 
 use super::dials::DialFailure;
 use super::shared_pool::Driver;
 use super::{Engine, Mail, Waiter, pool_errors};
-use crate::config::StateToken;
+use crate::config::{Protocol, StateToken};
 use crate::message::Error;
 use crate::policy::route::Route;
 use crate::request::signals::Place;
+use crate::wire::ASSUMED_STREAMS;
 
 #[derive(Debug)]
 pub(in crate::engine) struct PoolTypes;
@@ -23,6 +24,14 @@ impl Types for PoolTypes {
     type Waiter = Waiter;
     type Handle = Token;
     type Error = DialFailure;
+
+    fn expected_capacity(route: &Arc<Route>) -> Capacity {
+        match route.protocol {
+            Protocol::Negotiated => Capacity::Unknown,
+            Protocol::Http1 => Capacity::Single,
+            Protocol::Http2 => Capacity::Shared(ASSUMED_STREAMS),
+        }
+    }
 }
 
 type Actions = Vec<Action<PoolTypes>>;

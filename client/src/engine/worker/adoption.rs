@@ -47,7 +47,7 @@ impl Worker {
             route,
             config: &engine.config,
             defaults: &engine.default_headers,
-            verdicts: &engine.verdicts,
+            lessons: &engine.lessons,
             handshakes_left: &mut self.handshakes_left,
             mark: &|phase, now| engine.dials.mark(*id, phase, now),
         };
@@ -88,7 +88,9 @@ impl Worker {
         if let Some((transport, connection)) = cx.sockets.get_mut(token)
             && transport.is_refused()
         {
-            self.engine.verdicts.note(&connection.route, Verdict::Refused);
+            self.engine
+                .lessons
+                .note(&connection.route, |lesson| lesson.verdict = Some(Verdict::Refused));
         }
     }
 
@@ -102,13 +104,21 @@ impl Worker {
             cx.close(token);
             return;
         };
+        let State::Opening(opening) = &mut connection.state else { return };
+        let wire = match opening.take_http2_input(route, transport) {
+            Some(early) => {
+                Wire::http2(early, engine.lessons.of(route).stream_limit, &engine.config, now)
+            }
+            None => Wire::http1(&engine.config, now),
+        };
+        let is_http2 = matches!(wire, Wire::Http2(_));
         log::debug!(
-            "connection {id} to {route} opened on moorline-io-{}{}{}",
+            "connection {id} to {route} opened on moorline-io-{}{}{}{}",
             self.index,
             connection.peer.map(|peer| format!(", peer {peer}")).unwrap_or_default(),
             if transport.is_resumed() { ", TLS session resumed" } else { "" },
+            if is_http2 { ", HTTP/2" } else { "" },
         );
-        let wire = Wire::new(&engine.config, now);
         let opened = Opened {
             home,
             capacity: wire.capacity(),
@@ -122,7 +132,8 @@ impl Worker {
         });
         let next = engine.change_pool(|pool, actions| pool.handle_dialed(id, opened, now, actions));
         cx.schedule.timer_by(token, next);
-        if transport.is_readable() {
+        // HTTP/2 has a preface to write, even if no request comes.
+        if transport.is_readable() || is_http2 {
             cx.schedule.requeue(token);
         }
     }

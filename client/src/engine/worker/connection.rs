@@ -19,7 +19,7 @@ use crate::meters::ConnectionMeter;
 use crate::open::Opening;
 use crate::policy::route::Route;
 use crate::request::DialMarks;
-use crate::wire::{Event, Io, Wire};
+use crate::wire::{ASSUMED_STREAMS, Event, Io, Wire};
 
 pub(super) struct Connection {
     pub(super) id: ConnectionId,
@@ -68,14 +68,25 @@ impl Worker {
         let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
         match &connection.state {
             State::Opening(_) => self.expire_opening(cx, token, now),
-            State::Open(open) if open.wire.is_idle() => {
-                let (id, now) = (connection.id, Instant::now());
-                let next = self
-                    .engine
-                    .change_pool(|pool, actions| pool.handle_idle_timeout(id, now, actions));
-                cx.schedule.timer_by(token, next);
+            State::Open(_) => {
+                let id = connection.id;
+                self.call_wire(cx, token, |wire, io| wire.handle_timeout(now, io));
+                if open(cx, token).is_some_and(|open| open.wire.is_idle()) {
+                    let now = Instant::now();
+                    let next = self
+                        .engine
+                        .change_pool(|pool, actions| pool.handle_idle_timeout(id, now, actions));
+                    cx.schedule.timer_by(token, next);
+                }
             }
-            State::Open(_) => self.call_wire(cx, token, |wire, io| wire.handle_timeout(now, io)),
+        }
+    }
+
+    /// Has each wire that has asked for it write what the turn has queued.
+    pub(super) fn flush_wires(&mut self, cx: &mut Context) {
+        for _ in 0..self.unflushed.len() {
+            let Some(token) = self.unflushed.pop_front() else { break };
+            self.guarded(cx, token, |worker, cx| worker.call_wire(cx, token, Wire::flush));
         }
     }
 
@@ -116,7 +127,9 @@ impl Worker {
         while let Some(event) = self.events.pop_front() {
             match event {
                 Event::Yield => cx.schedule.requeue(token),
-                Event::Queued(queue, number) => self.decode_queues.join(queue, token, number),
+                Event::AwaitsDecoding(queue, number) => {
+                    self.decode_queues.join(queue, token, number)
+                }
                 // Once an explicit lease has had an answer, what happens on it says nothing of the
                 // route's queue or of its idle connections.
                 Event::GaveUp(..) if reserved(cx, token).is_some_and(|it| it.was_answered) => {}
@@ -127,6 +140,12 @@ impl Worker {
                     });
                 }
                 Event::Released(lease, terms, at) => self.release(cx, token, lease, terms, at),
+                Event::Returned(_) if reserved(cx, token).is_some() => self.advance_line(cx, token),
+                Event::Returned(lease) => self.hand_back(cx, token, lease),
+                Event::Unflushed => self.unflushed.push_back(token),
+                Event::Capacity(capacity) => self.set_capacity(cx, token, capacity),
+                Event::Retired(reason) => self.retire(cx, token, reason),
+                Event::Http1Required => self.require_http1(cx, token),
                 Event::Closed(reason) => self.close(cx, token, reason, None),
                 Event::Ended(ending) => self.handle_ending(ending),
             }
@@ -147,6 +166,11 @@ impl Worker {
             return self.fail_opening(cx, token, error(self));
         }
         self.note_refusal(cx, token);
+        if let Some((transport, Connection { state: State::Open(open), .. })) =
+            cx.sockets.get_mut(token)
+        {
+            open.wire.say_goodbye(transport);
+        }
         let Some(Connection { id, route, state: State::Open(open), .. }) = cx.close(token) else {
             return;
         };
@@ -190,10 +214,33 @@ impl Worker {
             reserved.was_answered = true;
             return self.advance_line(cx, token);
         }
-        open.meter.set_active(false);
+        open.meter.set_active(!open.wire.is_idle());
         let next =
             self.engine.change_pool(|pool, actions| pool.release(lease, terms, now, actions));
         cx.schedule.timer_by(token, next);
+    }
+
+    fn set_capacity(&self, cx: &mut Context, token: Token, capacity: u32) {
+        let Some((_, Connection { id, route, .. })) = cx.sockets.get_mut(token) else { return };
+        // Zero is a pause, and no guess for another connection.
+        if capacity > 0 {
+            let unusual = (capacity < ASSUMED_STREAMS).then_some(capacity);
+            self.engine.lessons.note(route, |lesson| lesson.stream_limit = unusual);
+        }
+        let now = Instant::now();
+        self.engine.change_pool(|pool, actions| pool.set_capacity(*id, capacity, now, actions));
+    }
+
+    fn retire(&self, cx: &mut Context, token: Token, reason: CloseReason) {
+        let Some((_, Connection { id, .. })) = cx.sockets.get_mut(token) else { return };
+        let now = Instant::now();
+        self.engine.change_pool(|pool, actions| pool.retire(*id, reason, now, actions));
+    }
+
+    fn require_http1(&self, cx: &mut Context, token: Token) {
+        if let Some((_, Connection { route, .. })) = cx.sockets.get_mut(token) {
+            self.engine.lessons.note(route, |lesson| lesson.requires_http1 = true);
+        }
     }
 
     fn handle_ending(&self, ending: Ending) {

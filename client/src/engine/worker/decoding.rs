@@ -69,11 +69,13 @@ impl Worker {
     fn serve(&mut self, cx: &mut Context, queue: DecodeQueue) {
         self.scratch.exchange.budget.renew(Some(queue));
         while !self.scratch.exchange.budget.is_spent()
-            && let Some(member @ (token, _)) = self.decode_queues.of(queue).pop_front()
+            && let Some(member @ (token, number)) = self.decode_queues.of(queue).pop_front()
         {
             if let Some(exchange) = waiting_in(queue, cx, member) {
                 exchange.set_queue(None);
-                self.guarded(cx, token, |worker, cx| worker.drive(cx, token));
+                self.guarded(cx, token, |worker, cx| {
+                    worker.call_wire(cx, token, |wire, io| wire.drive_exchange(number, io))
+                });
             }
         }
     }

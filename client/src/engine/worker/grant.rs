@@ -27,7 +27,7 @@ impl Worker {
         let Some(Connection { id, route, peer, state: State::Open(open) }) =
             self.validate(cx, token, now)
         else {
-            let attempt = Attempt { delivery: Delivery::NotSent, reused };
+            let attempt = Attempt { delivery: Delivery::NotSent, reused, disowned: None };
             return self.engine.handle_failure(waiter, self.connection_gone(), Some(attempt));
         };
         open.meter.set_active(true);
@@ -101,7 +101,7 @@ impl Worker {
     /// Ends a lease that has not just been used.
     pub(super) fn hand_back(&mut self, cx: &mut Context, token: Token, lease: LeaseId) {
         let Some(open) = open(cx, token) else { return };
-        open.meter.set_active(false);
+        open.meter.set_active(!open.wire.is_idle());
         let ((terms, quiet_since), now) = (open.wire.idle_terms(), Instant::now());
         let quiet_for = now.saturating_duration_since(quiet_since);
         let next = self

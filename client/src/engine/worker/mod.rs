@@ -70,6 +70,8 @@ struct Worker {
     /// What the wire that was last called has reported, and has yet to be acted on.
     events: VecDeque<Event>,
     decode_queues: DecodeQueues,
+    /// The connections whose wires write once, at the end of the turn.
+    unflushed: VecDeque<Token>,
     /// The number of the last request that came to a connection here.
     last_number: u64,
     handshakes_left: usize,
@@ -86,6 +88,7 @@ impl Worker {
             index,
             events: VecDeque::new(),
             decode_queues: DecodeQueues::default(),
+            unflushed: VecDeque::new(),
             last_number: 0,
             handshakes_left: HANDSHAKE_STEPS_PER_TURN,
             local_mail_left: LOCAL_MAIL_PER_TURN,
@@ -190,10 +193,11 @@ impl Handler for Worker {
         }
         self.scratch.exchange.budget.renew(None);
         self.handle_local_mail(cx);
+        self.flush_wires(cx);
         self.local_mail_left = LOCAL_MAIL_PER_TURN;
         self.handshakes_left = HANDSHAKE_STEPS_PER_TURN;
         let must_decode = !self.decode_queues.are_empty() && self.prepare_decode_queues(cx);
-        must_decode || has_local_mail()
+        must_decode || has_local_mail() || !self.unflushed.is_empty()
     }
 }
 

@@ -48,6 +48,7 @@ struct Details {
     setting: Option<&'static str>,
     source: Option<Arc<dyn StdError + Send + Sync>>,
     status: Option<StatusCode>,
+    http2_code: Option<u32>,
     phase: Phase,
     delivery: Delivery,
     info: Info,
@@ -84,6 +85,12 @@ impl Error {
         self.0.status
     }
 
+    /// The error code with which an HTTP/2 server reset the request's stream, or closed its
+    /// connection. RFC 9113 section 7 lists them: 8, for one, is `CANCEL`.
+    pub fn http2_code(&self) -> Option<u32> {
+        self.0.http2_code
+    }
+
     /// The request's timings and connection, as far as it came.
     pub fn info(&self) -> &Info {
         &self.0.info
@@ -103,6 +110,7 @@ impl Error {
             setting: None,
             source: None,
             status: None,
+            http2_code: None,
             phase: Phase::Prepare,
             delivery: Delivery::NotSent,
             info: Info::default(),
@@ -162,6 +170,10 @@ impl Error {
         &self.0.message
     }
 
+    pub(crate) fn with_message(self, message: String) -> Self {
+        self.edit(|details| details.message = message.into())
+    }
+
     pub(crate) fn with_setting(self, setting: &'static str) -> Self {
         self.edit(|details| details.setting = Some(setting))
     }
@@ -177,11 +189,15 @@ impl Error {
     /// Adds an earlier error that may explain this one, to the text and as the source.
     pub(crate) fn because_of(self, what: &str, cause: Self) -> Self {
         let message = format!("{}; {what}: {}", self.message(), cause.message());
-        self.edit(|details| details.message = message.into()).with_source(cause)
+        self.with_message(message).with_source(cause)
     }
 
     pub(crate) fn with_status(self, status: StatusCode) -> Self {
         self.edit(|details| details.status = Some(status))
+    }
+
+    pub(crate) fn with_http2_code(self, code: Option<u32>) -> Self {
+        self.edit(|details| details.http2_code = code)
     }
 
     /// Makes the error that of one request.
@@ -300,6 +316,8 @@ pub enum ErrorKind {
     /// The process ran out of file descriptors, threads or kernel memory, or a reactor out of its
     /// memory for decompression.
     OutOfResources,
+    /// An HTTP/2 server reset the request's stream. [`Error::http2_code`] has its reason.
+    Reset,
 }
 
 /// How far a failed request got, and so whether it is safe to send again. The value only rises over

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::HeaderMap;
 
 use crate::config::tls::TlsConfig;
-use crate::config::{Config, Options, Proxy};
+use crate::config::{Config, Options, Protocol, Proxy};
 use crate::message::{Message, Payload, Stream};
 
 mod deadlines;
@@ -35,6 +35,7 @@ pub(crate) fn config(proxy: Proxy) -> Config {
         drain_limit: 1000,
         keep_alive: None,
         https_only: false,
+        protocol: Protocol::Negotiated,
         tls: Ok(TlsConfig::from_rustls(tls)),
         proxy,
         unix_socket: None,

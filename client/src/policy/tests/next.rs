@@ -9,7 +9,7 @@ use crate::policy::history::{Binding, History};
 use crate::policy::next::{Circumstances, Next, Outcome, Resend, decide};
 use crate::policy::replay::Attempt;
 
-const STALE: Attempt = Attempt { delivery: Delivery::MaybeSent, reused: true };
+const STALE: Attempt = Attempt { delivery: Delivery::MaybeSent, reused: true, disowned: None };
 const QUIET: Circumstances = Circumstances {
     reused: true,
     expected_continue: false,

@@ -8,7 +8,7 @@ use crate::policy::next::{Next, Outcome, decide};
 use crate::policy::replay::Attempt;
 
 /// Written to a pooled connection that then died without a word.
-const STALE: Attempt = Attempt { delivery: Delivery::MaybeSent, reused: true };
+const STALE: Attempt = Attempt { delivery: Delivery::MaybeSent, reused: true, disowned: None };
 const UNWRITTEN: Attempt = Attempt { delivery: Delivery::NotSent, ..STALE };
 
 /// How a request whose connection has closed comes back to the pool, if it does.

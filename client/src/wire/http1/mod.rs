@@ -23,14 +23,14 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-use moorline_pool::{CloseReason, GiveUp, IdleTerms};
+use moorline_pool::{CloseReason, IdleTerms};
 use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use self::transaction::{Progress, Transaction};
-use super::{Event, Io, Slot};
+use super::{Event, Io, Slot, note_give_up};
 use crate::config::Config;
 use crate::exchange::Exchange;
-use crate::message::{Delivery, Error, ErrorKind};
+use crate::message::Error;
 use crate::policy::fields::DefaultHeaders;
 
 pub(crate) struct Http1 {
@@ -205,14 +205,7 @@ impl Http1 {
     fn give_up(&mut self, error: Error, io: &mut Io<'_>) {
         let Some(transaction) = &mut self.transaction else { return };
         let Some(exchange) = transaction.exchange.take() else { return };
-        // A stall is the caller's own doing, and says nothing of the server or the queue.
-        if error.kind() != ErrorKind::Stalled {
-            let give_up = GiveUp {
-                is_cancel: error.kind() == ErrorKind::Cancelled,
-                was_answered: exchange.delivery() == Delivery::ResponseBegun,
-            };
-            io.events.push_back(Event::GaveUp(transaction.slot.lease, give_up));
-        }
+        note_give_up(transaction.slot, &exchange, &error, io.events);
         let is_draining = transaction.start_draining(&exchange, io.config, Instant::now());
         let ending = exchange.give_up(error);
         if is_draining {

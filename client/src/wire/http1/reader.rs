@@ -186,8 +186,10 @@ impl Reader {
                 }
                 return Ok(input.len());
             }
-            let (used, event) =
-                self.decoder.decode(input, &mut scratch.http1.decoder).map_err(invalid_response)?;
+            let (used, event) = self
+                .decoder
+                .decode(input, &mut scratch.http1.decoder)
+                .map_err(|error| invalid_input(error, input))?;
             input = &input[used..];
             let payload = if let Event::Data(data) = event { data.len() } else { 0 };
             scratch.exchange.budget.charge_framing(used - payload);
@@ -237,7 +239,7 @@ impl Reader {
         );
         exchange.handle_head(&head, says_close || feed.is_ending, scratch, feed.now)?;
         if exchange.interest() == Interest::Discards {
-            if exchange.is_replayed() {
+            if exchange.calls_for_replay() {
                 self.terms = Some(Err(CloseReason::FoundDead));
             }
             self.start_draining(feed.config, feed.now);
@@ -265,6 +267,15 @@ impl Reader {
             self.mode = Mode::Stopped;
         }
     }
+}
+
+fn invalid_input(error: http1::Error, input: &[u8]) -> Error {
+    // The header of a SETTINGS or a GOAWAY frame, with which an HTTP/2 server begins.
+    if let (http1::Error::NotHttp, [0, _, _, 4 | 7, 0, 0, 0, 0, 0, ..]) = (&error, input) {
+        let message = "the server answered in HTTP/2, and the request was in HTTP/1.1";
+        return Error::new(ErrorKind::Protocol, message).with_setting("http2_prior_knowledge");
+    }
+    invalid_response(error)
 }
 
 fn invalid_response(error: http1::Error) -> Error {

@@ -201,7 +201,7 @@ impl Transaction {
             };
             self.reader.feed(input, &mut feed, io.scratch)?;
             if let Interest::Queued(queue) = self.reader.interest(self.exchange.as_ref()) {
-                io.events.push_back(Event::Queued(queue, self.slot.number));
+                io.events.push_back(Event::AwaitsDecoding(queue, self.slot.number));
             }
         }
         Ok(true)

@@ -223,7 +223,7 @@ mod http1 {
     use super::*;
 
     #[test]
-    fn a_callers_rustls_config_is_used_but_never_offers_h2() {
+    fn a_callers_rustls_config_is_used_and_with_http1_only_offers_no_h2() {
         let mut config = ClientConfig::builder_with_provider(default_provider().into())
             .with_protocol_versions(&[&rustls::version::TLS12])
             .unwrap()

@@ -32,8 +32,11 @@ fn alert(code: u8) -> Result<String, Error> {
 #[test]
 fn every_alert_is_told_in_plain_words() {
     for code in (1..=121).chain([255]) {
-        let is_about_our_certificate = matches!(code, 41..=46 | 48 | 116);
-        let setting = IDENTITY.filter(|_| is_about_our_certificate);
+        let setting = match code {
+            41..=46 | 48 | 116 => IDENTITY,
+            120 => Some(moorline_tests::Protocol::under_test().setting()),
+            _ => None,
+        };
         assert_refused(alert(code), &format!("(TLS alert {code})"), setting);
     }
     assert_refused(alert(70), "no TLS version in common", None);

@@ -1,0 +1,258 @@
+//! From the socket's bytes to the parts of responses, and to the ends of streams and of the connection.
+
+use std::io;
+use std::mem;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use http::Version;
+use moorline_http2::{
+    self as http2, ConnectionError, Part, Reach, Received, Remaining, Retire, StreamError, StreamId,
+};
+use moorline_pool::CloseReason;
+use moorline_reactor::Input;
+
+use super::{Http2, Scratch, Standing, Turn, errors};
+use crate::config::Config;
+use crate::exchange::Ending;
+use crate::message::{Error, ErrorKind, Fields, Head, ResponseHead};
+use crate::wire::{Event, Io, Slot};
+
+type Spans = Vec<(Range<usize>, Range<usize>)>;
+
+impl Http2 {
+    /// The socket is read whatever the recipients do, since all streams and the answers to our
+    /// PINGs share it.
+    pub(super) fn receive(&mut self, must_read: bool, io: &mut Io<'_>) {
+        for reads in 0.. {
+            let may_have_input =
+                io.transport.is_readable() || !self.early.is_empty() || (must_read && reads == 0);
+            if !may_have_input || matches!(self.standing, Standing::Ended(_)) {
+                return;
+            }
+            if reads == READS_PER_TURN {
+                return io.events.push_back(Event::Yield);
+            }
+            self.read(io);
+        }
+    }
+
+    /// What is left to read comes first, since a GOAWAY in it may prove that requests never ran.
+    pub(super) fn handle_write_error(&mut self, error: io::Error, io: &mut Io<'_>) {
+        for reads in 0..READS_AFTER_WRITE_ERROR {
+            if matches!(self.standing, Standing::Ended(_))
+                || (reads > 0 && !io.transport.is_readable())
+            {
+                break;
+            }
+            self.read(io);
+        }
+        self.connection.handle_eof();
+        self.handle_events(Some(lost(error)), Instant::now(), io);
+    }
+
+    fn read(&mut self, io: &mut Io<'_>) {
+        let early = mem::take(&mut self.early);
+        let input = match early.is_empty() {
+            true => io.transport.read(io.buffer),
+            false => Ok(Input::Bytes(&early)),
+        };
+        let (now, mut loss) = (Instant::now(), None);
+        match input {
+            Ok(Input::Bytes(bytes)) => {
+                let turn = &mut Turn {
+                    reads: io.reads,
+                    scratch: &mut io.scratch.exchange,
+                    events: io.events,
+                    now,
+                };
+                self.handle_input(bytes, io.config, &mut io.scratch.http2, turn);
+            }
+            Ok(Input::End) => self.connection.handle_eof(),
+            Err(error) => {
+                // Frames mark their own ends, so TLS without `close_notify` cuts nothing unseen.
+                loss = (error.kind() != io::ErrorKind::UnexpectedEof).then(|| lost(error));
+                self.connection.handle_eof();
+            }
+        }
+        self.handle_events(loss, now, io);
+    }
+
+    fn handle_input(
+        &mut self,
+        mut input: &[u8],
+        config: &Config,
+        scratch: &mut Scratch,
+        turn: &mut Turn<'_>,
+    ) {
+        while let Some(received) =
+            self.connection.handle_input(&mut input, &mut scratch.codec, turn.now)
+        {
+            let key = received.stream.token();
+            match self.handle_part(received, config, &mut scratch.spans, turn) {
+                Ok(()) => self.advance(key, turn),
+                Err(error) => self.fail(key, error, turn),
+            }
+        }
+    }
+
+    fn handle_part(
+        &mut self,
+        Received { stream: id, part, remaining }: Received<'_>,
+        config: &Config,
+        spans: &mut Spans,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), Error> {
+        let (stream, now) = (&mut self.streams[id.token()], turn.now);
+        stream.note_sent(now);
+        if remaining != Remaining::Response {
+            stream.handle_end();
+        }
+        match part {
+            Part::Data(data) => stream.handle_data(data, &mut self.connection, now),
+            Part::Trailers(fields) => stream.exchange.handle_trailers(neutral(fields, spans)),
+            Part::Interim(status) => {
+                stream.exchange.handle_input(now);
+                stream.exchange.handle_interim(status);
+                Ok(())
+            }
+            Part::Head(http2::Head { status, fields, body_length }) => {
+                let (fields, version) = (neutral(fields, spans), Version::HTTP_2);
+                let head = Head { status, version, fields, body_length, keep_alive_timeout: None };
+                stream.exchange.handle_input(now);
+                let handled = stream.exchange.handle_head(&head, false, turn.scratch, now);
+                self.has_answered = true;
+                if let Some(choose) = &config.keep_alive {
+                    self.idle_life =
+                        choose(&ResponseHead::new(&head, None)).unwrap_or(config.idle_timeout);
+                    if self.idle_life == Duration::ZERO {
+                        self.retire(CloseReason::ClientDeclined, turn);
+                    }
+                }
+                handled
+            }
+        }
+    }
+
+    /// Acts on what the codec has to report. `loss` is the socket's error, if it has just had one.
+    pub(super) fn handle_events(&mut self, loss: Option<Error>, now: Instant, io: &mut Io<'_>) {
+        // The pool must hear of the connection's end before these leases end, or it grants them again.
+        let mut cut_off = Vec::new();
+        while let Some(event) = self.connection.poll_event() {
+            match event {
+                http2::Event::StreamLimit(_) => {
+                    io.events.push_back(Event::Capacity(self.capacity()))
+                }
+                http2::Event::Retire(cause) => {
+                    log::debug!("a connection to {} takes no more requests: {cause:?}", io.route);
+                    if cause == Retire::Http1Required {
+                        io.events.push_back(Event::Http1Required);
+                    }
+                    self.retire(retire_reason(&cause), &mut Turn::new(io, now));
+                }
+                http2::Event::UploadStopped(id) => {
+                    self.streams[id.token()].exchange.cut_upload();
+                    self.advance(id.token(), &mut Turn::new(io, now));
+                }
+                http2::Event::Failed { stream, error, reach } => {
+                    let (slot, ending) =
+                        self.take_failed(stream, &error, reach, loss.as_ref(), now, io);
+                    match error {
+                        StreamError::Connection(_) => cut_off.push((slot, ending)),
+                        _ => self.report_end(
+                            Event::Returned(slot.lease),
+                            ending,
+                            &mut Turn::new(io, now),
+                        ),
+                    }
+                }
+                http2::Event::Closed(cause) => {
+                    log::debug!("a connection to {} has ended: {cause}", io.route);
+                    self.handle_closed(&cause, mem::take(&mut cut_off), &mut Turn::new(io, now));
+                }
+            }
+        }
+    }
+
+    fn take_failed(
+        &mut self,
+        id: StreamId,
+        cause: &StreamError,
+        reach: Reach,
+        loss: Option<&Error>,
+        now: Instant,
+        io: &Io<'_>,
+    ) -> (Slot, Ending) {
+        let mut stream = self.streams.remove(id.token());
+        self.quiet_since = now;
+        if reach != Reach::Unsent {
+            stream.note_sent(now);
+        }
+        let error = errors::of_stream(cause, loss, io.route, io.config);
+        let is_serving = self.has_answered || self.connection.open_streams() > 0;
+        let (slot, exchange) = stream.into_parts();
+        let ending = match errors::disowned(cause, reach, is_serving, io.route) {
+            Some(disowned) => exchange.handle_disowned(error, disowned),
+            None => exchange.handle_failure(error),
+        };
+        (slot, ending)
+    }
+
+    /// The streams that are left have their whole responses, and only wait for their recipients.
+    fn handle_closed(
+        &mut self,
+        cause: &ConnectionError,
+        cut_off: Vec<(Slot, Ending)>,
+        turn: &mut Turn<'_>,
+    ) {
+        let reason = close_reason(cause, !cut_off.is_empty(), self.has_answered);
+        if self.streams.is_empty() {
+            turn.events.push_back(Event::Closed(reason));
+        } else {
+            self.retire(reason, turn);
+            turn.events.extend(cut_off.iter().map(|(slot, _)| Event::Returned(slot.lease)));
+        }
+        self.standing = Standing::Ended(reason);
+        turn.events.extend(cut_off.into_iter().map(|(_, ending)| Event::Ended(ending)));
+        for key in Vec::from_iter(self.streams.iter().map(|(key, _)| key)) {
+            self.streams[key].exchange.cut_upload();
+            self.advance(key, turn);
+        }
+    }
+}
+
+fn neutral<'a>(fields: http2::Fields<'a>, spans: &'a mut Spans) -> Fields<'a> {
+    spans.clear();
+    spans.extend(fields.spans());
+    Fields { bytes: fields.bytes(), spans }
+}
+
+fn lost(error: io::Error) -> Error {
+    Error::from_io(ErrorKind::ConnectionClosed, "the connection was lost", error)
+}
+
+fn retire_reason(cause: &Retire) -> CloseReason {
+    match cause {
+        Retire::GoAway(_) | Retire::Http1Required | Retire::Refusals => CloseReason::ServerDeclined,
+        Retire::StreamIds => CloseReason::UseLimit,
+        Retire::Resets => CloseReason::Abandoned,
+        Retire::Silence => CloseReason::FoundDead,
+    }
+}
+
+fn close_reason(cause: &ConnectionError, has_cut_off: bool, has_answered: bool) -> CloseReason {
+    match cause {
+        ConnectionError::GoAway(_) => CloseReason::ServerDeclined,
+        ConnectionError::Unresponsive => CloseReason::FoundDead,
+        ConnectionError::Closed | ConnectionError::ClosedAtStart if !has_cut_off => {
+            CloseReason::ClosedByPeer
+        }
+        ConnectionError::Closed if has_answered => CloseReason::FoundDead,
+        _ => CloseReason::Failed,
+    }
+}
+
+/// With the reactor's buffer, half a megabyte.
+const READS_PER_TURN: usize = 2;
+/// More than the kernel buffers by default.
+const READS_AFTER_WRITE_ERROR: usize = 32;

@@ -1,0 +1,341 @@
+//! One exchange on an HTTP/2 stream: its head, its upload, and what of its response has had to wait.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::time::Instant;
+
+use bytes::{Buf, Bytes};
+use http::{HeaderMap, Method};
+use moorline_http2::{self as http2, Connection, OpenError, RequestField, StreamId};
+use smallvec::SmallVec;
+
+use super::Turn;
+use super::send::Output;
+use crate::exchange::{Backlog, Exchange, Interest, Piece};
+use crate::message::{BodyLength, Delivery, Error};
+use crate::policy::fields::Field;
+use crate::sync::contain;
+use crate::wire::{Event, Io, Slot};
+
+pub(super) struct Stream {
+    pub(super) slot: Slot,
+    pub(super) exchange: Exchange,
+    id: StreamId,
+    download: Download,
+    /// What has come while the exchange could not take it. The stream's window bounds it.
+    unread: VecDeque<u8>,
+    upload: Upload,
+    /// What the source has given, and flow control has not yet taken.
+    unsent: Bytes,
+    /// Where in the connection's output the stream's last frame ends.
+    queued_until: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Download {
+    Arriving,
+    /// The exchange waits for its share of the reactor's decoding, and the worker knows.
+    Queued {
+        is_whole: bool,
+    },
+    Whole,
+}
+
+enum Upload {
+    /// The source has more, or has not been asked.
+    Open,
+    /// `unsent` is the last of the body, and these trailers follow it.
+    Ending(Option<Box<HeaderMap>>),
+    /// The codec has all of it.
+    Queued,
+}
+
+/// Queues the head of `exchange`.
+pub(super) fn open(
+    exchange: &mut Exchange,
+    key: usize,
+    connection: &mut Connection,
+    io: &mut Io<'_>,
+) -> Result<StreamId, OpenError> {
+    let head = exchange.head(io.route, io.config, io.defaults);
+    let mut fields = SmallVec::<[RequestField<'_>; USUAL_FIELDS]>::new();
+    let asked = head.fields(|field| match field {
+        Field::Defaults => fields.extend(request_fields(io.defaults.fields())),
+        Field::One { name, value, is_secret } => {
+            fields.push(RequestField { name: name.as_bytes(), value, is_sensitive: is_secret });
+        }
+    });
+    let message = head.message;
+    let tunnel = (message.method == Method::CONNECT).then(|| io.route.host_and_port());
+    let head = http2::RequestHead {
+        method: message.method.as_str(),
+        scheme: io.route.scheme(),
+        authority: tunnel.as_ref().map_or(head.authority(), |target| target.as_bytes()),
+        path: message.url.target(),
+        body: match message.body_length {
+            BodyLength::Absent => http2::BodyLength::None,
+            // The head would be the whole request, before the source has shown that it is empty.
+            BodyLength::Known(0) if !message.body.is_bytes() => http2::BodyLength::Unknown,
+            BodyLength::Known(length) => http2::BodyLength::Known(length),
+            BodyLength::Unknown => http2::BodyLength::Unknown,
+        },
+    };
+    let id = connection.open_stream(
+        &head,
+        || fields.iter().copied(),
+        key,
+        &mut io.scratch.http2.codec,
+    )?;
+    drop(fields);
+    exchange.handle_head_encoded(asked);
+    Ok(id)
+}
+
+impl Stream {
+    /// The head has just been queued. A small body follows it at once.
+    pub(super) fn new(
+        slot: Slot,
+        id: StreamId,
+        mut exchange: Exchange,
+        connection: &mut Connection,
+        output: &mut Output,
+    ) -> Self {
+        let (mut upload, mut unsent) = (Upload::Open, Bytes::new());
+        if let Some(body) = exchange.take_small_body(SMALL_BODY) {
+            match &body[connection.send_data(id, body, true)..] {
+                [] => upload = Upload::Queued,
+                rest => (upload, unsent) = (Upload::Ending(None), Bytes::copy_from_slice(rest)),
+            }
+        }
+        let queued_until = output.mark(id, connection);
+        let (download, unread) = (Download::Arriving, VecDeque::new());
+        Self { slot, exchange, id, download, unread, upload, unsent, queued_until }
+    }
+
+    pub(super) fn id(&self) -> StreamId {
+        self.id
+    }
+
+    /// Hands the exchange what has been waiting for it, and asks its source for more.
+    pub(super) fn advance(
+        &mut self,
+        connection: &mut Connection,
+        output: &mut Output,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), Error> {
+        self.deliver(connection, turn)?;
+        if self.exchange.is_sending() {
+            self.pull(connection, output, turn)?;
+        } else {
+            self.drop_unsent();
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.exchange.is_done() || (self.is_superseded() && self.is_whole())
+    }
+
+    /// Whether the response leads to another request.
+    pub(super) fn is_superseded(&self) -> bool {
+        self.exchange.interest() == Interest::Discards
+    }
+
+    /// A response that is superseded gets the rest of the turn to end, which saves a reset.
+    pub(super) fn next_timeout(&self) -> Option<Instant> {
+        match self.is_superseded() {
+            true => Some(self.exchange.last_activity()),
+            false => self.exchange.next_timeout(),
+        }
+    }
+
+    /// Resets the stream, unless the codec has ended it. Its head is then sure to be written.
+    pub(super) fn close(mut self, connection: &mut Connection, now: Instant) -> (Slot, Exchange) {
+        connection.reset(self.id, now);
+        self.note_sent(now);
+        self.into_parts()
+    }
+
+    pub(super) fn into_parts(mut self) -> (Slot, Exchange) {
+        self.drop_unsent();
+        (self.slot, self.exchange)
+    }
+
+    /// The server may have seen the request, although no write of its whole head is known.
+    pub(super) fn note_sent(&mut self, now: Instant) {
+        if self.exchange.delivery() == Delivery::NotSent {
+            self.exchange.handle_sent(1, Backlog::Unwritten, now);
+        }
+    }
+}
+
+/// From the server.
+impl Stream {
+    pub(super) fn handle_data(
+        &mut self,
+        data: &[u8],
+        connection: &mut Connection,
+        now: Instant,
+    ) -> Result<(), Error> {
+        match self.exchange.interest() {
+            Interest::Discards => {}
+            Interest::Wants if self.unread.is_empty() => {
+                self.exchange.handle_input(now);
+                self.exchange.handle_data(data)?;
+                connection.release_capacity(self.id, data.len());
+            }
+            _ => self.unread.extend(data),
+        }
+        Ok(())
+    }
+
+    pub(super) fn handle_end(&mut self) {
+        self.download = match self.download {
+            Download::Queued { .. } => Download::Queued { is_whole: true },
+            Download::Arriving | Download::Whole => Download::Whole,
+        };
+    }
+
+    /// The worker has taken the exchange out of its queue for decoding.
+    pub(super) fn leave_queue(&mut self, now: Instant) {
+        self.download = if self.is_whole() { Download::Whole } else { Download::Arriving };
+        self.exchange.handle_activity(now);
+    }
+
+    fn is_whole(&self) -> bool {
+        matches!(self.download, Download::Whole | Download::Queued { is_whole: true })
+    }
+
+    fn deliver(&mut self, connection: &mut Connection, turn: &mut Turn<'_>) -> Result<(), Error> {
+        turn.scratch.budget.begin_slice();
+        loop {
+            if self.is_whole() && self.unread.is_empty() {
+                self.exchange.handle_end();
+            }
+            match self.exchange.interest() {
+                Interest::Decompresses => self.exchange.decompress(turn.scratch)?,
+                Interest::Wants if !self.unread.is_empty() => {
+                    self.deliver_unread(connection, turn.now)?
+                }
+                Interest::Queued(queue) if !matches!(self.download, Download::Queued { .. }) => {
+                    self.download = Download::Queued { is_whole: self.is_whole() };
+                    turn.events.push_back(Event::AwaitsDecoding(queue, self.slot.number));
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn deliver_unread(&mut self, connection: &mut Connection, now: Instant) -> Result<(), Error> {
+        let (front, _) = self.unread.as_slices();
+        let length = front.len().min(LARGEST_PIECE);
+        self.exchange.handle_input(now);
+        self.exchange.handle_data(&front[..length])?;
+        connection.release_capacity(self.id, length);
+        self.unread.drain(..length);
+        if self.unread.is_empty() {
+            self.unread = VecDeque::new();
+        }
+        Ok(())
+    }
+}
+
+/// Towards the server.
+impl Stream {
+    /// It is this stream's turn for one frame.
+    pub(super) fn send_frame(&mut self, connection: &mut Connection, output: &mut Output) {
+        if self.unsent.is_empty() || !self.exchange.is_sending() {
+            return;
+        }
+        let is_last = matches!(self.upload, Upload::Ending(None));
+        self.unsent.advance(connection.send_data(self.id, &self.unsent, is_last));
+        if self.unsent.is_empty() && is_last {
+            self.upload = Upload::Queued;
+        }
+        self.queued_until = output.mark(self.id, connection);
+    }
+
+    /// The connection's output has been written up to `position`, past a frame of this stream.
+    pub(super) fn handle_written(&mut self, position: u64, now: Instant) {
+        self.exchange.handle_sent(1, self.backlog(position), now);
+    }
+
+    fn backlog(&self, written: u64) -> Backlog {
+        let has_more = !self.unsent.is_empty() || matches!(self.upload, Upload::Ending(_));
+        if has_more || written < self.queued_until { Backlog::Unwritten } else { Backlog::Empty }
+    }
+
+    /// Keeps one piece ready for the stream's turn. An end needs no turn, and no window.
+    fn pull(
+        &mut self,
+        connection: &mut Connection,
+        output: &mut Output,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), Error> {
+        // A stream is left untouched until the head has gone, so that a request which meets a dead
+        // connection can still move to another.
+        if self.exchange.delivery() == Delivery::NotSent && !self.exchange.message().body.is_bytes()
+        {
+            return Ok(());
+        }
+        for _ in 0..MOST_EMPTY_PIECES {
+            if !self.unsent.is_empty() {
+                return Ok(());
+            }
+            let piece = match mem::replace(&mut self.upload, Upload::Queued) {
+                Upload::Open => {
+                    self.upload = Upload::Open;
+                    self.exchange.poll_body(turn.reads)?
+                }
+                Upload::Ending(trailers) => {
+                    connection
+                        .send_trailers(self.id, trailers.iter().flat_map(|it| request_fields(it)));
+                    self.queued_until = output.mark(self.id, connection);
+                    return Ok(());
+                }
+                Upload::Queued => return Ok(()),
+            };
+            match piece {
+                Piece::Pending => {
+                    self.exchange.handle_sent(0, self.backlog(output.written()), turn.now);
+                    return Ok(());
+                }
+                Piece::Data(data) => self.unsent = data,
+                Piece::End(data, trailers) => {
+                    (self.unsent, self.upload) = (data, Upload::Ending(trailers.map(Box::new)));
+                }
+            }
+            if !self.unsent.is_empty() {
+                self.exchange.handle_sent(0, Backlog::Unwritten, turn.now);
+                connection.resume_upload(self.id);
+            }
+        }
+        self.exchange.wake_source();
+        Ok(())
+    }
+
+    /// The bytes may have an owner of the user's, whose drop is the user's code.
+    fn drop_unsent(&mut self) {
+        if !self.unsent.is_empty() {
+            let unsent = mem::take(&mut self.unsent);
+            contain("dropping a request's body", || drop(unsent));
+        }
+    }
+}
+
+fn request_fields(map: &HeaderMap) -> impl Iterator<Item = RequestField<'_>> {
+    map.iter().map(|(name, value)| RequestField {
+        name: name.as_str().as_bytes(),
+        value: value.as_bytes(),
+        is_sensitive: value.is_sensitive(),
+    })
+}
+
+/// A request with more has them gathered on the heap.
+const USUAL_FIELDS: usize = 24;
+/// One frame.
+const SMALL_BODY: usize = 16 * 1024;
+/// As much as one read of the socket brings.
+const LARGEST_PIECE: usize = 256 * 1024;
+/// A source that yields more empty pieces in a row goes on in a later turn.
+const MOST_EMPTY_PIECES: usize = 16;
