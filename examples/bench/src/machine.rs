@@ -65,9 +65,17 @@ pub(crate) struct Usage {
 /// The call doubles as the marker that [`crate::syscalls`] looks for.
 pub(crate) fn usage() -> Usage {
     let usage = getrusage(UsageWho::RUSAGE_SELF).expect("RUSAGE_SELF is always valid");
+    Usage { cpu: cpu_time(&usage), page_faults: usage.minor_page_faults() }
+}
+
+/// User and system time of the child processes that have ended.
+pub(crate) fn children_cpu() -> Duration {
+    cpu_time(&getrusage(UsageWho::RUSAGE_CHILDREN).expect("RUSAGE_CHILDREN is always valid"))
+}
+
+fn cpu_time(usage: &nix::sys::resource::Usage) -> Duration {
     let time = usage.user_time() + usage.system_time();
-    let cpu = Duration::from_micros(time.num_microseconds().unsigned_abs());
-    Usage { cpu, page_faults: usage.minor_page_faults() }
+    Duration::from_micros(time.num_microseconds().unsigned_abs())
 }
 
 pub(crate) fn threads() -> Option<f64> {

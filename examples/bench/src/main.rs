@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     let result = match cli.role {
         None => benchmark(&cli.options),
-        Some(Role::Serve { directory }) => server::serve(&directory),
+        Some(Role::Serve { directory, relay_to }) => server::serve(&directory, relay_to),
         Some(Role::Trial { json }) => trial::main(&json),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
@@ -53,7 +53,7 @@ fn benchmark(options: &Options) -> Result<()> {
     let open_files = machine::raise_open_file_limit()?;
     let placement = Placement::choose(options.pins())?;
     placement.enter_server_core()?;
-    let servers = Servers::start(options, open_files)?;
+    let servers = Servers::start(options, &programme, open_files)?;
     placement.enter_client_cores()?;
 
     let mut report = Report::new(options, &placement);

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,7 +27,7 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Role {
     #[command(hide = true)]
-    Serve { directory: PathBuf },
+    Serve { directory: PathBuf, relay_to: Option<SocketAddr> },
     #[command(hide = true)]
     Trial { json: String },
 }
@@ -61,7 +62,7 @@ pub(crate) struct Options {
     /// Run everything briefly, to check that it works; the timings mean nothing
     #[arg(long)]
     pub(crate) smoke: bool,
-    /// Start nginx on loopback for the workloads that it can serve
+    /// Start nginx on loopback for the workloads that it can serve, and for h2-nginx
     #[arg(long)]
     pub(crate) nginx: bool,
     /// Load a server of yours instead; it must answer a GET of this URL with 200
@@ -145,6 +146,7 @@ const EXAMPLES: &str = "\
 Examples:
   moorline-bench --nginx
   moorline-bench -w closed-64,https -c moorline,hyper-util --rounds 15
+  moorline-bench -w h2,h2-tls,h2-nginx --nginx
   moorline-bench -w closed-64,allocations,syscalls,idle -c moorline -r 41 --baseline ./old-bench
   moorline-bench -w closed-64 -c moorline -r 1 --round-ms 5000 --under 'perf record -g'
   moorline-bench -w closed-64 -c moorline -r 1 --requests 20000 --under 'valgrind --tool=callgrind'

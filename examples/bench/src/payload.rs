@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 /// Every contestant sends `Host` and these two, because reqwest cannot be made to drop `Accept`.
-/// moorline alone also sends `Connection: keep-alive`, as it does by default.
+/// moorline alone also sends `Connection: keep-alive`, as it does by default over HTTP/1.1.
 pub(crate) const USER_AGENT: &str = "moorline-bench";
 pub(crate) const ACCEPT: &str = "*/*";
 
@@ -26,10 +27,14 @@ pub(crate) enum Resource {
     Gathered,
     /// Answered by one of 50 workers after 50 ms, and queued while all are busy.
     Limited,
+    /// 64 MiB, many times any default window.
+    Huge,
+    /// The answer to a [`Post`].
+    Receipt,
 }
 
 impl Resource {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Small,
         Self::Large,
         Self::Closing,
@@ -37,6 +42,8 @@ impl Resource {
         Self::SometimesLate,
         Self::Gathered,
         Self::Limited,
+        Self::Huge,
+        Self::Receipt,
     ];
 
     pub(crate) fn path(self) -> &'static str {
@@ -48,11 +55,49 @@ impl Resource {
             Self::SometimesLate => "/sometimes-late",
             Self::Gathered => "/gathered",
             Self::Limited => "/limited",
+            Self::Huge => "/huge",
+            Self::Receipt => "/receipt",
         }
     }
 
     pub(crate) fn body(self) -> Vec<u8> {
-        letters(if self == Self::Large { 1 << 20 } else { 128 })
+        match self {
+            Self::Large => letters(1 << 20),
+            Self::Huge => {
+                let mut body = letters(PERIOD).repeat(HUGE_LENGTH.div_ceil(PERIOD));
+                body.truncate(HUGE_LENGTH);
+                body
+            }
+            _ => letters(128),
+        }
+    }
+}
+
+/// What a call to another service adds to a request: 2 KB of body, and headers to make a dozen.
+pub(crate) struct Post {
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: &'static [u8],
+}
+
+impl Post {
+    /// The same in every request, because h2load and the bare loop cannot vary them.
+    pub(crate) const FIELDS: [(&str, &str); 10] = [
+        ("content-type", "application/json"),
+        ("accept-language", "en-GB,en;q=0.8"),
+        ("authorization", "Bearer bm90LWEtc2VjcmV0LWJ1dC1hcy1sb25nLWFzLW1hbnktYS1yZWFsLXRva2Vu"),
+        ("cache-control", "no-cache"),
+        ("traceparent", "00-5d1c7e90a3b24f68c1e07a9b3d52f486-7c3e91a05bd2468f-01"),
+        ("x-client-version", "4.12.0"),
+        ("x-forwarded-for", "192.0.2.17"),
+        ("x-forwarded-proto", "https"),
+        ("x-request-id", "3b9f6c1e-82d4-4a57-b0e3-5c7d19a8f246"),
+        ("x-tenant", "tenant-0042"),
+    ];
+
+    pub(crate) fn new() -> Self {
+        let header =
+            |(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value));
+        Self { headers: HeaderMap::from_iter(Self::FIELDS.map(header)), body: letters(2048).leak() }
     }
 }
 
@@ -119,6 +164,7 @@ fn letters(count: usize) -> Vec<u8> {
     (0..count).map(|_| random.u8(b'a'..=b'z')).collect()
 }
 
+const HUGE_LENGTH: usize = 64 << 20;
 /// Well below what loopback carries, so the fast side has to be held back all the way.
 const SLOW_BYTES_PER_SECOND: f64 = 400.0 * 1024.0 * 1024.0;
 /// A prime, so that a lost or repeated buffer cannot line up with the pattern.

@@ -13,9 +13,10 @@ use anyhow::{Context, Error, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tempfile::NamedTempFile;
 
-use crate::contestant::Contestant;
+use crate::contestant::{Contestant, h2load};
 use crate::figures::{Figures, Metric, Spread};
 use crate::options::Options;
+use crate::payload::Resource;
 use crate::report::{Build, Entry, Results};
 use crate::server::Servers;
 use crate::syscalls;
@@ -66,6 +67,12 @@ impl<'a> Conductor<'a> {
     /// Why this machine cannot play the event, if it cannot.
     pub(crate) fn obstacle(&self, event: &Event) -> Option<String> {
         let size = *event.sizes.iter().max()?;
+        if let Err(need) = self.servers.endpoint(event.workload, event.workload.resource, size) {
+            return Some(need.to_string());
+        }
+        if event.contestants.contains(&Contestant::H2load) && !h2load::is_installed() {
+            return Some("it needs h2load (in Debian, nghttp2-client), or -c without it".into());
+        }
         let sockets = match event.workload.load {
             Load::Pressure(Pressure::Overload) => Pressure::PEER_LIMIT + LONGEST_BACKLOG,
             Load::Pressure(Pressure::DeadHosts) => Pressure::PEER_LIMIT + 2 * size,
@@ -100,12 +107,12 @@ impl<'a> Conductor<'a> {
                 let who = format!("{whose}{contestant} with {size} {}", workload.load.size_label());
                 let name = workload.name;
                 self.progress.set_message(format!("{name}, round {}/{rounds}: {who}", round + 1));
-                let trial = Trial { rate, ..self.trial(workload, contestant, size) };
+                let trial = Trial { rate, ..self.trial(workload, contestant, size)? };
                 entries[index].rounds.push(self.launch(&trial, build).context(who)?);
                 self.progress.inc(1);
             }
         }
-        let server = self.servers.endpoint(workload, 0).server;
+        let server = self.servers.endpoint(workload, workload.resource, 0)?.server;
         Ok(Results::new(workload, server, rate, entries))
     }
 
@@ -151,7 +158,7 @@ impl<'a> Conductor<'a> {
             return Ok(rate);
         }
         self.progress.set_message("finding hyper-util's maximum rate");
-        let trial = self.trial(&CLOSED_64, Contestant::HyperUtil, CLOSED_64.sizes[0]);
+        let trial = self.trial(&CLOSED_64, Contestant::HyperUtil, CLOSED_64.sizes[0])?;
         let maxima = (0..self.options.rounds.get().min(3))
             .map(|_| Ok(run(&env::current_exe()?, &trial, &[])?[&Metric::Throughput]))
             .collect::<Result<Vec<_>>>()?;
@@ -161,7 +168,7 @@ impl<'a> Conductor<'a> {
         Ok(rate)
     }
 
-    fn trial(&self, workload: &Workload, contestant: Contestant, size: usize) -> Trial {
+    fn trial(&self, workload: &Workload, contestant: Contestant, size: usize) -> Result<Trial> {
         let Options { smoke, requests, .. } = *self.options;
         let round = self.options.round();
         let scaled = |full: u64| if smoke { full / 64 } else { full };
@@ -175,17 +182,22 @@ impl<'a> Conductor<'a> {
             (None, Load::Pressure(_)) => Length::Time(round * 2),
             (None, _) => Length::Time(round),
         };
-        Trial {
+        let resource = match workload.resource {
+            Resource::Huge if smoke => Resource::Large,
+            resource => resource,
+        };
+        Ok(Trial {
             contestant,
             load: workload.load,
             size,
-            resource: workload.resource,
-            endpoint: self.servers.endpoint(workload, size),
+            resource,
+            http2: workload.http2.is_some(),
+            endpoint: self.servers.endpoint(workload, resource, size)?,
             warm_up: if requests.is_some() { Duration::ZERO } else { round / 3 },
             length,
             rate: None,
             transfer_bytes: scaled(2 << 30),
-        }
+        })
     }
 
     fn launch(&self, trial: &Trial, build: Build) -> Result<Figures> {

@@ -18,6 +18,8 @@ pub(crate) struct Workload {
     pub(crate) sizes: &'static [usize],
     pub(crate) resource: Resource,
     pub(crate) tls: bool,
+    /// With `None`, every contestant is held to HTTP/1.1.
+    pub(crate) http2: Option<Http2Server>,
     pub(crate) contestants: &'static [Contestant],
     /// The columns of the table. Contestants are compared by the first.
     pub(crate) metrics: &'static [Metric],
@@ -25,8 +27,17 @@ pub(crate) struct Workload {
 
 impl Workload {
     pub(crate) fn suits_any_server(&self) -> bool {
-        self.resource == Resource::Small && !self.tls && self.load.is_plain_requests()
+        let is_plain_http1 = !self.tls && self.http2.is_none();
+        self.resource == Resource::Small && is_plain_http1 && self.load.is_plain_requests()
     }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Http2Server {
+    Nghttpd,
+    /// Behind a relay that makes a round trip take 50 ms.
+    DistantNghttpd,
+    Nginx,
 }
 
 /// The part of a workload that the command line selects.
@@ -53,6 +64,8 @@ pub(crate) enum Load {
     Idle,
     /// One huge body moves while small requests share its reactor.
     Transfer(Transfer),
+    /// One request on a new connection, timed to the end of its body.
+    Download,
     /// The pure pool leases and releases, with no IO.
     Pool(PoolShape),
 }
@@ -60,13 +73,16 @@ pub(crate) enum Load {
 impl Load {
     /// Whether one trial is enough, because it counts rather than times, or is long in itself.
     pub(crate) fn runs_once(self) -> bool {
-        matches!(self, Self::Allocations | Self::Syscalls | Self::Idle | Self::Transfer(_))
+        matches!(
+            self,
+            Self::Allocations | Self::Syscalls | Self::Idle | Self::Transfer(_) | Self::Download
+        )
     }
 
     /// What a workload's sizes count.
     pub(crate) fn size_label(self) -> &'static str {
         match self {
-            Self::Closed | Self::Allocations | Self::Syscalls => "in flight",
+            Self::Closed | Self::Allocations | Self::Syscalls | Self::Download => "in flight",
             Self::Pressure(Pressure::Overload) => "offered/s",
             Self::Pressure(Pressure::DeadHosts) => "dead hosts",
             Self::Pool(PoolShape::Waiters) => "waiters",
@@ -268,6 +284,50 @@ pub(crate) static WORKLOADS: &[Workload] = &[
         load: Load::Transfer(Transfer::ToSlowServer),
         ..DOWNLOAD
     },
+    H2,
+    Workload { name: "h2-tls", title: "HTTP/2, 128-byte bodies over TLS 1.3", tls: true, ..H2 },
+    Workload {
+        name: "h2-nginx",
+        title: "HTTP/2, 128-byte bodies from a server that writes each answer by itself",
+        http2: Some(Http2Server::Nginx),
+        ..H2
+    },
+    Workload {
+        name: "h2-large",
+        title: "HTTP/2, 1 MiB bodies, collected by all but the consumer, h2load and the bare loop",
+        sizes: &[8],
+        resource: Resource::Large,
+        metrics: &[Cpu, Throughput, P50, P99, Memory, PageFaults],
+        ..H2
+    },
+    Workload {
+        name: "h2-post",
+        title: "HTTP/2, a 2 KB POST with a dozen headers, and a 128-byte answer",
+        resource: Resource::Receipt,
+        ..H2
+    },
+    Workload {
+        name: "h2-allocations",
+        title: "HTTP/2, allocations of a warm request",
+        terms: &[],
+        load: Load::Allocations,
+        contestants: &[Moorline, MoorlineConsumer, HyperUtil, Reqwest, BareLoop],
+        metrics: &[Allocations, AllocatedBytes],
+        ..H2
+    },
+    Workload {
+        name: "h2-distant",
+        title: "HTTP/2, one large download over a 50 ms round trip",
+        terms: &[
+            "A relay delays the bytes and has no limit of its own. All keep their default windows.",
+        ],
+        load: Load::Download,
+        sizes: &[1],
+        resource: Resource::Huge,
+        http2: Some(Http2Server::DistantNghttpd),
+        metrics: &[Bandwidth, Transferred],
+        ..H2
+    },
     POOL_LOCK,
     Workload {
         name: "pool-waiters",
@@ -300,6 +360,7 @@ pub(crate) const CLOSED_64: Workload = Workload {
     sizes: &[64],
     resource: Resource::Small,
     tls: false,
+    http2: None,
     contestants: &[
         Moorline,
         MoorlineWait,
@@ -311,6 +372,17 @@ pub(crate) const CLOSED_64: Workload = Workload {
         BareLoop,
     ],
     metrics: &[Cpu, Throughput, P50, P99, Memory],
+};
+
+const H2: Workload = Workload {
+    name: "h2",
+    title: "HTTP/2, 128-byte bodies, closed loop",
+    terms: &[
+        "h2load's CPU time leaves out its start-up. It checks the length of bodies, not their bytes.",
+    ],
+    http2: Some(Http2Server::Nghttpd),
+    contestants: &[Moorline, MoorlineConsumer, HyperUtil, Reqwest, H2load, BareLoop],
+    ..CLOSED_64
 };
 
 const FIXED_RATE: Workload = Workload {

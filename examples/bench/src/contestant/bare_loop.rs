@@ -13,12 +13,22 @@ use mio::event::Event;
 use mio::net::TcpStream;
 use mio::{Events, Poll, Token};
 
-use super::{Destination, Submit};
+use super::{Destination, Submit, bare_http2};
 use crate::payload::{ACCEPT, Resource, USER_AGENT};
 use crate::trial::{Job, Turn};
 use crate::wire::Wire;
 
-pub(super) fn start(job: &'static Job) -> Result<Submit> {
+pub(super) fn start(job: &'static Job) -> Submit {
+    let run = if job.trial.http2 { bare_http2::run } else { run };
+    let (sender, turns) = mpsc::channel();
+    thread::spawn(move || {
+        let first_turns = turns.iter().take(job.trial.size).collect();
+        run(job, first_turns).unwrap_or_else(|error| job.fail(error));
+    });
+    Box::new(move |turn| sender.send(turn).expect("the loop waits for all its turns"))
+}
+
+fn run(job: &'static Job, turns: Vec<Turn>) -> Result<()> {
     let (target, host) = (job.target(), job.authority());
     let mut bare = BareLoop {
         job,
@@ -31,12 +41,7 @@ pub(super) fn start(job: &'static Job) -> Result<Submit> {
         blank_line: Finder::new("\r\n\r\n"),
         scratch: vec![0; 256 * 1024],
     };
-    let (sender, turns) = mpsc::channel();
-    thread::spawn(move || {
-        let first_turns = turns.iter().take(job.trial.size).collect();
-        bare.run(first_turns).unwrap_or_else(|error| job.fail(error));
-    });
-    Ok(Box::new(move |turn| sender.send(turn).expect("the loop waits for all its turns")))
+    bare.run(turns)
 }
 
 struct BareLoop {

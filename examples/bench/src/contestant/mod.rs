@@ -4,8 +4,12 @@
 //! each request in flight, use rustls with aws-lc-rs, and check every status and body. moorline
 //! keeps its default timeouts; the peers have none unless the workload sets one. The workloads
 //! under pressure state their own limits.
+//!
+//! Over HTTP/2 all share connections as they see fit, and keep their default windows.
 
+mod bare_http2;
 mod bare_loop;
+pub(crate) mod h2load;
 mod moorline;
 mod sync_model;
 mod threads;
@@ -16,7 +20,7 @@ use std::fmt;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use http::Uri;
 use rustls::pki_types::ServerName;
@@ -50,6 +54,8 @@ pub(crate) enum Contestant {
     HyperUtil,
     /// On a current-thread tokio runtime
     Reqwest,
+    /// nghttp2's load generator, on one connection
+    H2load,
     /// The limit: a mio loop that writes fixed bytes, with no pool, parser or timer
     BareLoop,
 }
@@ -57,7 +63,7 @@ pub(crate) enum Contestant {
 impl Contestant {
     pub(crate) fn is_moorline(self) -> bool {
         use Contestant::*;
-        !matches!(self, SyncModel | Ureq | HyperUtil | Reqwest | BareLoop)
+        !matches!(self, SyncModel | Ureq | HyperUtil | Reqwest | H2load | BareLoop)
     }
 }
 
@@ -81,7 +87,8 @@ pub(crate) fn start(job: &'static Job) -> Result<Submit> {
         Ureq => ureq::start(job),
         HyperUtil => tokio_peers::hyper_util(job),
         Reqwest => tokio_peers::reqwest(job),
-        BareLoop => bare_loop::start(job),
+        H2load => bail!("h2load runs only closed loops and downloads"),
+        BareLoop => Ok(bare_loop::start(job)),
     }
 }
 
@@ -89,10 +96,15 @@ fn tls_config(job: &Job) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(job.roots.iter().cloned());
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    Ok(ClientConfig::builder_with_provider(provider)
+    let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
-        .with_no_client_auth())
+        .with_no_client_auth();
+    // Without ALPN a connection speaks HTTP/1.1.
+    if job.trial.http2 {
+        config.alpn_protocols = vec![b"h2".to_vec()];
+    }
+    Ok(config)
 }
 
 /// Where the contestants that open their own sockets connect to.

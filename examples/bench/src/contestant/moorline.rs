@@ -35,6 +35,11 @@ pub(crate) fn client(job: &Job) -> Result<Client> {
         Contestant::MoorlineIo4 => builder.io_threads(4),
         _ => builder,
     };
+    if !job.trial.http2 {
+        builder = builder.http1_only();
+    } else if !job.is_https() {
+        builder = builder.http2_prior_knowledge();
+    }
     if let Some(timeout) = job.trial.load.timeout() {
         builder = builder.timeout(timeout);
     }
@@ -58,7 +63,7 @@ pub(super) fn by_consumer(job: &'static Job, client: Client) -> Result<Submit> {
 
 pub(super) fn by_wait(job: &'static Job, client: Client) -> Result<Submit> {
     let caller = Caller::new(job, client)?;
-    threads::start(job, || move |turn: &Turn| caller.check(caller.get(turn).send().wait()))
+    threads::start(job, || move |turn: &Turn| caller.check(caller.request(turn).send().wait()))
 }
 
 struct Caller {
@@ -73,12 +78,20 @@ impl Caller {
         Ok(Box::leak(Box::new(Self { job, client, urls })))
     }
 
-    fn get(&self, turn: &Turn) -> RequestBuilder {
-        self.client.get(&self.urls[turn.host()])
+    fn request(&self, turn: &Turn) -> RequestBuilder {
+        let url = &self.urls[turn.host()];
+        match &self.job.post {
+            None => self.client.get(url),
+            Some(post) => self
+                .client
+                .post(url)
+                .headers(post.headers.clone())
+                .body(Bytes::from_static(post.body)),
+        }
     }
 
     fn send_then(&'static self, turn: Turn) {
-        let sent = self.get(&turn).send_then(move |result| {
+        let sent = self.request(&turn).send_then(move |result| {
             if let Some(next) = turn.finish(self.check(result)) {
                 self.send_then(next);
             }
@@ -87,7 +100,7 @@ impl Caller {
     }
 
     fn send_to_checker(&'static self, turn: Turn) {
-        let sent = self.get(&turn).send_to(Checker { caller: self, turn, received: 0 });
+        let sent = self.request(&turn).send_to(Checker { caller: self, turn, received: 0 });
         sent.map_or_else(|refusal| self.refuse(turn, refusal), drop);
     }
 

@@ -4,8 +4,8 @@ use std::{future, thread};
 
 use anyhow::Result;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Request, header};
-use http_body_util::{BodyExt, Empty};
+use http::{HeaderMap, HeaderValue, Method, Request, header};
+use http_body_util::{BodyExt, Full};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
@@ -30,20 +30,27 @@ pub(super) fn hyper_util(job: &'static Job) -> Result<Submit> {
 }
 
 pub(super) fn reqwest(job: &'static Job) -> Result<Submit> {
-    let client = reqwest::Client::builder()
+    let builder = reqwest::Client::builder()
         .tls_backend_preconfigured(tls_config(job)?)
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .tcp_nodelay(true)
         .pool_max_idle_per_host(job.trial.peer_limit())
-        .user_agent(USER_AGENT)
-        .build()?;
+        .user_agent(USER_AGENT);
+    let builder =
+        if job.trial.http2 { builder.http2_prior_knowledge() } else { builder.http1_only() };
+    let client = builder.build()?;
     let urls = job.uris().map(|uri| reqwest::Url::parse(&uri.to_string()));
     let urls: Vec<_> = urls.collect::<Result<_, _>>()?;
     let (client, urls) = &*Box::leak(Box::new((client, urls)));
     on_runtime(job, move |host| async move {
-        let response =
-            client.execute(reqwest::Request::new(http::Method::GET, urls[host].clone())).await?;
+        let mut request = reqwest::Request::new(Method::GET, urls[host].clone());
+        if let Some(post) = &job.post {
+            *request.method_mut() = Method::POST;
+            *request.headers_mut() = post.headers.clone();
+            *request.body_mut() = Some(post.body.into());
+        }
+        let response = client.execute(request).await?;
         job.expected.whole(response.status().into(), &response.bytes().await?)
     })
 }
@@ -56,19 +63,30 @@ fn hyper_util_over(
         .pool_max_idle_per_host(job.trial.peer_limit())
         // A ready-made `Host` saves it formatting one for every request.
         .set_host(false)
-        .build::<_, Empty<Bytes>>(connector);
+        .http2_only(job.trial.http2)
+        .build::<_, Full<Bytes>>(connector);
     let headers = |uri| {
-        HeaderMap::from_iter([
-            (header::HOST, HeaderValue::from_static(authority(uri))),
-            (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
-            (header::ACCEPT, HeaderValue::from_static(ACCEPT)),
-        ])
+        let mut headers = HeaderMap::new();
+        // HTTP/2 takes `:authority` from the URI.
+        if !job.trial.http2 {
+            headers.insert(header::HOST, HeaderValue::from_static(authority(uri)));
+        }
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        headers.insert(header::ACCEPT, HeaderValue::from_static(ACCEPT));
+        if let Some(post) = &job.post {
+            headers.extend(post.headers.clone());
+        }
+        headers
     };
     let hosts: Vec<_> = job.uris().map(|uri| (uri, headers(uri))).collect();
     let (client, hosts) = &*Box::leak(Box::new((client, hosts)));
     on_runtime(job, move |host| async move {
         let (uri, headers) = &hosts[host];
-        let mut request = Request::new(Empty::new());
+        let mut request = Request::new(Full::default());
+        if let Some(post) = &job.post {
+            *request.method_mut() = Method::POST;
+            *request.body_mut() = Full::new(Bytes::from_static(post.body));
+        }
         *request.uri_mut() = (*uri).clone();
         *request.headers_mut() = headers.clone();
         let (head, body) = client.request(request).await?.into_parts();

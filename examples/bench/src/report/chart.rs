@@ -33,8 +33,11 @@ pub(super) fn draw(results: &Results, directory: &Path) -> Result<()> {
     let canvas = SVGBackend::new(&file, (760.max(340 * panels as u32), height)).into_drawing_area();
     canvas.fill(&WHITE)?;
     let area = canvas.margin(8, 0, 0, 0).titled(workload.title, (FONT, 20))?;
-    let better =
-        if workload.metrics[0] == Metric::Goodput { "more answers are" } else { "lower is" };
+    let better = match workload.metrics[0] {
+        Metric::Goodput => "more answers are",
+        Metric::Bandwidth => "higher is",
+        _ => "lower is",
+    };
     let area = area.titled(&format!("{}; {better} better", results.conditions()), (FONT, 15))?;
     let area = if is_sweep { above_legend(&area, results)? } else { area };
 

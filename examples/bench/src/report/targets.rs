@@ -46,6 +46,8 @@ struct Target {
 enum Goal {
     /// At most this many times a peer's figure.
     Times(f64, Contestant),
+    /// At least this many times a peer's figure.
+    AtLeastTimes(f64, Contestant),
     BelowEveryPeer,
     AtMost(f64),
     Under(f64),
@@ -70,6 +72,10 @@ impl Target {
             Goal::Times(most, peer) => {
                 let ratio = against(peer)?;
                 (format!("≤ {most:.2} × {peer}"), table::ratio(&ratio), ratio.median <= most)
+            }
+            Goal::AtLeastTimes(least, peer) => {
+                let ratio = against(peer)?;
+                (format!("≥ {least:.2} × {peer}"), table::ratio(&ratio), ratio.median >= least)
             }
             Goal::BelowEveryPeer => {
                 let peers = workload.contestants.iter().filter(|each| !each.is_moorline());
@@ -155,6 +161,16 @@ const TARGETS: &[Target] = {
         target("Extra MiB, download from a slow server", "download", ExtraMemory, Under(16.0)),
         target("Extra MiB, download to a slow reader", "slow-reader", ExtraMemory, Under(16.0)),
         target("Extra MiB, upload to a slow server", "upload", ExtraMemory, Under(16.0)),
+        target("HTTP/2: CPU per request", "h2", Cpu, Times(0.4, HyperUtil)),
+        target("HTTP/2: allocations per warm request", "h2-allocations", Allocations, AtMost(7.0)),
+        Target {
+            contestant: MoorlineConsumer,
+            ..target("HTTP/2: CPU per request, by consumer", "h2", Cpu, Times(1.0, H2load))
+        },
+        target("HTTP/2: CPU per request over TLS", "h2-tls", Cpu, Times(0.5, HyperUtil)),
+        target("HTTP/2: CPU per request to nginx", "h2-nginx", Cpu, Times(0.75, HyperUtil)),
+        target("HTTP/2: CPU per collected 1 MiB body", "h2-large", Cpu, Times(0.4, HyperUtil)),
+        target("HTTP/2: MiB/s over 50 ms", "h2-distant", Bandwidth, AtLeastTimes(1.0, HyperUtil)),
     ]
 };
 
@@ -173,8 +189,10 @@ mod tests {
             for &size in workload.sizes {
                 for &contestant in workload.contestants {
                     let value = if contestant.is_moorline() { 10.0 * size as f64 } else { 1.0 };
-                    let figure =
-                        |&metric| (metric, if metric == Goodput { 1.0 / value } else { value });
+                    let figure = |&metric| match metric {
+                        Goodput | Bandwidth => (metric, 1.0 / value),
+                        _ => (metric, value),
+                    };
                     let round = Figures::from_iter(workload.metrics.iter().map(figure));
                     entries.push(Entry { rounds: vec![round], ..Entry::new(contestant, size) });
                 }

@@ -181,6 +181,7 @@ impl Server {
                 self.owed.push(Reverse((Instant::now() + LATENESS, id)));
             }
             Resource::Limited => self.workers.enqueue(id, Instant::now()),
+            Resource::Huge | Resource::Receipt => bail!("only nghttpd serves {path}"),
             Resource::Gathered => {
                 self.gathered.push(id);
                 if self.gathered.len() >= query.parse()? {

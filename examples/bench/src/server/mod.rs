@@ -4,15 +4,18 @@ mod black_hole;
 mod bulk;
 mod capacity;
 mod embedded;
+mod nghttpd;
 mod nginx;
+mod relay;
 
 use std::io::{self, BufRead, BufReader};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Command, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
@@ -20,9 +23,11 @@ use tempfile::TempDir;
 pub(crate) use self::black_hole::BlackHole;
 pub(crate) use self::capacity::CAPACITY;
 pub(crate) use self::embedded::Census;
+use self::nghttpd::Nghttpd;
+use self::nginx::Nginx;
 use crate::options::Options;
 use crate::payload::Resource;
-use crate::workload::{Load, Workload};
+use crate::workload::{Event, Http2Server, Load, Workload};
 
 /// Where a trial sends its requests.
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,6 +42,7 @@ pub(crate) struct Endpoint {
 pub(crate) enum Server {
     Embedded { bulk: SocketAddr },
     Nginx,
+    Nghttpd,
     Users,
 }
 
@@ -45,6 +51,7 @@ impl Server {
         match self {
             Self::Embedded { .. } => "the embedded server",
             Self::Nginx => "nginx",
+            Self::Nghttpd => "nghttpd",
             Self::Users => "your server",
         }
     }
@@ -52,11 +59,16 @@ impl Server {
 
 pub(crate) enum Servers {
     Users(Endpoint),
-    Ours { embedded: Running, bulk: SocketAddr, nginx: Option<Running>, directory: TempDir },
+    Ours {
+        embedded: Box<Embedded>,
+        nginx: Option<Nginx>,
+        nghttpd: Option<Nghttpd>,
+        directory: TempDir,
+    },
 }
 
 impl Servers {
-    pub(crate) fn start(options: &Options, open_files: usize) -> Result<Self> {
+    pub(crate) fn start(options: &Options, programme: &[Event], open_files: usize) -> Result<Self> {
         if let Some(url) = &options.url {
             let (url, roots) = (url.to_string(), options.roots.clone());
             return Ok(Self::Users(Endpoint { server: Server::Users, url, roots }));
@@ -64,53 +76,106 @@ impl Servers {
 
         let directory = tempfile::tempdir()?;
         issue_certificates(directory.path())?;
-        let (embedded, bulk) = start_embedded(directory.path())?;
+        let has_http2 = programme.iter().any(|event| event.workload.http2.is_some());
+        let nghttpd = if has_http2 { nghttpd::start(directory.path())? } else { None };
+        let embedded = start_embedded(directory.path(), nghttpd.as_ref().map(|it| it.http))?;
         let nginx = options.nginx.then(|| nginx::start(directory.path(), open_files));
-        Ok(Self::Ours { embedded, bulk, nginx: nginx.transpose()?, directory })
+        Ok(Self::Ours {
+            embedded: Box::new(embedded),
+            nginx: nginx.transpose()?,
+            nghttpd,
+            directory,
+        })
     }
 
-    pub(crate) fn endpoint(&self, workload: &Workload, size: usize) -> Endpoint {
-        let (embedded, bulk, nginx, directory) = match self {
-            Self::Users(endpoint) => return endpoint.clone(),
-            Self::Ours { embedded, bulk, nginx, directory } => (embedded, *bulk, nginx, directory),
-        };
-        let Workload { resource, load, tls, .. } = *workload;
-        let (server, running) = match nginx {
-            Some(nginx) if nginx::serves(resource) && !matches!(load, Load::Transfer(_)) => {
-                (Server::Nginx, nginx)
+    /// Fails if the workload's server is not running, and says what it needs.
+    pub(crate) fn endpoint(
+        &self,
+        workload: &Workload,
+        resource: Resource,
+        size: usize,
+    ) -> Result<Endpoint> {
+        let (embedded, nginx, nghttpd, directory) = match self {
+            Self::Users(endpoint) => return Ok(endpoint.clone()),
+            Self::Ours { embedded, nginx, nghttpd, directory } => {
+                (embedded, nginx.as_ref(), nghttpd.as_ref(), directory)
             }
-            _ => (Server::Embedded { bulk }, embedded),
         };
-        let (scheme, address) = if tls { ("https", running.https) } else { ("http", running.http) };
+        let Workload { load, tls, http2, .. } = *workload;
+        let either = |http, https| if tls { https } else { http };
+        let nghttpd = || nghttpd.context("it needs nghttpd (in Debian, nghttp2-server)");
+        let (server, address) = match (http2, nginx) {
+            (Some(Http2Server::Nghttpd), _) => {
+                (Server::Nghttpd, either(nghttpd()?.http, nghttpd()?.https))
+            }
+            (Some(Http2Server::DistantNghttpd), _) => {
+                nghttpd().map(|_| (Server::Nghttpd, embedded.relay))?
+            }
+            (Some(Http2Server::Nginx), _) => {
+                (Server::Nginx, nginx.context("it needs --nginx")?.http2)
+            }
+            (None, Some(nginx))
+                if nginx::serves(resource) && !matches!(load, Load::Transfer(_)) =>
+            {
+                (Server::Nginx, either(nginx.http, nginx.https))
+            }
+            (None, _) => {
+                (Server::Embedded { bulk: embedded.bulk }, either(embedded.http, embedded.https))
+            }
+        };
+        let scheme = if tls { "https" } else { "http" };
         let query = if resource == Resource::Gathered { format!("?{size}") } else { String::new() };
         let url = format!("{scheme}://{address}{}{query}", resource.path());
-        Endpoint { server, url, roots: Some(directory.path().join(ROOT)) }
+        Ok(Endpoint { server, url, roots: Some(directory.path().join(ROOT)) })
     }
+}
+
+pub(crate) struct Embedded {
+    _process: Process,
+    http: SocketAddr,
+    https: SocketAddr,
+    bulk: SocketAddr,
+    /// Leads to nghttpd, if that runs.
+    relay: SocketAddr,
 }
 
 /// A server's process, which ends when this is dropped.
-pub(crate) struct Running {
-    process: Child,
-    http: SocketAddr,
-    https: SocketAddr,
+struct Process(Child);
+
+impl Process {
+    /// Starts a server, and waits until it takes connections at `address`.
+    fn listening(name: &str, command: &mut Command, address: SocketAddr) -> Result<Self> {
+        let mut process = Self(command.spawn().with_context(|| format!("cannot run {name}"))?);
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while TcpStream::connect(address).is_err() {
+            ensure!(process.0.try_wait()?.is_none(), "{name} exited as it started");
+            ensure!(Instant::now() < deadline, "{name} is not listening after 10 s");
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(process)
+    }
 }
 
-impl Drop for Running {
+impl Drop for Process {
     fn drop(&mut self) {
         // Either fails only if the process is already gone.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
 /// The embedded server's `main`. It prints its addresses, and serves until its input closes.
-pub(crate) fn serve(directory: &Path) -> Result<()> {
-    let [http, https, bulk] = [listen()?, listen()?, listen()?];
-    let addresses = [http.local_addr()?, https.local_addr()?, bulk.local_addr()?];
+pub(crate) fn serve(directory: &Path, relay_to: Option<SocketAddr>) -> Result<()> {
+    let [http, https, bulk, relay] = [listen()?, listen()?, listen()?, listen()?];
+    let addresses =
+        [http.local_addr()?, https.local_addr()?, bulk.local_addr()?, relay.local_addr()?];
     let server = embedded::Server::new(http, https, directory)?;
     println!("{}", serde_json::to_string(&addresses)?);
 
     thread::spawn(move || bulk::serve(&bulk));
+    if let Some(upstream) = relay_to {
+        thread::spawn(move || relay::serve(&relay, upstream));
+    }
     thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         process::exit(0)
@@ -118,15 +183,35 @@ pub(crate) fn serve(directory: &Path) -> Result<()> {
     server.run()
 }
 
-fn start_embedded(directory: &Path) -> Result<(Running, SocketAddr)> {
+fn start_embedded(directory: &Path, relay_to: Option<SocketAddr>) -> Result<Embedded> {
     let mut command = Command::new(env::current_exe()?);
-    command.arg("serve").arg(directory).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut process = command.spawn()?;
+    command.arg("serve").arg(directory).args(relay_to.map(|address| address.to_string()));
+    let mut process = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
     let mut line = String::new();
-    BufReader::new(process.stdout.take().expect("piped above")).read_line(&mut line)?;
-    let [http, https, bulk]: [SocketAddr; 3] =
+    BufReader::new(process.0.stdout.take().expect("piped above")).read_line(&mut line)?;
+    let [http, https, bulk, relay]: [SocketAddr; 4] =
         serde_json::from_str(&line).context("the embedded server did not start")?;
-    Ok((Running { process, http, https }, bulk))
+    Ok(Embedded { _process: process, http, https, bulk, relay })
+}
+
+/// Looks on the PATH and in /usr/sbin, where Debian keeps servers off an ordinary user's PATH.
+fn locate(program: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let directories = env::split_paths(&path).chain(["/usr/sbin".into()]);
+    directories.map(|directory| directory.join(program)).find(|file| file.is_file())
+}
+
+/// Addresses for a server that cannot report a port of its own choosing.
+fn free_addresses<const N: usize>() -> io::Result<[SocketAddr; N]> {
+    let mut addresses = [SocketAddr::from((Ipv4Addr::LOCALHOST, 0)); N];
+    // All are held until the end, so that no port is given twice.
+    let mut listeners = Vec::new();
+    for address in &mut addresses {
+        let listener = listen()?;
+        *address = listener.local_addr()?;
+        listeners.push(listener);
+    }
+    Ok(addresses)
 }
 
 /// A loopback listener with the longest backlog allowed, since thousands connect at once.

@@ -1,26 +1,30 @@
 //! One nginx process, configured to cost as little as it can.
 
-use std::net::TcpStream;
+use std::fs;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::{CERTIFICATE, KEY, Running, listen};
+use super::{CERTIFICATE, KEY, Process, free_addresses, locate};
 use crate::payload::Resource;
+
+pub(crate) struct Nginx {
+    _process: Process,
+    pub(super) http: SocketAddr,
+    pub(super) https: SocketAddr,
+    /// Cleartext HTTP/2, which the other two do not speak.
+    pub(super) http2: SocketAddr,
+}
 
 pub(super) fn serves(resource: Resource) -> bool {
     matches!(resource, Resource::Small | Resource::Large | Resource::Closing)
 }
 
-pub(super) fn start(directory: &Path, open_files: usize) -> Result<Running> {
-    // nginx cannot report a port of its own choosing, so two free ones are found for it.
-    let listeners = [listen()?, listen()?];
-    let (http, https) = (listeners[0].local_addr()?, listeners[1].local_addr()?);
-    drop(listeners);
-
+pub(super) fn start(directory: &Path, open_files: usize) -> Result<Nginx> {
+    let program = locate("nginx").context("--nginx needs nginx to be installed")?;
+    let [http, https, http2] = free_addresses()?;
     let [small, large, closing] =
         [Resource::Small, Resource::Large, Resource::Closing].map(Resource::path);
     let body = String::from_utf8(Resource::Small.body())?;
@@ -43,6 +47,7 @@ pub(super) fn start(directory: &Path, open_files: usize) -> Result<Running> {
             server {{
                 listen {http} backlog=65535;
                 listen {https} backlog=65535 ssl;
+                listen {http2} http2;
                 ssl_protocols TLSv1.3;
                 ssl_certificate {CERTIFICATE};
                 ssl_certificate_key {KEY};
@@ -55,22 +60,8 @@ pub(super) fn start(directory: &Path, open_files: usize) -> Result<Running> {
     fs::write(directory.join("nginx.conf"), configuration)?;
     fs::write(directory.join(large.trim_start_matches('/')), Resource::Large.body())?;
 
-    // Debian keeps it off an ordinary user's PATH.
-    let spawn = |program| {
-        Command::new(program)
-            .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
-            .arg(directory)
-            .spawn()
-    };
-    let process = spawn("nginx").or_else(|_| spawn("/usr/sbin/nginx"));
-    let process = process.context("--nginx needs nginx to be installed")?;
-    let mut nginx = Running { process, http, https };
-
-    let deadline = Instant::now() + Duration::from_secs(10);
-    while TcpStream::connect(https).is_err() {
-        ensure!(nginx.process.try_wait()?.is_none(), "nginx exited as it started");
-        ensure!(Instant::now() < deadline, "nginx is not listening after 10 s");
-        thread::sleep(Duration::from_millis(10));
-    }
-    Ok(nginx)
+    let mut command = Command::new(program);
+    command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(directory);
+    let process = Process::listening("nginx", &mut command, http2)?;
+    Ok(Nginx { _process: process, http, https, http2 })
 }

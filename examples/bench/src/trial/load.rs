@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::{Job, Length, Turn};
-use crate::contestant::{self, Submit};
+use crate::contestant::{self, Contestant, Submit, h2load};
 use crate::figures::{Figures, Metric};
 use crate::server::{Census, Server};
 use crate::{heap, machine};
@@ -34,6 +34,20 @@ pub(super) fn fixed_rate(job: &'static Job) -> Result<Figures> {
         figures.insert(Metric::Closes, after.closed.saturating_sub(before.closed) as f64);
     }
     Ok(figures)
+}
+
+pub(super) fn download(job: &'static Job) -> Result<Figures> {
+    ensure!(job.trial.size == 1, "a download is one request, so its size must be 1");
+    let figures = if job.trial.contestant == Contestant::H2load {
+        h2load::once(job)?
+    } else {
+        let mut feeder = Feeder::new(job, contestant::start(job)?)?;
+        job.meter.measure(|| feeder.burst(1))?
+    };
+    let length = job.expected.length().context("the body's length is unknown")?;
+    let mib = length as f64 / f64::from(1 << 20);
+    let bandwidth = mib * figures[&Metric::Throughput];
+    Ok(Figures::from([(Metric::Bandwidth, bandwidth), (Metric::Transferred, mib)]))
 }
 
 /// Divides all that the client holds by its connections: its fixed costs, and whatever its queues

@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 
 use self::meter::Meter;
 pub(crate) use self::meter::{Outcome, Turn};
-use crate::contestant::{self, Contestant};
+use crate::contestant::{self, Contestant, h2load};
 use crate::figures::Figures;
 use crate::heap;
-use crate::payload::Resource;
+use crate::payload::{Post, Resource};
 use crate::server::{Endpoint, Server};
 use crate::workload::{Load, Pressure};
 
@@ -42,6 +42,8 @@ pub(crate) struct Trial {
     pub(crate) load: Load,
     pub(crate) size: usize,
     pub(crate) resource: Resource,
+    #[serde(default)]
+    pub(crate) http2: bool,
     pub(crate) endpoint: Endpoint,
     pub(crate) warm_up: Duration,
     pub(crate) length: Length,
@@ -58,6 +60,9 @@ impl Trial {
 
     fn run(self) -> Result<Figures> {
         match self.load {
+            Load::Closed if self.contestant == Contestant::H2load => {
+                h2load::closed(Job::new(self)?)
+            }
             Load::Closed | Load::Syscalls => load::closed(Job::new(self)?),
             Load::Allocations => {
                 heap::start_counting();
@@ -68,6 +73,7 @@ impl Trial {
             Load::Pressure(Pressure::DeadHosts) => pressure::dead_hosts(self),
             Load::Idle => load::idle(Job::new(self)?),
             Load::Transfer(transfer) => transfer::run(Job::new(self)?, transfer),
+            Load::Download => load::download(Job::new(self)?),
             Load::Pool(shape) => pool::run(&self, shape),
         }
     }
@@ -99,6 +105,8 @@ pub(crate) struct Job {
     neighbours: Vec<Uri>,
     /// Empty unless the URL is HTTPS.
     pub(crate) roots: Vec<CertificateDer<'static>>,
+    /// With `None`, requests are GETs.
+    pub(crate) post: Option<Post>,
     pub(crate) expected: Expected,
     meter: Meter,
 }
@@ -128,7 +136,8 @@ impl Job {
             _ => Some(trial.resource.body()),
         };
         let expected = Expected { body };
-        let job = Self { trial, uri, neighbours, roots, expected, meter: Meter::new() };
+        let post = (trial.resource == Resource::Receipt).then(Post::new);
+        let job = Self { trial, uri, neighbours, roots, post, expected, meter: Meter::new() };
         Ok(Box::leak(Box::new(job)))
     }
 
