@@ -1,5 +1,5 @@
-//! A pooled HTTP/1.1 client for latency-critical services, on its own [mio] reactors and with no
-//! async runtime.
+//! A pooled HTTP/1.1 and HTTP/2 client for latency-critical services, on its own [mio] reactors and
+//! with no async runtime.
 //!
 //! One engine serves three ways to wait:
 //!

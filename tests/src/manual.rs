@@ -6,6 +6,9 @@ mod readme {}
 #[doc = include_str!("../../docs/guide.md")]
 mod guide {}
 
+#[doc = include_str!("../../docs/http2.md")]
+mod http2 {}
+
 #[doc = include_str!("../../docs/migrating.md")]
 mod migrating {}
 

@@ -132,7 +132,9 @@ impl std::fmt::Debug for StateToken {
 /// A server may close an idle connection just as a request is written to it. The request is then
 /// replayed, once and on a new connection, if this setting allows it, its body can be sent again,
 /// and nothing came but the close or a parting 408. A request of which nothing was written is always
-/// served again. Each hop of a redirect has its own replay.
+/// served again, and so is one that an HTTP/2 server has declined to take.
+///
+/// Each hop of a redirect has its own replay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Replay {
     /// Only GET, HEAD, PUT, DELETE, OPTIONS, TRACE and QUERY are replayed.

@@ -35,8 +35,8 @@ pub struct Info {
     pub connection_id: Option<u64>,
     /// Whether the connection came from the pool, so that the request waited for no handshake.
     pub reused: bool,
-    /// How many times the request to `url` was written: 1 as a rule, and one more after a replay
-    /// or a refused `Expect`.
+    /// How many times the request to `url` was written: 1 as a rule, and one more after a replay,
+    /// a refused `Expect`, or an HTTP/2 server's declining to take it.
     pub attempts: u32,
     /// Whether the exchange ended before all of the request was written, as it does when a server
     /// answers early and reads no further.

@@ -47,7 +47,7 @@ pub struct RouteStats {
     pub has_own_limit: bool,
     /// How many idle connections the route keeps ready.
     pub min_idle: usize,
-    /// Two routes may have one name, if they differ in TLS identity or proxy credentials.
+    /// Two routes may have one name, if they differ in version, TLS identity or proxy credentials.
     pub(super) key: Arc<Route>,
 }
 

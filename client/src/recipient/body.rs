@@ -78,7 +78,7 @@ impl Body {
         self.remaining
     }
 
-    /// The header fields that followed a chunked body, once the body has been read to its end.
+    /// The header fields that followed the body, once it has been read to its end.
     pub fn trailers(&self) -> Option<&HeaderMap> {
         self.end.as_ref()?.as_ref().ok()?.trailers.as_deref()
     }

@@ -6,7 +6,7 @@ use http::{HeaderMap, Response};
 use crate::message::{Error, ResponseHead};
 use crate::request::{Arrival, Finished, Flow, Recipient};
 
-/// The header fields that followed a chunked body. A collected response that had any has them among
+/// The header fields that followed a body. A collected response that had any has them among
 /// its extensions.
 #[derive(Clone, Debug)]
 pub struct Trailers(pub HeaderMap);

@@ -46,7 +46,7 @@ pub enum Flow {
 pub struct Finished {
     /// The request's record, complete.
     pub info: Info,
-    /// The fields after a chunked body, if there were any.
+    /// The fields after the body, if there were any.
     pub trailers: Option<Box<HeaderMap>>,
 }
 

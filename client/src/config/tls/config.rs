@@ -41,8 +41,9 @@ impl TlsConfig {
         TlsConfigBuilder { system_roots: true, roots: Vec::new(), identity: None, error: None }
     }
 
-    /// Uses `config` as it is, except that `h2` is never offered. Its verifier and its
-    /// certificate resolver run on a reactor, so they must not block.
+    /// Uses `config` as it is. HTTP/2 is negotiated if its `alpn_protocols` lists `h2`.
+    ///
+    /// Its verifier and its certificate resolver run on a reactor, so they must not block.
     pub fn from_rustls(config: impl Into<Arc<ClientConfig>>) -> Self {
         Self(config.into())
     }

@@ -293,7 +293,7 @@ pub enum ErrorKind {
     Timeout,
     /// The connection ended before the response did.
     ConnectionClosed,
-    /// The response breaks HTTP/1.1, or a limit on its head.
+    /// The response breaks the rules of HTTP, or a limit on its head.
     Protocol,
     /// The response body is over `max_body_size`.
     BodyTooLarge,
