@@ -30,14 +30,17 @@ pub(super) fn run(trial: &Trial, shape: PoolShape) -> Result<Figures> {
         }
         PoolShape::Waiters => {
             let mut driver = Driver::new(1);
-            let Some(lease) = driver.lease(0) else { bail!("an empty pool granted nothing") };
+            let Some(mut lease) = driver.lease(0) else { bail!("an empty pool granted nothing") };
             for _ in 0..size {
                 driver.lease(0);
             }
             // One joins the back of the queue, and the one at the front is served.
-            time(trial, || match (driver.lease(0), driver.release(lease)) {
-                (None, Some(_)) => Ok(()),
-                _ => bail!("the queue was not served in order"),
+            time(trial, || {
+                let (None, Some(next)) = (driver.lease(0), driver.release(lease)) else {
+                    bail!("the queue was not served in order");
+                };
+                lease = next;
+                Ok(())
             })
         }
     }
