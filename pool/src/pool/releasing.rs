@@ -77,7 +77,7 @@ impl<T: Types> Pool<T> {
     /// A connection that is leased this close to its end will be missed when it has gone.
     pub(super) fn replace_if_old(&mut self, key: usize, now: Instant) {
         let record = &self.connections[key];
-        let is_old = record.ttl.is_some_and(|ttl| (ttl.renews..ttl.ends).contains(&now));
+        let is_old = record.ttl.is_some_and(|ttl| ttl.renews <= now && now < ttl.ends());
         if is_old && record.outlook == Outlook::Sound {
             self.routes[record.route].replacements += 1;
             self.connections.set_outlook(&mut self.routes, key, Outlook::Replaced);

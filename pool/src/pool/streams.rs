@@ -130,7 +130,7 @@ impl<T: Types> Pool<T> {
     /// the claims afterwards.
     pub(super) fn handle_aging(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
         let record = &self.connections[key];
-        self.aging.set(key, record.ttl.map(|ttl| ttl.ends).filter(|&ends| now < ends));
+        self.aging.set(key, record.ttl.map(|ttl| ttl.ends()).filter(|&ends| now < ends));
         if matches!(record.state, State::Leased { .. }) && !record.is_retired() {
             let route = record.route;
             self.replace_if_old(key, now);

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::list::List;
 use crate::{CloseReason, Home, Opened, Types, earliest};
 
+/// Its size is a third of what an idle connection costs, so its counts are no wider than needed.
 #[derive(Debug)]
 pub(crate) struct Connection<T: Types> {
     pub(super) serial: u64,
@@ -16,12 +17,12 @@ pub(crate) struct Connection<T: Types> {
     pub(crate) tag: Option<T::Tag>,
     /// Its leases, oldest first.
     pub(crate) leases: List,
-    /// How many leases it has had.
-    pub(crate) uses: u32,
+    /// How many leases it has had, up to 255.
+    pub(crate) uses: u8,
 
     // What its dial found.
     pub(crate) home: Option<Home<T::Handle>>,
-    pub(crate) capacity: u32,
+    pub(crate) capacity: u16,
     pub(crate) ttl: Option<Ttl>,
     /// Waiters up to this serial number came before the connection opened.
     pub(crate) last_earlier_waiter: u64,
@@ -57,9 +58,22 @@ pub(crate) enum Outlook {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ttl {
-    pub(crate) ends: Instant,
     /// From here on a replacement is due.
     pub(crate) renews: Instant,
+    /// The time from then to the end. It takes half the room of a second `Instant`.
+    lead_nanos: u64,
+}
+
+impl Ttl {
+    /// `None` is a life without end.
+    fn new(life: Duration, now: Instant) -> Option<Self> {
+        let (ends, lead) = (now.checked_add(life)?, lead(life));
+        Some(Self { renews: ends - lead, lead_nanos: lead.as_nanos() as u64 })
+    }
+
+    pub(crate) fn ends(self) -> Instant {
+        self.renews + Duration::from_nanos(self.lead_nanos)
+    }
 }
 
 /// What a connection can do for a demand.
@@ -93,10 +107,13 @@ impl<T: Types> Connection<T> {
 
     pub(super) fn open(&mut self, opened: Opened<T::Handle>, last_waiter: u64, now: Instant) {
         self.home = Some(opened.home);
-        self.capacity = opened.capacity;
-        let ends = now.checked_add(opened.ttl);
-        self.ttl = ends.map(|ends| Ttl { ends, renews: ends - lead(opened.ttl) });
+        self.set_capacity(opened.capacity);
+        self.ttl = Ttl::new(opened.ttl, now);
         self.last_earlier_waiter = last_waiter;
+    }
+
+    pub(super) fn set_capacity(&mut self, capacity: u32) {
+        self.capacity = u16::try_from(capacity).unwrap_or(u16::MAX);
     }
 
     pub(crate) fn vacancy(&self) -> Option<Vacancy> {
@@ -106,7 +123,7 @@ impl<T: Types> Connection<T> {
             _ if self.capacity == 0 => Some(Vacancy::Paused),
             State::Idle { .. } => Some(Vacancy::Whole),
             State::Leased { is_exclusive } => {
-                let has_room = (1..self.capacity as usize).contains(&self.leases.len());
+                let has_room = (1..usize::from(self.capacity)).contains(&self.leases.len());
                 (has_room && !is_exclusive).then_some(Vacancy::Stream)
             }
         }
@@ -117,7 +134,8 @@ impl<T: Types> Connection<T> {
     }
 
     pub(crate) fn is_past_ttl(&self, now: Instant) -> bool {
-        self.ttl.is_some_and(|ttl| now >= ttl.ends)
+        // The first comparison spares the warm path the sum.
+        self.ttl.is_some_and(|ttl| now >= ttl.renews && now >= ttl.ends())
     }
 
     /// Why an idle connection may no longer be used, if so.
@@ -138,7 +156,7 @@ impl<T: Types> Connection<T> {
         let State::Idle { life, .. } = self.state else { return None };
         let (idle, ttl) = match self.outlook {
             Outlook::Sound => (life - lead(life), self.ttl.map(|ttl| ttl.renews)),
-            _ => (life, self.ttl.map(|ttl| ttl.ends)),
+            _ => (life, self.ttl.map(Ttl::ends)),
         };
         earliest(self.since.checked_add(idle), ttl)
     }

@@ -225,12 +225,12 @@ impl<T: Types> Connections<T> {
         let record = &mut self.records[key];
         // An idle connection keeps its place, unless a pause begins or ends.
         if record.vacancy() == Some(Vacancy::Whole) && capacity > 0 {
-            record.capacity = capacity;
+            record.set_capacity(capacity);
             return;
         }
         let holdings = &mut routes[record.route].holdings;
         self.unshelve(holdings, key);
-        self.records[key].capacity = capacity;
+        self.records[key].set_capacity(capacity);
         self.shelve(holdings, key);
     }
 

@@ -45,9 +45,10 @@ pub(super) fn idle_life(terms: KeepAlive, idle_timeout: Duration) -> Duration {
 ///
 /// Some servers count `max` down, and others repeat their total in every response. The first value
 /// is read as a total and later ones as what is left, which is within the cap either way.
-pub(super) fn uses_left(before: Option<u64>, max: Option<u64>) -> Option<u64> {
+pub(super) fn uses_left(before: Option<u32>, max: Option<u64>) -> Option<u32> {
+    let max = max.map(|max| u32::try_from(max).unwrap_or(u32::MAX));
     match (before, max) {
-        (Some(before), max) => Some(before.saturating_sub(1).min(max.unwrap_or(u64::MAX))),
+        (Some(before), max) => Some(before.saturating_sub(1).min(max.unwrap_or(u32::MAX))),
         (None, max) => max.map(|max| max.saturating_sub(1)),
     }
 }

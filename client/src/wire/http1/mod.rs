@@ -41,7 +41,7 @@ pub(crate) struct Http1 {
     /// How long from then the connection may stay idle.
     idle_life: Duration,
     /// How many more requests the server allows, if it has said so.
-    uses_left: Option<u64>,
+    uses_left: Option<u32>,
 }
 
 /// Memory that all HTTP/1 wires of a reactor share.
