@@ -7,12 +7,18 @@ use std::collections::VecDeque;
 
 use bytes::BytesMut;
 
-/// Each `BytesMut` here is empty, and only shares an allocation with a response.
 #[derive(Default)]
 pub(crate) struct BufferCache {
-    small: BytesMut,
-    /// Oldest first, each with the size of its allocation.
-    large: VecDeque<(BytesMut, usize)>,
+    small: Shelf,
+    large: Shelf,
+}
+
+#[derive(Default)]
+struct Shelf {
+    /// Oldest first, each with the size of its allocation. Each is empty, and only shares that
+    /// allocation with a response.
+    buffers: VecDeque<(BytesMut, usize)>,
+    bytes: usize,
 }
 
 impl BufferCache {
@@ -20,36 +26,57 @@ impl BufferCache {
     /// or a body that is kept never holds on to much more than its own response.
     pub(crate) fn take(&mut self, size: usize) -> BytesMut {
         if size >= LARGE {
-            return self.take_large(size);
+            self.large.take(size, usize::MAX, MOST_LARGE_BYTES)
+        } else {
+            // Responses are mostly dropped in the order of their heads, so only the oldest is tried.
+            self.small.drop_oldest_if_unfit(size);
+            self.small.take(size, 1, MOST_SMALL_BYTES)
         }
-        if !self.small.try_reclaim(size) || self.small.capacity() > 2 * size {
-            self.small = BytesMut::with_capacity(size);
-        }
-        self.small.split_off(0)
     }
 
     pub(crate) fn release_large(&mut self) {
-        self.large.clear();
-    }
-
-    fn take_large(&mut self, size: usize) -> BytesMut {
-        let free = self.large.iter_mut().position(|(cached, capacity)| {
-            (size..=2 * size).contains(capacity) && cached.try_reclaim(size)
-        });
-        let (mut cached, capacity) = (free.and_then(|index| self.large.remove(index)))
-            .unwrap_or_else(|| (BytesMut::with_capacity(size), size));
-        let buffer = cached.split_off(0);
-        self.large.push_back((cached, capacity));
-        while self.large.iter().map(|(_, capacity)| capacity).sum::<usize>() > MOST_LARGE_BYTES {
-            self.large.pop_front();
-        }
-        buffer
+        self.large = Shelf::default();
     }
 }
 
-/// From here on glibc maps and trims.
+impl Shelf {
+    /// Tries the `tries` oldest. The shelf so grows to as many as are in use at once: mostly one under
+    /// HTTP/1, and a read's worth of responses under HTTP/2.
+    fn take(&mut self, size: usize, tries: usize, most_bytes: usize) -> BytesMut {
+        let free = (self.buffers.iter_mut().take(tries))
+            .position(|(cached, capacity)| fits(*capacity, size) && cached.try_reclaim(size));
+        let (mut cached, capacity) = free
+            .and_then(|index| self.remove(index))
+            .unwrap_or_else(|| (BytesMut::with_capacity(size), size));
+        let buffer = cached.split_off(0);
+        self.buffers.push_back((cached, capacity));
+        self.bytes += capacity;
+        while self.bytes > most_bytes || self.buffers.len() > MOST_BUFFERS {
+            self.remove(0);
+        }
+        buffer
+    }
+
+    fn drop_oldest_if_unfit(&mut self, size: usize) {
+        if self.buffers.front().is_some_and(|&(_, capacity)| !fits(capacity, size)) {
+            self.remove(0);
+        }
+    }
+
+    fn remove(&mut self, index: usize) -> Option<(BytesMut, usize)> {
+        self.buffers.remove(index).inspect(|(_, capacity)| self.bytes -= capacity)
+    }
+}
+
+fn fits(capacity: usize, size: usize) -> bool {
+    (size..=2 * size).contains(&capacity)
+}
+
 const LARGE: usize = 128 * 1024;
+const MOST_SMALL_BYTES: usize = 256 * 1024;
 const MOST_LARGE_BYTES: usize = 8 * 1024 * 1024;
+/// As many as one connection has streams.
+const MOST_BUFFERS: usize = 256;
 
 #[cfg(test)]
 mod tests {
@@ -59,17 +86,31 @@ mod tests {
     fn memory_is_used_again_only_once_its_response_is_gone() {
         for size in [100, LARGE] {
             let mut cache = BufferCache::default();
-            let mut kept = cache.take(size);
-            kept.resize(size, b'k');
             let mut dropped = cache.take(size);
             dropped.resize(size, b'd');
-            assert!(kept.iter().all(|&byte| byte == b'k'));
+            let mut kept = cache.take(size);
+            kept.resize(size, b'k');
+            assert!(dropped.iter().all(|&byte| byte == b'd'));
 
             let address = dropped.as_ptr();
             drop(dropped);
             let _would_take_freed_memory = Vec::<u8>::with_capacity(size);
             assert_eq!(cache.take(size).as_ptr(), address);
+            cache.take(size).resize(size, b'n');
+            assert!(kept.iter().all(|&byte| byte == b'k'));
         }
+    }
+
+    #[test]
+    fn a_batch_of_responses_has_the_memory_of_the_batch_before() {
+        let mut cache = BufferCache::default();
+        let mut batch = || {
+            let buffers = [100; 64].map(|size| cache.take(size));
+            buffers.each_ref().map(|buffer| buffer.as_ptr())
+        };
+        let first = batch();
+        let _would_take_freed_memory = [100; 64].map(Vec::<u8>::with_capacity);
+        assert_eq!(batch(), first);
     }
 
     #[test]

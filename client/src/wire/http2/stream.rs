@@ -60,7 +60,11 @@ pub(super) fn open(
     let head = exchange.head(io.route, io.config, io.defaults);
     let mut fields = SmallVec::<[RequestField<'_>; USUAL_FIELDS]>::new();
     let asked = head.fields(|field| match field {
-        Field::Defaults => fields.extend(request_fields(io.defaults.fields())),
+        // The codec would drop the usual `Connection`, but only after a search for what it names.
+        Field::Defaults => fields.extend(
+            request_fields(io.defaults.fields())
+                .filter(|field| (field.name, field.value) != (b"connection", b"keep-alive")),
+        ),
         Field::One { name, value, is_secret } => {
             fields.push(RequestField { name: name.as_bytes(), value, is_sensitive: is_secret });
         }
