@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, future, io};
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderMap, Version};
 use http_body::{Frame, SizeHint};
 
 use crate::message::{Delivery, Error, Info, Phase, ResponseHead};
@@ -41,6 +41,8 @@ pub struct Body {
     remaining: Option<u64>,
     /// The head came before the end of the upload, whose failure would follow the last byte.
     came_early: bool,
+    /// Only HTTP/2 lets trailers follow a body of known length.
+    is_http2: bool,
     most_collected: u64,
     /// The record as it was at the head, for an error that is found here.
     at_head: Box<Info>,
@@ -101,6 +103,7 @@ impl Body {
             handle: arrival.handle.clone(),
             remaining: head.body_length(),
             came_early: arrival.is_uploading,
+            is_http2: head.version() == Version::HTTP_2,
             most_collected,
             at_head: Box::new(at_head),
             end: None,
@@ -116,6 +119,16 @@ impl Body {
             None => self.came_early && !self.pipe.will_end_with(Result::is_ok),
         };
         self.remaining.filter(|_| !can_fail_late)
+    }
+
+    /// Whether trailers may still follow a body of known length.
+    fn may_yield_trailers(&self) -> bool {
+        let has_none = |end: &End| end.as_ref().is_ok_and(|finished| finished.trailers.is_none());
+        match &self.end {
+            _ if !self.is_http2 || self.has_yielded_trailers => false,
+            Some(end) => !has_none(end),
+            None => !self.pipe.will_end_with(has_none),
+        }
     }
 
     fn poll_data(&mut self, most: usize, waker: &Waker) -> Poll<Result<Option<Bytes>, Error>> {
@@ -175,8 +188,7 @@ impl http_body::Body for Body {
     }
 
     fn is_end_stream(&self) -> bool {
-        // A body of known length has no trailers.
-        self.exact_size() == Some(0)
+        self.exact_size() == Some(0) && !self.may_yield_trailers()
     }
 
     /// The hint is not exact while an upload can still fail, since a server that passes a body on
