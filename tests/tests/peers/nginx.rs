@@ -109,9 +109,9 @@ fn an_untrusted_expired_or_misnamed_certificate_is_refused() {
     scenario(|| {
         let authority = Authority::new();
         for (identity, why) in [
-            (Authority::new().server(), "UnknownIssuer"),
+            (Authority::new().server(), "not signed by a trusted authority"),
             (authority.expired(), "expired"),
-            (authority.misnamed(), "not valid for name"),
+            (authority.misnamed(), "not for the host"),
         ] {
             let nginx = Nginx::start(&identity);
             let client = Audited::new(Client::builder().tls(authority.trust()));
