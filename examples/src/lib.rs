@@ -1,11 +1,13 @@
-//! What the examples share: a loopback server to talk to, and a way to end.
+//! What the examples share: loopback servers to talk to, and a way to end.
 
 use std::error::Error;
 use std::io;
 use std::process::ExitCode;
 
+mod health_server;
 mod server;
 
+pub use health_server::start_health_server;
 pub use server::{Exchange, Server};
 
 /// The result of an example, or of one of its steps.

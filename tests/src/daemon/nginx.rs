@@ -1,5 +1,6 @@
 //! nginx, serving HTTP and HTTPS.
 
+use std::fs;
 use std::net::SocketAddr;
 
 use rustix::process::Signal;
@@ -28,11 +29,21 @@ impl Nginx {
 
     /// Like [`start`](Self::start), with more `directives` in the `server` block.
     pub fn start_with(identity: &Identity, directives: &str) -> Self {
+        Self::launch(identity, "", directives)
+    }
+
+    /// Like [`start_with`](Self::start_with). The HTTPS port also offers HTTP/2, and the HTTP port
+    /// speaks it by prior knowledge.
+    pub fn start_http2(identity: &Identity, directives: &str) -> Self {
+        Self::launch(identity, "http2", directives)
+    }
+
+    fn launch(identity: &Identity, protocol: &str, directives: &str) -> Self {
         let mut scratch = Scratch::new();
         let (http, https) = (scratch.reserve(), scratch.reserve());
         scratch.write("certificate.pem", &identity.certificate_pem);
         scratch.write("key.pem", &identity.key_pem);
-        scratch.write("nginx.conf", configuration(http, https, directives));
+        scratch.write("nginx.conf", configuration(http, https, protocol, directives));
         let prefix = format!("{}/", scratch.path().display());
         let daemon =
             Daemon::start(scratch, "nginx", &["-p", &prefix, "-c", "nginx.conf", "-e", "stderr"]);
@@ -56,6 +67,11 @@ impl Nginx {
         self.daemon.scratch().write(name, contents);
     }
 
+    /// The text of a file in its directory, such as a log that the directives name.
+    pub fn file(&self, name: &str) -> String {
+        fs::read_to_string(self.daemon.scratch().path().join(name)).expect("a file of nginx's")
+    }
+
     /// Has nginx reload, and waits until the old worker has closed its connections and ended.
     pub fn reload(&self) {
         let ended = || self.daemon.output().matches("exited with code").count();
@@ -65,7 +81,7 @@ impl Nginx {
     }
 }
 
-fn configuration(http: SocketAddr, https: SocketAddr, directives: &str) -> String {
+fn configuration(http: SocketAddr, https: SocketAddr, protocol: &str, directives: &str) -> String {
     format!(
         "daemon off;
         pid nginx.pid;
@@ -82,8 +98,8 @@ fn configuration(http: SocketAddr, https: SocketAddr, directives: &str) -> Strin
             ssl_certificate_key key.pem;
             ssl_protocols TLSv1.2 TLSv1.3;
             server {{
-                listen {http};
-                listen {https} ssl;
+                listen {http} {protocol};
+                listen {https} ssl {protocol};
                 add_header X-Connection $connection always;
                 add_header X-Requests $connection_requests always;
                 add_header X-Worker $pid always;

@@ -1,9 +1,11 @@
 //! The client against real servers, each started on loopback by its test.
 //!
-//! They need Debian's `nginx-light`, `apache2-bin` and `nodejs`, so they run only when asked for:
+//! They need Debian's `nginx-light`, `apache2-bin`, `nodejs`, `nghttp2-server`, `haproxy` and
+//! `python3-grpcio`, so they run only when asked for:
 //! `cargo test -p moorline-tests --test peers -- --ignored`.
 
 mod apache;
+mod http2;
 mod nginx;
 mod node;
 

@@ -10,7 +10,7 @@ use moorline_tests::{
 use crate::header;
 
 /// A server that echoes bodies and has run the JavaScript `settings`, and its URL.
-fn start(settings: &str) -> (Daemon, String) {
+pub(crate) fn start(settings: &str) -> (Daemon, String) {
     let mut scratch = Scratch::new();
     let address = scratch.reserve();
     let script = format!(
