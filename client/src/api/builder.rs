@@ -14,7 +14,7 @@ use moorline_reactor::{DialConfig, Resolver, SocketOptions, SystemResolver};
 
 use super::client::Client;
 use crate::config::tls::TlsConfig;
-use crate::config::{Config, Options, Protocol, Proxy, Replay};
+use crate::config::{Config, MOST_STREAMS, Options, Protocol, Proxy, Replay};
 use crate::engine::{self, Setup};
 use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
 
@@ -328,6 +328,16 @@ impl ClientBuilder {
         self
     }
 
+    /// The most requests that share one HTTP/2 connection, however many the server allows. Further
+    /// ones get another connection.
+    ///
+    /// A lower number spreads the load over more of a balancer's backends, and one lost connection
+    /// fails fewer requests. The default is 256, which a higher number counts as.
+    pub fn http2_max_streams(mut self, count: usize) -> Self {
+        self.config.max_streams = count.min(MOST_STREAMS as usize) as u32;
+        self.not_zero("http2_max_streams", count)
+    }
+
     /// Sets the proxy for each scheme that `proxy` has one for, and leaves what an earlier call set
     /// for another. [`Proxy::none`] clears both.
     ///
@@ -430,6 +440,7 @@ impl Default for ClientBuilder {
             tls: Err(Error::new(ErrorKind::Tls, "TLS is not set up")),
             https_only: false,
             protocol: Protocol::Negotiated,
+            max_streams: MOST_STREAMS,
             proxy: Proxy::none(),
             unix_socket: None,
             options: Options::default(),

@@ -28,6 +28,7 @@ pub(crate) struct Config {
     pub(crate) tls: Result<TlsConfig, Error>,
     pub(crate) https_only: bool,
     pub(crate) protocol: Protocol,
+    pub(crate) max_streams: u32,
     pub(crate) proxy: Proxy,
     pub(crate) unix_socket: Option<Arc<Path>>,
     /// What each request starts with.
@@ -150,3 +151,5 @@ pub enum Replay {
 /// The whole request's limit when the response is collected: a dripping server must let go.
 pub(crate) const COLLECTED_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 pub(crate) const COLLECTED_BODY_SIZE: u64 = 256 * 1024 * 1024;
+/// However many a server allows. This bounds what one lost packet delays, and what one close fails.
+pub(crate) const MOST_STREAMS: u32 = 256;

@@ -21,6 +21,8 @@ pub(crate) struct Route {
     pub(crate) via: Via,
     /// It is `Negotiated` only if a handshake will offer both versions.
     pub(crate) protocol: Protocol,
+    /// The client's setting, for the pool to plan the first dials by.
+    pub(crate) max_streams: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -70,7 +72,14 @@ impl Route {
         };
         let protocol = own.and_then(|own| own.protocol).unwrap_or(config.protocol);
         let host = SmallVec::from_slice(url.host_bytes());
-        let mut route = Self { host, port: url.port(), security, via, protocol };
+        let mut route = Self {
+            host,
+            port: url.port(),
+            security,
+            via,
+            protocol,
+            max_streams: config.max_streams,
+        };
         if protocol == Protocol::Negotiated
             && !(url.is_https() && route.tls(config)?.offers_http2())
         {

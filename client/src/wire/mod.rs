@@ -110,7 +110,7 @@ impl Wire {
         now: Instant,
     ) -> Self {
         let stream_limit = stream_limit.unwrap_or(ASSUMED_STREAMS);
-        Self::Http2(Box::new(Http2::new(early, stream_limit, config.idle_timeout, now)))
+        Self::Http2(Box::new(Http2::new(early, stream_limit, config, now)))
     }
 
     /// How many exchanges it can carry at a time.

@@ -27,9 +27,10 @@ impl Types for PoolTypes {
 
     fn expected_capacity(route: &Arc<Route>) -> Capacity {
         match route.protocol {
+            _ if route.max_streams == 1 => Capacity::Single,
             Protocol::Negotiated => Capacity::Unknown,
             Protocol::Http1 => Capacity::Single,
-            Protocol::Http2 => Capacity::Shared(ASSUMED_STREAMS),
+            Protocol::Http2 => Capacity::Shared(ASSUMED_STREAMS.min(route.max_streams)),
         }
     }
 }

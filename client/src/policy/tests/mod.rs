@@ -36,6 +36,7 @@ pub(crate) fn config(proxy: Proxy) -> Config {
         keep_alive: None,
         https_only: false,
         protocol: Protocol::Negotiated,
+        max_streams: 1,
         tls: Ok(TlsConfig::from_rustls(tls)),
         proxy,
         unix_socket: None,

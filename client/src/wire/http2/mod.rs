@@ -25,6 +25,7 @@ use slab::Slab;
 use self::send::Output;
 use self::stream::Stream;
 use super::{Event, Io, Slot, note_give_up};
+use crate::config::Config;
 use crate::exchange::{self, BlockingReads, Ending, Exchange};
 use crate::message::{Error, ErrorKind};
 use crate::policy::deadlines::earliest;
@@ -32,6 +33,7 @@ use crate::policy::replay::Disowned;
 
 pub(crate) struct Http2 {
     connection: Connection,
+    max_streams: u32,
     /// By the token of their id. A stream stays after the codec is done with it, until its recipient
     /// has taken everything.
     streams: Slab<Stream>,
@@ -85,12 +87,13 @@ impl Http2 {
     pub(super) fn new(
         early: Vec<u8>,
         assumed_stream_limit: u32,
-        idle_life: Duration,
+        config: &Config,
         now: Instant,
     ) -> Self {
-        let config = http2::Config { assumed_stream_limit, ..http2::Config::default() };
+        let codec = http2::Config { assumed_stream_limit, ..http2::Config::default() };
         Self {
-            connection: Connection::new(&config, now),
+            connection: Connection::new(&codec, now),
+            max_streams: config.max_streams,
             streams: Slab::new(),
             streams_due: None,
             output: Output::default(),
@@ -98,12 +101,12 @@ impl Http2 {
             standing: Standing::Serving,
             has_answered: false,
             quiet_since: now,
-            idle_life,
+            idle_life: config.idle_timeout,
         }
     }
 
     pub(super) fn capacity(&self) -> u32 {
-        self.connection.stream_limit().min(MOST_STREAMS)
+        self.connection.stream_limit().min(self.max_streams)
     }
 
     pub(super) fn start(&mut self, slot: Slot, mut exchange: Exchange, io: &mut Io<'_>) {
@@ -211,7 +214,7 @@ impl Http2 {
         self.streams.into_iter().map(|(_, stream)| stream.into_parts().1).collect()
     }
 
-    /// A search, since signals are rare and streams are at most [`MOST_STREAMS`].
+    /// A search, since signals are rare and streams are at most [`MOST_STREAMS`](crate::config::MOST_STREAMS).
     fn key_of(&self, number: u64) -> Option<usize> {
         self.streams.iter().find(|(_, stream)| stream.slot.number == number).map(|(key, _)| key)
     }
@@ -305,6 +308,4 @@ impl Http2 {
     }
 }
 
-/// However many a server allows. This bounds what one lost packet delays, and what one close fails.
-const MOST_STREAMS: u32 = 256;
 const SPARE_TABLES: usize = 16;
