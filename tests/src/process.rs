@@ -32,6 +32,22 @@ pub struct Thread {
 
 /// The threads whose names start with `prefix`.
 pub fn threads(prefix: &str) -> Vec<Thread> {
+    loop {
+        // When a thread ends during a listing, the kernel may leave out others.
+        let (count, mut threads) = (thread_count(), list_threads());
+        if threads.len() == count && thread_count() == count {
+            threads.retain(|thread| thread.name.starts_with(prefix));
+            return threads;
+        }
+    }
+}
+
+fn thread_count() -> usize {
+    let status = fs::read_to_string("/proc/self/status").expect("the process's status");
+    field(&status, "Threads").and_then(|count| count.parse().ok()).expect("a count of threads")
+}
+
+fn list_threads() -> Vec<Thread> {
     let tasks = fs::read_dir("/proc/self/task").expect("the list of threads");
     let threads = tasks.filter_map(|task| {
         // A thread may end while it is being looked at.
@@ -42,7 +58,7 @@ pub fn threads(prefix: &str) -> Vec<Thread> {
             sleeps: field(&status, "voluntary_ctxt_switches")?.parse().ok()?,
         })
     });
-    threads.filter(|thread| thread.name.starts_with(prefix)).collect()
+    threads.collect()
 }
 
 /// Resident memory, in bytes.
