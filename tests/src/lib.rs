@@ -12,6 +12,7 @@
 //! | A keep-alive server in one line | [`Server::replying`] with [`ok`] or [`response`] |
 //! | A response in parts | [`beginning`], [`in_pieces`], [`Peer::more`] |
 //! | A server that misbehaves | [`Server::start`] with a closure over a [`Peer`] |
+//! | A server of many HTTP/2 streams at once | [`Multiplexer`], [`Peer::feed`] |
 //! | TLS, another address, a Unix socket | [`Server::builder`], [`Authority`] |
 //! | An address that never answers, or refuses | [`BlackHole`], [`Refusing`] |
 //! | Waiting | [`block_on`], [`Gate`], [`eventually`] |
@@ -78,6 +79,7 @@ pub use daemon::{Daemon, Scratch};
 pub use protocol::Protocol;
 pub use scenario::{Audited, scenario};
 pub use server::backend::Backend;
+pub use server::http2::{Inflow, Multiplexer, Part};
 pub use server::message::{Request, Session};
 pub use server::peer::Peer;
 pub use server::reply::{Answer, Reply, beginning, in_pieces, ok, response};

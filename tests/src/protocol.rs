@@ -1,8 +1,8 @@
 //! The one place that decides what clients and mock servers speak.
 
-use std::env;
+use std::{env, thread};
 
-use moorline::{Client, ClientBuilder, RequestBuilder};
+use moorline::{Client, ClientBuilder};
 
 use crate::ServerBuilder;
 
@@ -15,15 +15,29 @@ pub enum Protocol {
     /// HTTP/1.1.
     #[default]
     Http1,
+    /// HTTP/2: by prior knowledge in cleartext, and by ALPN under TLS.
+    Http2,
 }
 
 impl Protocol {
     /// What `MOORLINE_PROTOCOL` names, or else HTTP/1.1. Every client and server of the kit speaks it.
+    ///
+    /// On the thread of a test in a module called `http1`, it is always HTTP/1.1.
     pub fn under_test() -> Self {
+        let path = format!("::{}", thread::current().name().unwrap_or_default());
         match env::var("MOORLINE_PROTOCOL").as_deref() {
-            Err(env::VarError::NotPresent) => Self::default(),
-            Ok("http1") => Self::Http1,
-            other => panic!("MOORLINE_PROTOCOL can only be `http1`, and is {other:?}"),
+            Err(env::VarError::NotPresent) | Ok("http1") => Self::Http1,
+            Ok("http2") if path.contains("::http1::") => Self::Http1,
+            Ok("http2") => Self::Http2,
+            other => panic!("MOORLINE_PROTOCOL must be `http1` or `http2`, and is {other:?}"),
+        }
+    }
+
+    /// The first of the two in HTTP/1.1 and the second in HTTP/2, for an outcome that differs.
+    pub fn either<T>(http1: T, http2: T) -> T {
+        match Self::under_test() {
+            Self::Http1 => http1,
+            Self::Http2 => http2,
         }
     }
 
@@ -31,6 +45,8 @@ impl Protocol {
     pub fn client(self) -> ClientBuilder {
         match self {
             Self::Http1 => Client::builder().http1_only(),
+            // Otherwise a first burst would be sent before the server's limit is known.
+            Self::Http2 => Client::builder().http2_prior_knowledge().http2_max_streams(1),
         }
     }
 
@@ -38,17 +54,12 @@ impl Protocol {
     pub fn setting(self) -> &'static str {
         match self {
             Self::Http1 => "http1_only",
+            Self::Http2 => "http2_prior_knowledge",
         }
     }
 
     /// The default settings of a mock server that speaks it.
     pub fn server(self) -> ServerBuilder {
         ServerBuilder::new(self)
-    }
-
-    pub(crate) fn closing(self, request: RequestBuilder) -> RequestBuilder {
-        match self {
-            Self::Http1 => request.header("connection", "close"),
-        }
     }
 }

@@ -6,7 +6,7 @@ use moorline::{
     Body, Delivery, Error, ErrorKind, Info, Pending, Phase, RequestBuilder, ResponseExt,
 };
 
-use crate::{Protocol, block_on};
+use crate::block_on;
 
 /// Sending a request, with a bounded wait for its result.
 pub trait Fetch {
@@ -51,7 +51,7 @@ impl Fetch for RequestBuilder {
     }
 
     fn closing(self) -> Self {
-        Protocol::under_test().closing(self)
+        self.header("connection", "close")
     }
 }
 

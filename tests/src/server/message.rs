@@ -18,9 +18,9 @@ pub struct Request {
     pub method: Method,
     /// Its target, as sent.
     pub target: String,
-    /// Its header fields.
+    /// Its header fields. HTTP/2's `:authority` is here as `host`.
     pub headers: HeaderMap,
-    /// The whole head as sent, with its empty line.
+    /// The whole head as sent, with its empty line. In HTTP/2 it is one line for each field.
     pub head: String,
     /// Its body without chunk framing; empty until all of it has been read.
     pub body: Bytes,
@@ -148,7 +148,7 @@ fn number(digits: &[u8], radix: u32) -> io::Result<u64> {
     u64::from_str_radix(str::from_utf8(digits).map_err(malformed)?, radix).map_err(malformed)
 }
 
-fn malformed(reason: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+pub(super) fn malformed(reason: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)
 }
 

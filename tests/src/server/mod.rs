@@ -4,9 +4,9 @@ use std::net::{Shutdown, SocketAddr};
 use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
-use std::{io, panic};
+use std::{io, iter, panic};
 
 use parking_lot::Mutex;
 use rustls::ServerConfig;
@@ -15,9 +15,10 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use self::message::Request;
 use self::peer::Peer;
 use crate::address::{bind, loopback};
-use crate::{Answer, Gate, Protocol, ms};
+use crate::{Answer, Gate, MIB, Protocol, ms};
 
 pub(crate) mod backend;
+pub(crate) mod http2;
 pub(crate) mod message;
 pub(crate) mod peer;
 pub(crate) mod reply;
@@ -81,6 +82,11 @@ impl Server {
     /// How many connections have a handler that is still running.
     pub fn open(&self) -> usize {
         self.shared.open.load(SeqCst)
+    }
+
+    /// How many HTTP/2 streams it has seen the client reset.
+    pub fn resets(&self) -> usize {
+        self.shared.resets.load(SeqCst)
     }
 
     /// Every request whose head has been read, in that order.
@@ -147,7 +153,7 @@ impl ServerBuilder {
     }
 
     /// Fixes the size of the receive buffer, so that the kernel cannot absorb an upload that the
-    /// handler leaves unread.
+    /// handler leaves unread. In HTTP/2 it is the size of a stream's window too.
     pub fn receive_buffer(self, bytes: usize) -> Self {
         Self { receive_buffer: Some(bytes), ..self }
     }
@@ -170,6 +176,7 @@ impl ServerBuilder {
         let listener = Arc::new(self.listen().expect("a listening socket"));
         let shared = Arc::new(Shared {
             protocol: self.protocol,
+            upload_window: self.receive_buffer.unwrap_or(MIB) as u32,
             requests: self.recording.then(Mutex::default),
             ..Shared::default()
         });
@@ -211,7 +218,9 @@ impl ServerBuilder {
 #[derive(Debug, Default)]
 struct Shared {
     protocol: Protocol,
+    upload_window: u32,
     accepts: AtomicUsize,
+    resets: AtomicUsize,
     open: AtomicUsize,
     requests: Option<Mutex<Vec<Request>>>,
     /// What a handler panicked with.
@@ -254,10 +263,13 @@ fn accept(listener: &Socket, shared: &Arc<Shared>, handler: Handler) -> Vec<Conn
 
         shared.open.fetch_add(1, SeqCst);
         let weak = Arc::downgrade(&socket);
-        let peer = Peer::new(socket, from, shared.accepts.fetch_add(1, SeqCst), shared.clone());
+        let (index, (sender, successors)) = (shared.accepts.fetch_add(1, SeqCst), mpsc::channel());
+        let peer = Peer::new(socket, from, index, shared.clone(), sender);
         let (handler, shared) = (handler.clone(), shared.clone());
         let thread = spawn("mock-peer", move || {
-            let _ = handler(peer);
+            for peer in iter::once(peer).chain(successors.try_iter()) {
+                let _ = handler(peer);
+            }
             shared.open.fetch_sub(1, SeqCst);
         });
         connections.push(Connection { socket: weak, thread });

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use bytes::Bytes;
 use http::StatusCode;
 
-use crate::Peer;
+use crate::{Part, Peer};
 
 /// A `200 OK` that carries `body`.
 pub fn ok(body: impl AsRef<[u8]>) -> Reply {
@@ -52,7 +52,7 @@ pub struct Reply {
     pieces: Vec<Bytes>,
     trailers: Vec<(String, String)>,
     is_finished: bool,
-    is_closing: bool,
+    pub(super) is_closing: bool,
 }
 
 impl Reply {
@@ -97,6 +97,30 @@ impl Reply {
         }
         bytes
     }
+
+    /// Its parts in HTTP/2, where the length of a body does not end it. `is_for_head` says that it
+    /// answers a HEAD.
+    pub fn http2(&self, is_for_head: bool) -> Vec<Part> {
+        let mut head = vec![(":status".to_owned(), self.status.as_str().to_owned())];
+        head.extend(lowercase(&self.headers));
+        head.extend(self.length.map(|length| ("content-length".to_owned(), length.to_string())));
+
+        let mut parts = Vec::from_iter(self.interim.map(http2_interim));
+        parts.push(Part::Fields(head));
+        parts.extend(self.pieces.iter().filter(|it| !it.is_empty()).cloned().map(Part::Data));
+        if !self.trailers.is_empty() && self.is_finished {
+            parts.push(Part::Fields(lowercase(&self.trailers)));
+        }
+        if self.is_finished || is_for_head || self.length_left() == Some(0) {
+            parts.push(Part::End);
+        }
+        parts
+    }
+
+    /// How much of the length that it states is not among its pieces.
+    pub(super) fn length_left(&self) -> Option<usize> {
+        Some(self.length? - self.pieces.iter().map(Bytes::len).sum::<usize>())
+    }
 }
 
 /// What a mock server can send: a [`Reply`], or raw bytes, which tie a test to one protocol.
@@ -121,6 +145,10 @@ pub(super) fn http1_interim(status: StatusCode) -> String {
     format!("HTTP/1.1 {status}\r\n\r\n")
 }
 
+pub(super) fn http2_interim(status: StatusCode) -> Part {
+    Part::Fields(vec![(":status".to_owned(), status.as_str().to_owned())])
+}
+
 pub(super) fn http1_chunk(data: &[u8]) -> Vec<u8> {
     assert!(!data.is_empty(), "an empty chunk would end the body");
     [format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"].concat()
@@ -132,6 +160,10 @@ pub(super) fn status_code(status: u16) -> StatusCode {
 
 fn http1_fields(fields: &[(String, String)]) -> String {
     fields.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect()
+}
+
+fn lowercase(fields: &[(String, String)]) -> Vec<(String, String)> {
+    fields.iter().map(|(name, value)| (name.to_lowercase(), value.clone())).collect()
 }
 
 fn owned(fields: &[(&str, &str)]) -> Vec<(String, String)> {

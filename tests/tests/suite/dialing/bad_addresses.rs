@@ -102,7 +102,7 @@ fn an_address_that_was_overtaken_in_the_handshake_is_tried_last() {
 #[test]
 fn a_host_that_is_slow_at_every_address_soon_gets_one_handshake_for_each_dial() {
     scenario(|| {
-        let slow: Script = |peer| peer.delay(ms(900)).and_then(|()| good(peer));
+        let slow: Script = |mut peer| peer.delay(ms(900)).and_then(|()| good(peer));
         let (servers, client) = (servers([slow; 6]), Audited::new(finding(6)));
         let accepts = || servers.iter().map(Server::accepts).sum::<usize>();
         success(client.warm_up(url(&servers[0]), 1));

@@ -194,7 +194,7 @@ fn a_failed_dial_fails_the_oldest_waiter_and_the_last_one_fails_them_all() {
         let gates = [Gate::new(), Gate::new()];
         let server = Server::start({
             let gates = gates.clone();
-            move |peer| peer.wait_for(&gates[peer.index()])
+            move |mut peer| peer.wait_for(&gates[peer.index()])
         });
         let client = Audited::new(builder().max_per_route(2));
         let [oldest, others @ ..] = [(); 6].map(|()| client.get(https_url(&server, "/")).send());

@@ -34,15 +34,15 @@ fn slow_in(phase: Phase, delay: Duration) -> (Server, ClientBuilder) {
     let authority = Authority::new();
     let config = authority.server().tls();
     let server = Server::builder().receive_buffer(64 << 10).start(move |mut peer| {
-        let pause = |peer: &Peer, now| if now == phase { peer.delay(delay) } else { Ok(()) };
-        pause(&peer, Phase::Tls)?;
+        let pause = |peer: &mut Peer, now| if now == phase { peer.delay(delay) } else { Ok(()) };
+        pause(&mut peer, Phase::Tls)?;
         peer.start_tls(&config)?;
         let request = peer.head()?;
-        pause(&peer, Phase::Write)?;
+        pause(&mut peer, Phase::Write)?;
         peer.copy_body(&request, &mut io::sink())?;
-        pause(&peer, Phase::FirstByte)?;
+        pause(&mut peer, Phase::FirstByte)?;
         peer.send(beginning(4, ""))?;
-        pause(&peer, Phase::Body)?;
+        pause(&mut peer, Phase::Body)?;
         peer.more("body").and_then(|()| peer.wait_for_close())
     });
     let trusting = TlsConfig::builder().system_roots(false).add_roots_pem(authority.pem());

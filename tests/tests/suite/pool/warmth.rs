@@ -73,7 +73,7 @@ fn min_idle_is_refilled_without_a_request_and_backs_off_while_refused() {
     let gates = [close_two.clone(), close_all.clone()];
     let server = Server::builder()
         .at(port.address())
-        .start(move |peer| peer.wait_for(&gates[usize::from(peer.index() >= 2)]));
+        .start(move |mut peer| peer.wait_for(&gates[usize::from(peer.index() >= 2)]));
     let client = builder().min_idle(server.url("/"), 4).build().unwrap();
     eventually(|| client.stats().available == 4 && server.accepts() == 4);
 

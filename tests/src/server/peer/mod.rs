@@ -1,16 +1,19 @@
 //! The server's end of one connection.
 
+mod http2;
+
 use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use rustls::{ServerConfig, ServerConnection};
 use socket2::Socket;
 
+use self::http2::Http2;
 use super::Shared;
 use super::message::{Request, Session};
-use super::reply::{Answer, Reply, http1_chunk, http1_interim, ok, status_code};
+use super::reply::{Answer, Reply, http1_chunk, http1_interim, http2_interim, ok, status_code};
 use crate::{Gate, Protocol, ms};
 
 /// The server's end of one connection. Reads and writes block, and go through TLS once it has
@@ -18,6 +21,10 @@ use crate::{Gate, Protocol, ms};
 ///
 /// Dropping it closes the socket, with no TLS `close_notify`. The kernel turns that into a reset if
 /// bytes are unread. Every wait ends with an error when the server is dropped.
+///
+/// In HTTP/2 it allows one stream, and [`Read`] yields the body of the latest request. When the
+/// client resets that stream, the next read, send or wait fails. If the handler then returns, the
+/// connection stays open, and the handler is called again for the next request.
 #[derive(Debug)]
 pub struct Peer {
     stream: BufReader<Stream>,
@@ -28,7 +35,10 @@ pub struct Peer {
     recorded_at: usize,
     /// Whether the latest [`Reply`] stated its length.
     has_length: bool,
+    /// `None` until the preface has come.
+    http2: Option<Http2>,
     server: Arc<Shared>,
+    successors: mpsc::Sender<Self>,
 }
 
 impl Peer {
@@ -37,11 +47,22 @@ impl Peer {
         from: Option<SocketAddr>,
         index: usize,
         server: Arc<Shared>,
+        successors: mpsc::Sender<Self>,
     ) -> Self {
         // A Unix socket has no such option.
         let _ = socket.set_tcp_nodelay(true);
         let stream = BufReader::with_capacity(64 << 10, Stream { socket, tls: None });
-        Self { stream, from, index, served: 0, recorded_at: 0, has_length: true, server }
+        Self {
+            stream,
+            from,
+            index,
+            served: 0,
+            recorded_at: 0,
+            has_length: true,
+            http2: None,
+            server,
+            successors,
+        }
     }
 
     /// Which of the server's connections this is, from 0.
@@ -58,8 +79,15 @@ impl Peer {
 
     /// Reads the head of a request, and leaves its body unread.
     pub fn head(&mut self) -> io::Result<Request> {
-        let head = match self.server.protocol {
+        let protocol = self.server.protocol;
+        let head = match protocol {
             Protocol::Http1 => Request::read_head(&mut self.stream)?,
+            Protocol::Http2 if self.begin_http2()? => self.http2_head()?,
+            Protocol::Http2 => {
+                let head = Request::read_head(&mut self.stream)?;
+                assert_eq!(head.method, "CONNECT", "a request came in HTTP/1");
+                head
+            }
         };
         let tls = self.stream.get_ref().tls.as_ref().and_then(Session::of);
         let request =
@@ -70,6 +98,7 @@ impl Peer {
             self.recorded_at = requests.len();
             requests.push(request.clone());
         }
+        self.await_acknowledgement();
         Ok(request)
     }
 
@@ -88,8 +117,9 @@ impl Peer {
     /// Copies the body that follows the latest [`head`](Self::head) to `sink` as it arrives, and
     /// returns its length.
     pub fn copy_body(&mut self, request: &Request, sink: &mut impl Write) -> io::Result<u64> {
-        match self.server.protocol {
+        match self.protocol() {
             Protocol::Http1 => request.copy_body(&mut self.stream, sink),
+            Protocol::Http2 => io::copy(self, sink),
         }
     }
 
@@ -101,7 +131,8 @@ impl Peer {
 
     /// Sends more of the body of the latest [`Reply`].
     pub fn more(&mut self, data: impl AsRef<[u8]>) -> io::Result<()> {
-        match self.server.protocol {
+        match self.protocol() {
+            Protocol::Http2 => self.send_http2_data(data.as_ref()),
             Protocol::Http1 if self.has_length => self.send(data),
             Protocol::Http1 => self.send(http1_chunk(data.as_ref())),
         }
@@ -109,15 +140,17 @@ impl Peer {
 
     /// Sends an interim response.
     pub fn interim(&mut self, status: u16) -> io::Result<()> {
-        match self.server.protocol {
+        match self.protocol() {
             Protocol::Http1 => self.send(http1_interim(status_code(status))),
+            Protocol::Http2 => self.send_parts([http2_interim(status_code(status))]),
         }
     }
 
     pub(super) fn write_reply(&mut self, reply: &Reply) -> io::Result<()> {
         self.has_length = reply.length.is_some();
-        match self.server.protocol {
+        match self.protocol() {
             Protocol::Http1 => self.write_all(&reply.http1()),
+            Protocol::Http2 => self.send_http2_reply(reply),
         }
     }
 
@@ -144,9 +177,17 @@ impl Peer {
     /// Its last flight, which in TLS 1.3 is the session tickets, goes out with the next read, write
     /// or flush.
     pub fn start_tls(&mut self, config: &Arc<ServerConfig>) -> io::Result<()> {
+        if self.http2.is_some() {
+            // An earlier call of the handler has done it.
+            return Ok(());
+        }
+        let mut config = ServerConfig::clone(config);
+        if self.server.protocol == Protocol::Http2 && config.alpn_protocols.is_empty() {
+            config.alpn_protocols.push(b"h2".into());
+        }
         assert!(self.stream.buffer().is_empty(), "the client sent bytes ahead of its turn");
         let Stream { socket, tls } = self.stream.get_mut();
-        let tls = tls.insert(ServerConnection::new(config.clone()).map_err(io::Error::other)?);
+        let tls = tls.insert(ServerConnection::new(config.into()).map_err(io::Error::other)?);
         while tls.is_handshaking() {
             while tls.wants_write() {
                 tls.write_tls(&mut &**socket)?;
@@ -175,6 +216,7 @@ impl Peer {
 
     /// Closes in good order: with a `close_notify` if TLS has started.
     pub fn close(mut self) -> io::Result<()> {
+        self.http2 = None;
         if let Some(tls) = &mut self.stream.get_mut().tls {
             tls.send_close_notify();
         }
@@ -183,11 +225,13 @@ impl Peer {
 
     /// Closes with a FIN and no `close_notify`, as dropping does.
     pub fn cut(mut self) -> io::Result<()> {
+        self.http2 = None;
         self.flush()
     }
 
     /// Closes with a reset.
-    pub fn reset(self) -> io::Result<()> {
+    pub fn reset(mut self) -> io::Result<()> {
+        self.http2 = None;
         self.socket().set_linger(Some(Duration::ZERO))
     }
 
@@ -199,20 +243,42 @@ impl Peer {
     /// Discards whatever arrives until the client closes or resets. Fails if the server is dropped
     /// first.
     pub fn wait_for_close(&mut self) -> io::Result<()> {
-        let _ = io::copy(&mut self.stream, &mut io::sink());
+        match self.protocol() {
+            Protocol::Http1 => _ = io::copy(&mut self.stream, &mut io::sink()),
+            Protocol::Http2 => self.discard_http2_input()?,
+        }
         self.check_running()
     }
 
     /// Waits until `gate` is open.
-    pub fn wait_for(&self, gate: &Gate) -> io::Result<()> {
-        while !gate.opens_within(ms(10)) {
+    pub fn wait_for(&mut self, gate: &Gate) -> io::Result<()> {
+        while !gate.opens_within(GLANCE) {
             self.check_running()?;
+            self.attend()?;
         }
         Ok(())
     }
 
     /// Does nothing for `time`, as a server that is slow on purpose.
-    pub fn delay(&self, time: Duration) -> io::Result<()> {
+    pub fn delay(&mut self, time: Duration) -> io::Result<()> {
+        let start = Instant::now();
+        while let Some(left) = time.checked_sub(start.elapsed()) {
+            self.attend()?;
+            self.sleep(left.min(GLANCE))?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the connection open, and neither reads nor writes, until the server is dropped.
+    pub fn stall(self) -> io::Result<()> {
+        self.sleep(Duration::MAX)
+    }
+
+    fn check_running(&self) -> io::Result<()> {
+        self.sleep(Duration::ZERO)
+    }
+
+    fn sleep(&self, time: Duration) -> io::Result<()> {
         if self.server.stopped.opens_within(time) {
             Err(io::Error::other("the server has stopped"))
         } else {
@@ -220,19 +286,26 @@ impl Peer {
         }
     }
 
-    /// Keeps the connection open, and neither reads nor writes, until the server is dropped.
-    pub fn stall(self) -> io::Result<()> {
-        self.delay(Duration::MAX)
+    /// What it speaks now. A tunnel is asked for in HTTP/1, whatever goes through it.
+    fn protocol(&self) -> Protocol {
+        if self.http2.is_some() { Protocol::Http2 } else { Protocol::Http1 }
     }
+}
 
-    fn check_running(&self) -> io::Result<()> {
-        self.delay(Duration::ZERO)
+impl Drop for Peer {
+    fn drop(&mut self) {
+        if let Some(successor) = self.take_successor() {
+            let _ = self.successors.send(successor);
+        }
     }
 }
 
 impl Read for Peer {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.read(buffer)
+        match self.protocol() {
+            Protocol::Http1 => self.stream.read(buffer),
+            Protocol::Http2 => self.read_http2_body(buffer),
+        }
     }
 }
 
@@ -272,3 +345,6 @@ impl Read for Stream {
 trait Duplex: Read + Write {}
 
 impl<T: Read + Write> Duplex for T {}
+
+/// How often a waiting peer looks up.
+const GLANCE: Duration = ms(10);
