@@ -93,6 +93,8 @@ pub struct Opened<H> {
     pub home: Home<H>,
     /// How many leases it can carry at a time.
     pub capacity: u32,
+    /// Over how many connections its route is to spread a sustained load, if they can be shared.
+    pub width: usize,
     /// For how long it may be given new leases.
     pub ttl: Duration,
     /// How long it may stay idle, unless a release on its route has said otherwise.
@@ -107,7 +109,7 @@ pub struct Demand<Tag> {
     pub tag: Option<Tag>,
     /// Take a connection that has no other lease, and share it with none.
     pub exclusive: bool,
-    /// Prefer a connection of this owner.
+    /// Prefer a connection of this owner, unless it is shared and has far more than its part.
     pub near: Option<usize>,
     /// Whether the waiter has had a lease before, which sets its place in the queue.
     pub entry: Entry,

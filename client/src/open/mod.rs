@@ -9,7 +9,7 @@ mod verdicts;
 use std::mem;
 use std::time::Instant;
 
-use moorline_reactor::{Deadline, Outcome, ReadBuffer, Transport};
+use moorline_reactor::{Connected, Deadline, Outcome, ReadBuffer, Transport};
 
 use self::handshake::Handshake;
 pub(crate) use self::lessons::Lessons;
@@ -26,6 +26,8 @@ pub(crate) struct Opening {
     plan: &'static [Step],
     current: Option<Current>,
     deadline: Deadline,
+    /// How many addresses the dials to this host take in turn.
+    pub(crate) addresses: usize,
     /// What has come from an HTTP/2 server, which may speak before it is asked.
     early: Vec<u8>,
 }
@@ -59,8 +61,9 @@ pub(crate) enum Progress {
 }
 
 impl Opening {
-    pub(crate) fn new(route: &Route, deadline: Deadline) -> Self {
-        Self { plan: route.plan(), current: None, deadline, early: Vec::new() }
+    pub(crate) fn new(route: &Route, socket: &Connected) -> Self {
+        let (deadline, addresses) = (socket.deadline(), socket.addresses());
+        Self { plan: route.plan(), current: None, deadline, addresses, early: Vec::new() }
     }
 
     pub(crate) fn advance(&mut self, io: &mut Io<'_>) -> Result<Progress, Error> {

@@ -167,7 +167,7 @@ impl Engine {
             pool.lease(&(), demand(Entry::New, start), Request, start, &mut actions);
             let Some(&Action::Dial(connection, ())) = actions.first() else { panic!("no dial") };
             let (home, never) = (Home { owner, handle: () }, Duration::MAX);
-            let opened = Opened { home, capacity: 1, ttl: never, idle_life: never };
+            let opened = Opened { home, capacity: 1, width: 1, ttl: never, idle_life: never };
             pool.handle_dialed(connection, opened, start, &mut actions);
             let granted =
                 |action| if let Action::Grant(grant, _) = action { Some(grant) } else { None };

@@ -35,6 +35,7 @@ impl<T: Types> Pool<T> {
         let route = &mut self.routes[key];
         route.reach.handle_success(began, now);
         route.capacity = Capacity::of(opened.capacity);
+        route.width = if opened.capacity == 1 { 1 } else { opened.width };
         actions.extend(route.failure.take().map(|failure| Action::DropError(failure.error)));
         let life = route.idle_life.unwrap_or(opened.idle_life);
         self.offer(id.key, IdleTerms { life, nearly_spent: false }, now, actions)

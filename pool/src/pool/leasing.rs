@@ -28,7 +28,7 @@ impl<T: Types> Pool<T> {
             return Leased::Refused(Refusal::Closed, waiter);
         }
         let (route, entry) = (self.routes.find_or_add(route, now), demand.entry);
-        self.routes[route].rhythm.handle_demand(now);
+        self.routes[route].handle_demand(now);
         let test = if entry == Entry::Replay { Some(Test::New) } else { self.poll_test(route) };
         let found = self.find_connection(route, &demand, test, now, actions);
         let outcome = if let Some((connection, idle_for)) = found {

@@ -89,6 +89,28 @@ impl<T: Types> Pool<T> {
         }
     }
 
+    /// Under a sustained load, a route that is short of its width dials into the slot that one of
+    /// its streams has just freed. A claim would never be served at the route's limit, where some
+    /// waiter always comes first. With one dial at a time, the waiters are short of one slot at most.
+    pub(super) fn widen(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
+        let route = &self.routes[key];
+        let holdings = &route.holdings;
+        let is_narrow = holdings.usable() < route.width.min(holdings.leases().len());
+        if !is_narrow || !holdings.dials().is_empty() || !route.surge.is_worth_a_dial(now) {
+            return;
+        }
+        let has_slot = route.has_room(&self.limits) && self.has_room();
+        if has_slot
+            && !self.closed
+            && !self.claims.has_other_than(key)
+            && self.permission(key, Need::Standby, now) == Permission::Now
+        {
+            self.routes[key].surge.handle_dial(now);
+            self.dial(key, now, actions);
+            self.review(key, now, actions);
+        }
+    }
+
     fn need(&mut self, key: usize, now: Instant) -> Option<(Need, Purpose)> {
         let failure = self.routes[key].failure.as_ref();
         if self.closed || failure.is_some_and(|it| it.doomed + it.doomed_warm_ups > 0) {

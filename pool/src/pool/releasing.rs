@@ -69,8 +69,10 @@ impl<T: Types> Pool<T> {
             return self.offer(key, terms, now, actions);
         }
         // The connection goes on without this slot, which is free for the best claim.
+        let route = self.connections[key].route;
         self.end_lease(lease, now);
-        self.reconcile(self.connections[key].route, now, actions);
+        self.widen(route, now, actions);
+        self.reconcile(route, now, actions);
         None
     }
 

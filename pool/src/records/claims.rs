@@ -73,6 +73,10 @@ impl Claims {
         *self.by_route.get(route)?
     }
 
+    pub(crate) fn has_other_than(&self, route: usize) -> bool {
+        self.len > usize::from(self.of(route).is_some())
+    }
+
     /// The best claim for `need`, and its route.
     pub(crate) fn first(&self, need: Need) -> Option<(usize, Claim)> {
         let (_, route) = self.by_need[need.index()].peek()?;

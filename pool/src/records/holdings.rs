@@ -102,8 +102,10 @@ impl<T: Types> Holdings<T> {
         }
     }
 
-    /// The leased connection that is best for a further lease: a near one, or else that of the
-    /// owner with the lightest load. One owner's connections take turns.
+    /// The leased connection that is best for a further lease: that of the owner with the lightest
+    /// load, or a near one that has not much over half as much again. Without that bound, leases that
+    /// each lead to the next would never leave the first connection. One owner's connections take
+    /// turns.
     pub(crate) fn best_shared(
         &self,
         connections: &Connections<T>,
@@ -115,9 +117,11 @@ impl<T: Types> Holdings<T> {
             return by_tag.get(tag)?.front();
         }
         let load = |key: &usize| connections[*key].leases.len();
-        near.and_then(|owner| by_owner.get(owner)?.front())
-            .or_else(|| by_owner.iter().filter_map(List::front).min_by_key(load))
-            .or_else(|| replaced.front())
+        let Some(lightest) = by_owner.iter().filter_map(List::front).min_by_key(load) else {
+            return replaced.front();
+        };
+        let near = near.and_then(|owner| by_owner.get(owner)?.front());
+        near.filter(|near| load(near) <= load(&lightest) * 3 / 2 + 1).or(Some(lightest))
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -9,12 +9,14 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
 use crate::Capacity;
-use crate::signs::{Reach, Rhythm};
+use crate::signs::{Reach, Rhythm, Surge};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Memory {
     pub(super) reach: Reach,
     pub(super) rhythm: Rhythm,
+    /// A busy route is empty for a moment when its server retires its only connection.
+    pub(super) surge: Surge,
     pub(super) capacity: Option<Capacity>,
 }
 
@@ -43,5 +45,5 @@ impl Memories {
     }
 }
 
-/// At least this many routes are remembered. It just fills a table of 2^14 buckets, of 3 MiB.
+/// At least this many routes are remembered. It just fills a table of 2^14 buckets, of under 4 MiB.
 const GENERATION: usize = 14_336;

@@ -12,7 +12,7 @@ use slab::Slab;
 use super::holdings::Holdings;
 use super::memories::{Memories, Memory};
 use super::queue::Queue;
-use crate::signs::{Load, Reach, Rhythm, Suspicion};
+use crate::signs::{Load, Reach, Rhythm, Surge, Suspicion};
 use crate::{Action, Bottleneck, Capacity, Counters, Limits, RouteSettings, Types};
 
 #[derive(Debug)]
@@ -28,6 +28,8 @@ pub(crate) struct Route<T: Types> {
     // What the pool has learnt of the route.
     /// What the next connection is expected to carry.
     pub(crate) capacity: Capacity,
+    /// Over how many shared connections a sustained load is spread.
+    pub(crate) width: usize,
     /// The idle life of the last release. A connection that has served nothing gets the same.
     pub(crate) idle_life: Option<Duration>,
     /// How the last dial failed, until one succeeds.
@@ -35,6 +37,7 @@ pub(crate) struct Route<T: Types> {
     pub(crate) reach: Reach,
     pub(crate) rhythm: Rhythm,
     pub(crate) load: Load,
+    pub(crate) surge: Surge,
     pub(crate) suspicion: Option<Suspicion>,
 }
 
@@ -57,12 +60,22 @@ impl<T: Types> Route<T> {
             holdings: Holdings::default(),
             queue: Queue::default(),
             replacements: 0,
+            width: 1,
             idle_life: None,
             failure: None,
             reach: memory.reach.recalled(now),
             rhythm: memory.rhythm,
             load: Load::default(),
+            surge: memory.surge,
             suspicion: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn handle_demand(&mut self, now: Instant) {
+        self.rhythm.handle_demand(now);
+        if self.width > 1 {
+            self.surge.handle_demand(self.holdings.leases().len(), now);
         }
     }
 
@@ -168,8 +181,8 @@ impl<T: Types> Routes<T> {
     pub(crate) fn delete(&mut self, key: usize, actions: &mut Vec<Action<T>>) {
         let route = self.records.remove(key);
         self.keys.remove(&route.name);
-        let Route { reach, rhythm, capacity, .. } = route;
-        self.memories.store(&route.name, Memory { reach, rhythm, capacity: Some(capacity) });
+        let Route { reach, rhythm, surge, capacity, .. } = route;
+        self.memories.store(&route.name, Memory { reach, rhythm, surge, capacity: Some(capacity) });
         actions.extend(route.failure.map(|failure| Action::DropError(failure.error)));
         if self.history.len() == HISTORY {
             actions.extend(self.history.pop_front().map(|(name, _)| Action::DropRoute(name)));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use crate::servers::FOR_EVER;
 use crate::world::{exponential, secs};
 
 #[derive(Clone, Debug)]
@@ -12,6 +13,9 @@ pub(crate) struct Caller {
     pub(crate) routes: std::ops::Range<usize>,
     pub(crate) pace: Pace,
     pub(crate) starts: Duration,
+    pub(crate) stops: Duration,
+    /// It sends each request from the callback of the last, and so from that connection's owner.
+    pub(crate) stays_near: bool,
     pub(crate) timeout: Duration,
     /// It keeps its timeout to itself, and cancels when that has passed.
     pub(crate) cancels: bool,
@@ -34,6 +38,8 @@ impl Caller {
             routes: route..route + 1,
             pace,
             starts: Duration::ZERO,
+            stops: FOR_EVER,
+            stays_near: false,
             timeout: secs(300),
             cancels: false,
             answer_time: None,
@@ -69,6 +75,8 @@ pub(crate) struct Request {
     pub(crate) answer_time: Duration,
     /// When it got a connection.
     pub(crate) sent: Option<Duration>,
+    /// That connection's serial number.
+    pub(crate) connection: u64,
     /// When it ended, and whether it had its answer.
     pub(crate) end: Option<(Duration, bool)>,
 }

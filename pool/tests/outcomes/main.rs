@@ -13,4 +13,5 @@ mod recovery;
 mod seeded;
 mod servers;
 mod streams;
+mod width;
 mod world;

@@ -12,6 +12,8 @@ pub(crate) struct Server {
     pub(crate) answer_time: AnswerTime,
     /// How many requests a connection carries at a time.
     pub(crate) capacity: u32,
+    /// The width that its connections are opened with.
+    pub(crate) width: usize,
     /// The client learns the capacity only from a dial.
     pub(crate) negotiates: bool,
     /// A connection is retired after this many requests.
@@ -50,6 +52,7 @@ impl Server {
             dial_time: ms(2),
             answer_time: AnswerTime::Fixed(time),
             capacity: 1,
+            width: 1,
             negotiates: false,
             requests_per_connection: usize::MAX,
             outages: Vec::new(),

@@ -61,7 +61,8 @@ fn a_connection_that_is_never_idle_is_replaced_before_its_ttl_and_nobody_waits()
 fn streams_in_a_full_pool_are_served_and_cost_their_neighbours_few_dials() {
     for_each_seed(10, |rng| {
         let mut world = World::new(100, 100, rng);
-        let shared = world.add_server(Server::answering_in(ms(10)).negotiating(100));
+        let server = Server::answering_in(ms(10)).negotiating(100);
+        let shared = world.add_server(Server { width: rng.usize(1..=8), ..server });
         let rate = rng.u32(200..1000).into();
         world.add_caller(Caller::new(shared, Pace::Rate(rate)).timeout(ms(200)));
         let greedy = world.add_server(Server::answering_in(ms(rng.u64(20..200))));

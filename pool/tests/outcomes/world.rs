@@ -48,6 +48,10 @@ pub(crate) struct World {
     callers: Vec<(Caller, usize)>,
     /// Where each request is.
     places: Vec<Option<Place>>,
+    /// For each caller, the owner of its last connection.
+    last_owners: BTreeMap<usize, usize>,
+    /// Connections are dealt to this many owners in turn.
+    pub(crate) owners: usize,
     pub(crate) ttl: Duration,
     pub(crate) requests: Vec<Request>,
     /// When each dial began, and its route.
@@ -97,6 +101,8 @@ impl World {
             servers: Vec::new(),
             callers: Vec::new(),
             places: Vec::new(),
+            last_owners: BTreeMap::new(),
+            owners: 1,
             ttl: secs(300),
             requests: Vec::new(),
             dials: Vec::new(),
@@ -147,6 +153,10 @@ impl World {
         self.requests.iter().filter(move |it| it.route == route && it.answer_time != HELD)
     }
 
+    pub(crate) fn open_connections(&self) -> usize {
+        self.sockets.values().filter(|it| it.is_open).count()
+    }
+
     fn handle(&mut self, event: Event) {
         match event {
             Event::Send { caller } => self.send(caller),
@@ -174,6 +184,9 @@ impl World {
 
     fn send(&mut self, index: usize) {
         let (caller, sent) = self.callers[index].clone();
+        if self.now >= caller.stops {
+            return;
+        }
         self.callers[index].1 += 1;
         if let Some(interval) = caller.interval(&mut self.rng) {
             self.schedule(self.now + interval, Event::Send { caller: index });
@@ -188,6 +201,7 @@ impl World {
             began,
             answer_time,
             sent: None,
+            connection: 0,
             end: None,
         });
         self.places.push(None);
@@ -197,7 +211,7 @@ impl World {
         let demand = Demand {
             tag: None,
             exclusive: answer_time == HELD,
-            near: None,
+            near: self.last_owners.get(&index).copied(),
             entry: Entry::New,
             lease_timeout: LEASE_TIMEOUT,
             deadline: Some(
@@ -214,7 +228,7 @@ impl World {
 
     fn begin(&mut self, grant: Grant<ConnectionId>, request: usize) {
         let Grant { connection: id, lease, .. } = grant;
-        let Request { route, answer_time, .. } = self.requests[request];
+        let Request { caller, route, answer_time, .. } = self.requests[request];
         let is_heard = self.servers[route].state(self.now).is_none();
         let answered = is_heard.then_some(self.now + answer_time);
         let Server { capacity, requests_per_connection, .. } = self.servers[route];
@@ -229,6 +243,10 @@ impl World {
             self.schedule(self.now, Event::Retire(id));
         }
         self.requests[request].sent = Some(self.now);
+        self.requests[request].connection = id.serial();
+        if self.callers[caller].0.stays_near {
+            self.last_owners.insert(caller, grant.home.owner);
+        }
         self.places[request] = Some(Place::Connection(id, lease));
         if let Some(at) = answered {
             self.schedule(at, Event::Answer { id, request });
@@ -288,10 +306,10 @@ impl World {
             return self.call(|pool, now, out| pool.handle_dial_failed(id, (), now, out));
         }
         socket.is_open = true;
-        let capacity = self.servers[socket.route].capacity;
+        let Server { capacity, width, .. } = self.servers[socket.route];
         let ttl = self.ttl.mul_f64(1.0 - self.rng.f64() / 5.0);
-        let home = Home { owner: 0, handle: id };
-        let opened = Opened { home, capacity, ttl, idle_life: IDLE_TIMEOUT };
+        let home = Home { owner: id.serial() as usize % self.owners, handle: id };
+        let opened = Opened { home, capacity, width, ttl, idle_life: IDLE_TIMEOUT };
         let check = self.call(|pool, now, out| pool.handle_dialed(id, opened, now, out));
         self.watch_idle(id, check);
     }

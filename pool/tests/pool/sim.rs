@@ -54,6 +54,7 @@ pub(crate) struct Sim {
     pub(crate) idle_life: Duration,
     pub(crate) owner: usize,
     pub(crate) capacity: u32,
+    pub(crate) width: usize,
     /// The grants whose leases have not ended, oldest first.
     pub(crate) leases: Vec<Grant<ConnectionId>>,
     /// Dials that have not ended, oldest first.
@@ -79,6 +80,7 @@ impl Sim {
             idle_life: Duration::MAX,
             owner: 0,
             capacity: 1,
+            width: 1,
             leases: Vec::new(),
             dials: VecDeque::new(),
             aborted: Vec::new(),
@@ -145,8 +147,13 @@ impl Sim {
     pub(crate) fn connect(&mut self) -> ConnectionId {
         let (id, _) = self.dials.pop_front().expect("a dial is in flight");
         let home = Home { owner: self.owner, handle: id };
-        let opened =
-            Opened { home, capacity: self.capacity, ttl: self.ttl, idle_life: self.idle_life };
+        let opened = Opened {
+            home,
+            capacity: self.capacity,
+            width: self.width,
+            ttl: self.ttl,
+            idle_life: self.idle_life,
+        };
         let check = self.call(|pool, now, out| pool.handle_dialed(id, opened, now, out));
         self.idle_timers.extend(check.map(|at| (id, at)));
         id

@@ -232,3 +232,21 @@ fn a_shared_connection_counts_towards_min_idle_until_it_is_full_or_old() {
     sim.ask_many::<4>(SHARED);
     assert_eq!((sim.load(next), sim.dials.len()), (4, 1));
 }
+
+#[test]
+fn a_server_that_refuses_a_second_connection_is_seldom_asked_and_fails_no_request() {
+    let mut sim = Sim::new(99, 99);
+    (sim.capacity, sim.width) = (100, 2);
+    sim.ask_many::<10>(UNKNOWN);
+    let only = sim.connect();
+    for _ in 0..2000 {
+        sim.advance(ms(5));
+        sim.release(only);
+        assert_eq!(sim.take(UNKNOWN, PLAIN), only);
+        if !sim.dials.is_empty() {
+            sim.refuse();
+        }
+    }
+    let refused = sim.stats().counters.failed_dials;
+    assert!((2..=10).contains(&refused), "{refused} in ten seconds");
+}

@@ -88,10 +88,16 @@ pub enum Target {
 pub struct Connected {
     pub(crate) socket: socket2::Socket,
     peer: Option<SocketAddr>,
+    addresses: usize,
     deadline: Deadline,
 }
 
 impl Connected {
+    /// How many addresses the host has in the peer's IP family. Its dials take these in turn.
+    pub fn addresses(&self) -> usize {
+        self.addresses
+    }
+
     /// The deadline of the socket's dial, which the IO reactor is to hold the opening to.
     pub fn deadline(&self) -> Deadline {
         self.deadline

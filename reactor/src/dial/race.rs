@@ -170,8 +170,13 @@ impl Race {
 
         let Attempt { peer, stage } = &mut self.attempts[index];
         stage.deregister(cx.registry);
+        let is_ipv4 = peer.is_some_and(|peer| peer.is_ipv4());
+        let known = self.tried.iter().chain(&self.untried);
+        let addresses = known.filter(|address| address.is_ipv4() == is_ipv4).count();
         match std::mem::replace(stage, Stage::Opening { since: cx.now }) {
-            Stage::Connecting(socket) => Connected { socket, peer: *peer, deadline: self.deadline },
+            Stage::Connecting(socket) => {
+                Connected { socket, peer: *peer, addresses, deadline: self.deadline }
+            }
             Stage::Opening { .. } => unreachable!("`find_connected` skips openings"),
         }
     }

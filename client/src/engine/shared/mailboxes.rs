@@ -60,6 +60,10 @@ impl Mailboxes {
         Self { reactors, next_reactor: AtomicUsize::new(0), undelivered: AtomicUsize::new(0) }
     }
 
+    pub(in crate::engine) fn reactor_count(&self) -> usize {
+        self.reactors.len()
+    }
+
     pub(super) fn post(&self, reactor: usize, mail: Mail) {
         if self.current_reactor() == Some(reactor) {
             LOCAL.with_borrow_mut(|queue| queue.push_back(mail));

@@ -17,7 +17,7 @@ impl Worker {
     /// Closes the socket if its dial has ended meanwhile.
     pub(super) fn adopt(&mut self, cx: &mut Context, id: ConnectionId, socket: Connected) {
         let Some(route) = self.engine.dials.route(id) else { return };
-        let state = State::Opening(Box::new(Opening::new(&route, socket.deadline())));
+        let state = State::Opening(Box::new(Opening::new(&route, &socket)));
         let connection = Connection { id, route, peer: socket.peer(), state };
         let token = match cx.sockets.insert(socket, connection) {
             Ok(token) => token,
@@ -122,6 +122,7 @@ impl Worker {
         let opened = Opened {
             home,
             capacity: wire.capacity(),
+            width: opening.addresses.min(MOST_ADDRESSES).max(engine.mailboxes.reactor_count()),
             ttl: deadlines::jittered(engine.config.connection_ttl, fastrand::f64()),
             idle_life: engine.config.idle_timeout,
         };
@@ -138,3 +139,7 @@ impl Worker {
         }
     }
 }
+
+/// A load is spread over at most this many of a host's addresses at a time, as each costs a
+/// handshake and makes the others' writes smaller.
+const MOST_ADDRESSES: usize = 8;

@@ -192,7 +192,8 @@ fn open(
     match dialed {
         Ok(stream) => {
             let home = Home { owner: 0, handle: state.streams.insert(Some(stream)) };
-            let opened = Opened { home, capacity: 1, ttl: Duration::MAX, idle_life: IDLE_LIFE };
+            let opened =
+                Opened { home, capacity: 1, width: 1, ttl: Duration::MAX, idle_life: IDLE_LIFE };
             state.pool.handle_dialed(id, opened, now, actions);
         }
         Err(error) if is_timeout(&error) => state.pool.handle_dial_failed(id, (), now, actions),

@@ -122,7 +122,8 @@ impl Driver {
                 Action::Grant(grant, ()) => granted = Some(grant.lease),
                 Action::Dial(id, _) => {
                     let home = Home { owner: 0, handle: () };
-                    let opened = Opened { home, capacity: 1, ttl: TTL, idle_life: IDLE_LIFE };
+                    let opened =
+                        Opened { home, capacity: 1, width: 1, ttl: TTL, idle_life: IDLE_LIFE };
                     self.pool.handle_dialed(id, opened, self.now, &mut self.actions);
                 }
                 _ => {}

@@ -215,7 +215,7 @@ impl Run {
         let home = Home { owner: self.rng.usize(..3), handle: id };
         let capacity = self.capacity();
         let ttl = self.life().max(ms(u64::from(capacity != 1)));
-        let opened = Opened { home, capacity, ttl, idle_life: self.life() };
+        let opened = Opened { home, capacity, width: 1, ttl, idle_life: self.life() };
         self.model.handle_dialed(id, opened);
         let check = self.pool.handle_dialed(id, opened, now, out);
         self.model.set_idle_timer(id, check);

@@ -169,7 +169,7 @@ impl Model {
     }
 
     pub(super) fn handle_dialed(&mut self, id: ConnectionId, opened: Opened<ConnectionId>) {
-        let Opened { home, capacity, ttl, idle_life: life } = opened;
+        let Opened { home, capacity, ttl, idle_life: life, .. } = opened;
         self.orphan = self.connections.iter().all(|known| known.id != id).then_some(id);
         let Some(at) = self.find(id, Phase::Connecting) else { return };
         let Connection { route, since: began, .. } = self.connections[at];

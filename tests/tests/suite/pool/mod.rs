@@ -6,3 +6,4 @@ mod pressure;
 mod reuse;
 mod sharing;
 mod warmth;
+mod width;
