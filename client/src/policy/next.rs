@@ -162,7 +162,7 @@ fn after_failure(
         Next::Fail(error)
     } else if may_go_again(policy) {
         Next::Resend(Resend::Replay)
-    } else if may_go_again(Replay::Always) {
+    } else if may_go_again(Replay::Always) && error.setting().is_none() {
         Next::Fail(error.with_setting("replay"))
     } else {
         Next::Fail(error)

@@ -40,11 +40,10 @@ pub(super) fn of_stream(
             Error::new(ErrorKind::Protocol, cause.to_string())
         }
     };
-    let error = match cause.code() {
-        Some(ErrorCode::HTTP_1_1_REQUIRED) if route.protocol == Protocol::Http2 => {
-            with_setting(error)
-        }
-        _ => error,
+    let error = if cause.requires_http1() && route.protocol == Protocol::Http2 {
+        with_setting(error.with_message(format!("only HTTP/2 is allowed, and {cause}")))
+    } else {
+        error
     };
     error.with_http2_code(cause.code().map(|code| code.0)).with_source(cause.clone())
 }
@@ -58,7 +57,7 @@ pub(super) fn disowned(
 ) -> Option<Disowned> {
     use ConnectionError::{ClosedAtStart, Http1, NotHttp2};
     match (cause, reach) {
-        (StreamError::Reset(ErrorCode::HTTP_1_1_REQUIRED), _) => {
+        (StreamError::Reset(_) | StreamError::GoAway(_), _) if cause.requires_http1() => {
             (route.protocol == Protocol::Negotiated).then_some(Disowned::Http1Required)
         }
         // Another connection would fare no better.

@@ -293,7 +293,9 @@ impl Http2 {
     fn retire(&mut self, reason: CloseReason, turn: &mut Turn<'_>) {
         if self.standing == Standing::Serving {
             self.standing = Standing::Retired;
-            turn.events.push_back(Event::Retired(reason));
+            // Leases that have ended in the same read would be granted again, and their requests
+            // would come back ahead of older ones.
+            turn.events.push_front(Event::Retired(reason));
         }
     }
 

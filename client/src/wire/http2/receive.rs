@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use http::Version;
 use moorline_http2::{
-    self as http2, ConnectionError, Part, Reach, Received, Remaining, Retire, StreamError, StreamId,
+    self as http2, ConnectionError, ErrorCode, Part, Reach, Received, Remaining, Retire,
+    StreamError, StreamId,
 };
 use moorline_pool::CloseReason;
 use moorline_reactor::Input;
@@ -16,6 +17,7 @@ use super::{Http2, Scratch, Standing, Turn, errors};
 use crate::config::Config;
 use crate::exchange::Ending;
 use crate::message::{Error, ErrorKind, Fields, Head, ResponseHead};
+use crate::sync::catch;
 use crate::wire::{Event, Io, Slot};
 
 type Spans = Vec<(Range<usize>, Range<usize>)>;
@@ -123,8 +125,9 @@ impl Http2 {
                 let handled = stream.exchange.handle_head(&head, false, turn.scratch, now);
                 self.has_answered = true;
                 if let Some(choose) = &config.keep_alive {
-                    self.idle_life =
-                        choose(&ResponseHead::new(&head, None)).unwrap_or(config.idle_timeout);
+                    let head = ResponseHead::new(&head, None);
+                    let chosen = catch("the keep-alive strategy", || choose(&head))?;
+                    self.idle_life = chosen.unwrap_or(config.idle_timeout);
                     if self.idle_life == Duration::ZERO {
                         self.retire(CloseReason::ClientDeclined, turn);
                     }
@@ -138,6 +141,7 @@ impl Http2 {
     pub(super) fn handle_events(&mut self, loss: Option<Error>, now: Instant, io: &mut Io<'_>) {
         // The pool must hear of the connection's end before these leases end, or it grants them again.
         let mut cut_off = Vec::new();
+        let mut left_out = Vec::new();
         while let Some(event) = self.connection.poll_event() {
             match event {
                 http2::Event::StreamLimit(_) => {
@@ -145,7 +149,7 @@ impl Http2 {
                 }
                 http2::Event::Retire(cause) => {
                     log::debug!("a connection to {} takes no more requests: {cause:?}", io.route);
-                    if cause == Retire::Http1Required {
+                    if requires_http1(&cause) {
                         io.events.push_back(Event::Http1Required);
                     }
                     self.retire(retire_reason(&cause), &mut Turn::new(io, now));
@@ -159,6 +163,10 @@ impl Http2 {
                         self.take_failed(stream, &error, reach, loss.as_ref(), now, io);
                     match error {
                         StreamError::Connection(_) => cut_off.push((slot, ending)),
+                        StreamError::GoAway(_) => {
+                            io.events.push_back(Event::Returned(slot.lease));
+                            left_out.push(Event::Ended(ending));
+                        }
                         _ => self.report_end(
                             Event::Returned(slot.lease),
                             ending,
@@ -172,6 +180,8 @@ impl Http2 {
                 }
             }
         }
+        // Each resend goes to the front of the pool's queue, so the oldest must be the last.
+        io.events.extend(left_out.into_iter().rev());
     }
 
     fn take_failed(
@@ -229,6 +239,13 @@ fn neutral<'a>(fields: http2::Fields<'a>, spans: &'a mut Spans) -> Fields<'a> {
 
 fn lost(error: io::Error) -> Error {
     Error::from_io(ErrorKind::ConnectionClosed, "the connection was lost", error)
+}
+
+fn requires_http1(cause: &Retire) -> bool {
+    match cause {
+        Retire::GoAway(notice) => notice.code == ErrorCode::HTTP_1_1_REQUIRED,
+        _ => *cause == Retire::Http1Required,
+    }
 }
 
 fn retire_reason(cause: &Retire) -> CloseReason {
