@@ -80,7 +80,9 @@ impl Tunnel {
                     return Err(Error::new(ErrorKind::Protocol, message));
                 }
                 Event::Head(_) => {
-                    early.into_iter().for_each(|early| early.extend(input));
+                    if let Some(early) = early {
+                        early.extend(input);
+                    }
                     return Ok(true);
                 }
                 _ => return Ok(false),

@@ -26,12 +26,17 @@ impl BufferCache {
     /// or a body that is kept never holds on to much more than its own response.
     pub(crate) fn take(&mut self, size: usize) -> BytesMut {
         if size >= LARGE {
-            self.large.take(size, usize::MAX, MOST_LARGE_BYTES)
-        } else {
-            // Responses are mostly dropped in the order of their heads, so only the oldest is tried.
-            self.small.drop_oldest_if_unfit(size);
-            self.small.take(size, 1, MOST_SMALL_BYTES)
+            let free = (0..self.large.buffers.len()).find(|&index| self.large.is_free(index, size));
+            return self.large.take(free, size, MOST_LARGE_BYTES);
         }
+        // Under HTTP/1 the last response has mostly been dropped by now. Under HTTP/2 a read brings
+        // many heads before any callback, and the oldest goes first.
+        let newest = self.small.buffers.len().saturating_sub(1);
+        let free = [newest, 0].into_iter().find(|&index| self.small.is_free(index, size));
+        if free.is_none() {
+            self.small.drop_oldest_if_unfit(size);
+        }
+        self.small.take(free, size, MOST_SMALL_BYTES)
     }
 
     pub(crate) fn release_large(&mut self) {
@@ -40,11 +45,13 @@ impl BufferCache {
 }
 
 impl Shelf {
-    /// Tries the `tries` oldest. The shelf so grows to as many as are in use at once: mostly one under
-    /// HTTP/1, and a read's worth of responses under HTTP/2.
-    fn take(&mut self, size: usize, tries: usize, most_bytes: usize) -> BytesMut {
-        let free = (self.buffers.iter_mut().take(tries))
-            .position(|(cached, capacity)| fits(*capacity, size) && cached.try_reclaim(size));
+    fn is_free(&mut self, index: usize, size: usize) -> bool {
+        (self.buffers.get_mut(index))
+            .is_some_and(|(cached, capacity)| fits(*capacity, size) && cached.try_reclaim(size))
+    }
+
+    /// Lends the buffer at `free`, or a new one.
+    fn take(&mut self, free: Option<usize>, size: usize, most_bytes: usize) -> BytesMut {
         let (mut cached, capacity) = free
             .and_then(|index| self.remove(index))
             .unwrap_or_else(|| (BytesMut::with_capacity(size), size));
@@ -80,24 +87,24 @@ const MOST_BUFFERS: usize = 256;
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]
     fn memory_is_used_again_only_once_its_response_is_gone() {
         for size in [100, LARGE] {
             let mut cache = BufferCache::default();
-            let mut dropped = cache.take(size);
-            dropped.resize(size, b'd');
             let mut kept = cache.take(size);
             kept.resize(size, b'k');
-            assert!(dropped.iter().all(|&byte| byte == b'd'));
+            let mut dropped = cache.take(size);
+            dropped.resize(size, b'd');
+            assert!(kept.iter().all(|&byte| byte == b'k'));
 
             let address = dropped.as_ptr();
             drop(dropped);
             let _would_take_freed_memory = Vec::<u8>::with_capacity(size);
             assert_eq!(cache.take(size).as_ptr(), address);
-            cache.take(size).resize(size, b'n');
-            assert!(kept.iter().all(|&byte| byte == b'k'));
         }
     }
 
@@ -106,7 +113,7 @@ mod tests {
         let mut cache = BufferCache::default();
         let mut batch = || {
             let buffers = [100; 64].map(|size| cache.take(size));
-            buffers.each_ref().map(|buffer| buffer.as_ptr())
+            BTreeSet::from(buffers.each_ref().map(|buffer| buffer.as_ptr()))
         };
         let first = batch();
         let _would_take_freed_memory = [100; 64].map(Vec::<u8>::with_capacity);

@@ -104,10 +104,11 @@ impl UploadSender {
 
 impl Drop for UploadSender {
     fn drop(&mut self) {
-        self.end(match self.is_framed_by_length {
+        self.end(if self.is_framed_by_length {
             // The engine compares the lengths.
-            true => Ok(None),
-            false => Err("the `UploadSender` was dropped without `finish`".into()),
+            Ok(None)
+        } else {
+            Err("the `UploadSender` was dropped without `finish`".into())
         });
     }
 }

@@ -57,9 +57,10 @@ impl Verifier {
         let key = webpki::spki_for_anchor(&anchor);
         // Some old roots break rules of encoding that matter only for a server's own certificate.
         let Ok(fields) = Fields::read(&der) else { return self.authorities.roots.push(anchor) };
-        match fields.may_sign() {
-            true => self.authorities.roots.push(anchor),
-            false => self.leaves.roots.push(anchor),
+        if fields.may_sign() {
+            self.authorities.roots.push(anchor);
+        } else {
+            self.leaves.roots.push(anchor);
         }
         self.known.insert(der.to_vec(), Known { fields, key });
     }
@@ -227,10 +228,10 @@ fn verify_tls12_with_raw_key(
         .iter()
         .find(|(scheme, _)| *scheme == signed.scheme)
         .ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
-    match algorithms.iter().any(|&it| key.verify_signature(it, message, signed.signature()).is_ok())
-    {
-        true => Ok(HandshakeSignatureValid::assertion()),
-        false => Err(CertificateError::BadSignature.into()),
+    if algorithms.iter().any(|&it| key.verify_signature(it, message, signed.signature()).is_ok()) {
+        Ok(HandshakeSignatureValid::assertion())
+    } else {
+        Err(CertificateError::BadSignature.into())
     }
 }
 

@@ -53,9 +53,10 @@ impl Codec for Deflate {
                 let &[method, flags, ..] = input else { return Ok(Progress::default()) };
                 let has_header =
                     method & 0x0f == 8 && u16::from_be_bytes([method, flags]).is_multiple_of(31);
-                *self = match has_header {
-                    true => Self::Zlib(Decompress::new(true)),
-                    false => Self::Bare { stream: Decompress::new(false), checksum: 1 },
+                *self = if has_header {
+                    Self::Zlib(Decompress::new(true))
+                } else {
+                    Self::Bare { stream: Decompress::new(false), checksum: 1 }
                 };
                 self.run(input, output)
             }

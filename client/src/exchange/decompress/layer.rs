@@ -1,5 +1,7 @@
 //! One coding of a body: its codec, and the input that waits for it.
 
+use std::io;
+
 use super::codec::{self, Codec, Progress};
 use super::windows::SMALL_WINDOW;
 use crate::message::{Error, ErrorKind};
@@ -77,7 +79,11 @@ impl Layer {
         let input = &input[..input.len().min(output.len())];
         let Progress { read, written, is_at_end } =
             self.codec.run(input, output).map_err(|cause| {
-                let message = format!("the compressed response body is damaged: {cause}");
+                let fault = match cause.kind() {
+                    io::ErrorKind::Unsupported => "cannot be decoded",
+                    _ => "is damaged",
+                };
+                let message = format!("the compressed response body {fault}: {cause}");
                 Error::new(ErrorKind::Decode, message).with_source(cause)
             })?;
         self.used += read;
@@ -94,9 +100,10 @@ impl Layer {
 
     /// No more input will come. None at all is an empty body, whatever its coding.
     pub(super) fn finish(&self) -> Result<(), Error> {
-        match self.pushed == 0 || (self.is_at_end && self.used == self.input.len()) {
-            true => Ok(()),
-            false => Err(self.unfinished()),
+        if self.pushed == 0 || (self.is_at_end && self.used == self.input.len()) {
+            Ok(())
+        } else {
+            Err(self.unfinished())
         }
     }
 

@@ -68,9 +68,10 @@ impl Decompressor {
 
     /// How many more bytes of window must be reserved before the next step.
     pub(super) fn missing_room(&self) -> usize {
-        let needed = match self.layers.iter().any(Layer::is_long) {
-            true => self.large_windows().max(self.given_up),
-            false => self.given_up,
+        let needed = if self.layers.iter().any(Layer::is_long) {
+            self.large_windows().max(self.given_up)
+        } else {
+            self.given_up
         };
         needed.saturating_sub(self.rooms.iter().map(|room| room.bytes).sum())
     }

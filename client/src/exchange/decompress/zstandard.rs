@@ -2,6 +2,7 @@
 
 use std::io;
 
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer, get_error_name};
 
 use super::codec::{Codec, Progress};
@@ -21,7 +22,7 @@ impl Codec for Zstd {
     fn run(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress> {
         let (mut input, mut output) = (InBuffer::around(input), OutBuffer::around(output));
         let result = self.0.decompress_stream(&mut output, &mut input);
-        let wanted = result.map_err(|code| io::Error::other(get_error_name(code)))?;
+        let wanted = result.map_err(failure)?;
         Ok(Progress { read: input.pos(), written: output.pos(), is_at_end: wanted == 0 })
     }
 
@@ -29,6 +30,19 @@ impl Codec for Zstd {
     fn window(&self) -> usize {
         self.0.sizeof()
     }
+}
+
+/// zstd returns its error codes negated.
+fn failure(code: usize) -> io::Error {
+    if code.wrapping_neg() != ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge as usize {
+        return io::Error::other(get_error_name(code));
+    }
+    let limit = (1 << LARGEST_WINDOW_BITS) >> 20;
+    let why = format!(
+        "its zstd window is over the {limit} MiB that HTTP allows; have the server \
+         use a smaller one, or set `decompress(false)`"
+    );
+    io::Error::new(io::ErrorKind::Unsupported, why)
 }
 
 /// 8 MiB, the most that the `zstd` content coding may use (RFC 9659).

@@ -35,9 +35,10 @@ pub(super) fn parse_address(address: &str) -> Result<(&str, Option<u16>), Error>
     } else if host.len() > LONGEST_HOST {
         return Err(invalid("the URL's host is longer than a DNS name can be"));
     } else if !host.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'.' | b'-' | b'_')) {
-        return Err(invalid(match host.contains(':') {
-            true => "the URL's host holds a colon: put an IPv6 address in brackets",
-            false => "the URL's host holds a character that no host name can",
+        return Err(invalid(if host.contains(':') {
+            "the URL's host holds a colon: put an IPv6 address in brackets"
+        } else {
+            "the URL's host holds a character that no host name can"
         }));
     }
     match port.parse() {

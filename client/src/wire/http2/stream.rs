@@ -147,9 +147,10 @@ impl Stream {
 
     /// A response that is superseded gets the rest of the turn to end, which saves a reset.
     pub(super) fn next_timeout(&self) -> Option<Instant> {
-        match self.is_superseded() {
-            true => Some(self.exchange.last_activity()),
-            false => self.exchange.next_timeout(),
+        if self.is_superseded() {
+            Some(self.exchange.last_activity())
+        } else {
+            self.exchange.next_timeout()
         }
     }
 

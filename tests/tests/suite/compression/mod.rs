@@ -164,7 +164,9 @@ fn a_zstd_window_over_8_mib_is_refused() {
     for (window_log, is_allowed) in [(23, true), (24, false)] {
         let mut encoder = zstd::stream::read::Encoder::new(TEXT, 1).unwrap();
         encoder.window_log(window_log).unwrap();
-        assert_eq!(decoded("zstd", codings::all(encoder)).is_ok(), is_allowed);
+        let error = decoded("zstd", codings::all(encoder)).err();
+        assert_eq!(error.is_none(), is_allowed);
+        assert!(error.is_none_or(|it| it.kind() == ErrorKind::Decode && it.to_string().contains("8 MiB")));
     }
 }
 
