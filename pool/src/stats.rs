@@ -32,7 +32,7 @@ pub struct Stats {
     pub counters: Counters,
 }
 
-/// Counts that only rise.
+/// How often each thing has happened in the pool, or on one route. The counts only rise.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {

@@ -47,11 +47,26 @@ impl<T: Types> Pool<T> {
         }
     }
 
-    /// A lease was answered.
+    /// A lease that goes on has had its first answer. It will end in `hand_back`, which tells
+    /// nothing of whether its connection is alive.
+    pub fn handle_answer(&mut self, id: LeaseId, now: Instant) {
+        if self.connections.leases().find(id).is_some() {
+            self.note_sign_of_life(id.key, now);
+        }
+    }
+
+    /// A lease has ended in an answer.
     pub(super) fn note_answer(&mut self, key: usize, now: Instant) {
         let lease = &self.connections.leases()[key];
         let route = &mut self.routes[self.connections[lease.connection].route];
         route.load.handle_answer(now.saturating_duration_since(lease.since));
+        self.note_sign_of_life(key, now);
+    }
+
+    #[inline]
+    fn note_sign_of_life(&mut self, key: usize, now: Instant) {
+        let lease = &self.connections.leases()[key];
+        let route = &mut self.routes[self.connections[lease.connection].route];
         match &mut route.suspicion {
             Some(suspicion) if suspicion.suspects(lease.last_heard()) => route.suspicion = None,
             Some(suspicion) => suspicion.handle_answer_elsewhere(now),

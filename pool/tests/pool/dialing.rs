@@ -228,3 +228,18 @@ fn no_waiter_hangs_on_a_probe_from_the_outage_once_an_older_dial_has_got_through
     sim.ask(A);
     assert!(sim.dials.iter().any(|&(dial, _)| dial != probe));
 }
+
+#[test]
+fn a_failed_dial_fails_a_long_queue_a_page_at_a_time_and_in_order() {
+    let mut sim = Sim::new(9, 1);
+    let tickets = sim.ask_many::<1000>(A);
+    sim.refuse();
+    for told in [256, 512, 768] {
+        let answers = sim.answers(tickets);
+        assert!(answers[..told].iter().all(|answer| *answer == DIAL_FAILED));
+        assert!(answers[told..].iter().all(|answer| *answer == Waiting));
+        assert_eq!((sim.timer.take(), sim.dialing()), (Some(sim.now), vec![]));
+        sim.call(Pool::handle_timeout);
+    }
+    assert!(sim.answers(tickets).iter().all(|answer| *answer == DIAL_FAILED));
+}

@@ -3,6 +3,7 @@
 //! A lease lasts from its grant until the wire releases it or the connection is closed. Every way
 //! out of an exchange does one of the two, a panic included, so no lease can leak.
 
+use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
@@ -211,7 +212,9 @@ impl Worker {
     ) {
         let Some(open) = open(cx, token) else { return };
         if let Holder::User(reserved) = &mut open.holder {
-            reserved.was_answered = true;
+            if !mem::replace(&mut reserved.was_answered, true) {
+                self.engine.change_pool(|pool, _| pool.handle_answer(lease, now));
+            }
             return self.advance_line(cx, token);
         }
         open.meter.set_active(!open.wire.is_idle());

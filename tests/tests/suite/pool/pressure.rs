@@ -134,6 +134,7 @@ fn idle_connections_that_die_without_a_word_cost_explicit_leases_no_more() {
     });
     let client = client();
     success(client.warm_up(server.url("/"), 20));
+    let earlier = client.snapshot();
     let post = || {
         let lease = lease(&client, &server);
         let result = lease.request(Method::POST, server.url("/")).read_timeout(ms(700)).try_fetch();
@@ -141,8 +142,9 @@ fn idle_connections_that_die_without_a_word_cost_explicit_leases_no_more() {
         settled(&client);
         result
     };
-    let failed = (0..6).filter(|_| post().is_err()).count();
-    assert!(failed <= 3, "{failed} failed");
+    assert_eq!((0..6).filter(|_| post().is_err()).count(), 3);
+    assert_eq!(client.stats().counters.closes.get(CloseReason::PresumedDead), 17);
+    assert_eq!(kinds(&client, &earlier), [FindingKind::SilentlyDropped]);
 }
 
 #[test]
