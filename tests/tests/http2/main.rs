@@ -1,0 +1,18 @@
+//! What only HTTP/2 has, end to end against a server that is scripted frame by frame.
+//!
+//! Section numbers are those of RFC 9113. The `suite` program tests what all versions share.
+
+mod broken;
+mod cancelling;
+mod duplex;
+mod duties;
+mod fields;
+mod lifecycle;
+mod mock;
+mod negotiation;
+mod panics;
+mod pool;
+mod rig;
+mod slow_readers;
+mod turnover;
+mod variety;
