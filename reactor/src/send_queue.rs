@@ -1,4 +1,4 @@
-//! The length of a socket's send queue. This is the one place in the libraries with `unsafe`.
+//! A socket's send queue: its length, and its limit. This is the one place in the libraries with `unsafe`.
 
 #![allow(unsafe_code, reason = "none of std, socket2, rustix and nix has a safe `SIOCOUTQ`")]
 
@@ -16,3 +16,14 @@ pub(crate) fn length(socket: BorrowedFd<'_>) -> io::Result<usize> {
     }
     usize::try_from(length).map_err(io::Error::other)
 }
+
+/// Sets `TCP_NOTSENT_LOWAT`. A Unix socket has no such option, and some sandboxes lack it.
+#[cfg(target_os = "linux")]
+pub(crate) fn limit_unsent(socket: &socket2::Socket, bytes: u32) {
+    if let Err(error) = socket.set_tcp_notsent_lowat(bytes) {
+        log::trace!("cannot set TCP_NOTSENT_LOWAT: {error}");
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn limit_unsent(_: &socket2::Socket, _: u32) {}

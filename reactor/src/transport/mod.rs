@@ -125,6 +125,12 @@ impl Transport {
         self.socket.send_queue_length()
     }
 
+    /// Has the kernel take no more writes while it holds about `bytes` that it has not sent. Only TCP
+    /// on Linux has such a limit.
+    pub fn limit_unsent(&self, bytes: u32) {
+        self.socket.limit_unsent(bytes);
+    }
+
     /// Tells the peer that nothing more will be written. Under TLS there is no `close_notify`, which
     /// would vouch for what was sent. A failure shows on the next read.
     pub fn end_writing(&mut self) {

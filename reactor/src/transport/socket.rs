@@ -68,6 +68,10 @@ impl Socket {
         self.stream.shutdown(Shutdown::Write)
     }
 
+    pub(super) fn limit_unsent(&self, bytes: u32) {
+        send_queue::limit_unsent(&self.stream, bytes);
+    }
+
     pub(super) fn send_queue_length(&self) -> io::Result<usize> {
         send_queue::length(self.stream.as_fd())
     }

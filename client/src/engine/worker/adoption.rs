@@ -112,6 +112,9 @@ impl Worker {
             None => Wire::http1(&engine.config, now),
         };
         let is_http2 = matches!(wire, Wire::Http2(_));
+        if is_http2 {
+            transport.limit_unsent(HTTP2_UNSENT_BYTES);
+        }
         log::debug!(
             "connection {id} to {route} opened on moorline-io-{}{}{}{}",
             self.index,
@@ -143,3 +146,6 @@ impl Worker {
 /// A load is spread over at most this many of a host's addresses at a time, as each costs a
 /// handshake and makes the others' writes smaller.
 const MOST_ADDRESSES: usize = 8;
+
+/// No request can overtake what an upload has put into the kernel, so that is kept short.
+const HTTP2_UNSENT_BYTES: u32 = 64 * 1024;

@@ -1,5 +1,6 @@
 //! Request bodies, and the answers that come while one is being sent.
 
+mod backlog;
 mod dropping;
 mod early_answers;
 mod early_bodies;
