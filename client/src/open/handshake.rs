@@ -48,11 +48,10 @@ impl Handshake {
             match io.transport.read(io.buffer).map_err(|error| read_error(error, route, config))? {
                 Input::Bytes([]) => {}
                 Input::Bytes(bytes) if has_chosen_http2(io.transport) => early.extend(bytes),
-                Input::Bytes(_) => {
-                    return Err(Error::new(
-                        ErrorKind::Protocol,
-                        "the server spoke before it was asked",
-                    ));
+                Input::Bytes(bytes) => {
+                    return Err(Error::if_http2_greeting(bytes).unwrap_or_else(|| {
+                        Error::new(ErrorKind::Protocol, "the server spoke before it was asked")
+                    }));
                 }
                 Input::End => return Err(handshake_error(io::ErrorKind::UnexpectedEof.into())),
             }

@@ -109,6 +109,19 @@ fn a_server_may_end_the_call_while_the_caller_has_more_to_send() {
 }
 
 #[test]
+fn a_success_that_ends_without_a_reset_still_gets_the_rest_of_the_upload() {
+    let rig = Rig::new();
+    let (mut sender, mut body, stream) = conversation(&rig);
+    stream.trailers(&[("grpc-status", "0")]);
+    stream.link.sync();
+    sender.send_blocking("rest").unwrap();
+    sender.finish();
+    stream.drain();
+    assert_eq!(stream.record().upload, b"rest");
+    read_all(&mut body).1.unwrap();
+}
+
+#[test]
 fn a_refusal_that_ends_the_response_stops_the_upload_and_frees_the_stream() {
     let rig = Rig::scripted(Script { refills_streams: false, ..Script::default() });
     let call = rig.post(MIB);

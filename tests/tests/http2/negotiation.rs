@@ -8,7 +8,10 @@ use std::time::Duration;
 use http::{Method, Version};
 use moorline::tls::TlsConfig;
 use moorline::{ClientBuilder, Delivery, Error, ErrorKind, Proxy, ResponseExt};
-use moorline_tests::{AUTHORITY, Audited, Fetch, Protocol, Server, ok, success, trusting};
+use moorline_tests::{
+    AUTHORITY, Audited, Fetch, Gate, Protocol, Server, failure, ok, success, trusting,
+};
+use rustls::ServerConnection;
 use rustls::version::{TLS12, TLS13};
 
 use crate::mock::frame::*;
@@ -264,5 +267,37 @@ fn a_server_that_requires_http1_fails_a_demand_for_http2() {
             (Some(HTTP_1_1_REQUIRED), Delivery::MaybeSent)
         );
         assert_names(Err(error), "http2_prior_knowledge");
+    }
+}
+
+#[test]
+fn settings_that_come_before_an_http1_request_is_written_name_prior_knowledge() {
+    let spoke = Gate::new();
+    let gate = spoke.clone();
+    let plain = Protocol::Http1.server().start(move |mut peer| {
+        peer.send(frame(SETTINGS, 0, 0, b""))?;
+        gate.open();
+        peer.wait_for_close()
+    });
+    let rig = Rig::scripted(Script::secure());
+    let release = rig.block_reactor();
+    let pending = rig.client.get(plain.url("/")).send();
+    spoke.wait();
+    release.open();
+    assert_names(Err(failure(pending)), "http2_prior_knowledge");
+}
+
+#[test]
+fn settings_that_come_with_a_handshake_without_alpn_name_prior_knowledge() {
+    for version in [&TLS12, &TLS13] {
+        let tls = Script::offering(&[], AUTHORITY.server().tls_only(version)).tls.unwrap();
+        let server = Protocol::Http1.server().start(move |peer| {
+            let (mut session, mut socket) =
+                (ServerConnection::new(tls.clone()).unwrap(), peer.socket());
+            session.writer().write_all(&frame(SETTINGS, 0, 0, b""))?;
+            io::copy(&mut rustls::Stream::new(&mut session, &mut socket), &mut io::sink()).map(drop)
+        });
+        let url = format!("https://{}/", server.address());
+        assert_names(version_of(own_rustls(&[]), None, &url), "http2_prior_knowledge");
     }
 }

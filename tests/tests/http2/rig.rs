@@ -6,7 +6,7 @@ use std::ops::Deref;
 use bytes::Bytes;
 use http::{Method, Response, Version};
 use moorline::{Client, ClientBuilder, Error, Pending, Proxy, RequestBuilder};
-use moorline_tests::{AUTHORITY, Audited, assert_same, failure, noise, success};
+use moorline_tests::{AUTHORITY, Audited, Gate, assert_same, failure, noise, success};
 
 use crate::mock::{Link, Origin, Script, Stream};
 
@@ -112,6 +112,19 @@ impl Rig {
         assert!(!error.is_timeout(), "{error}");
         self.warm();
         error
+    }
+
+    /// Blocks the reactor in a callback until the gate is opened, so that events pile up.
+    pub(crate) fn block_reactor(&self) -> Gate {
+        let (entered, release) = (Gate::new(), Gate::new());
+        let gates = (entered.clone(), release.clone());
+        let block = move |_| {
+            gates.0.open();
+            gates.1.wait();
+        };
+        self.client.get(self.origin.url("/auto")).send_then(block).unwrap();
+        entered.wait();
+        release
     }
 
     fn new_path(&self, prefix: &str) -> String {

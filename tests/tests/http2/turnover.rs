@@ -1,5 +1,7 @@
 //! GOAWAY, refused streams and early answers: what may be sent again, and how often.
 
+use std::io::Write;
+
 use http::Method;
 use moorline::{CloseReason, Delivery, ErrorKind, Replay, ResponseExt, Upload};
 use moorline_tests::{Fetch, MIB, assert_same, closes, eventually, noise};
@@ -184,4 +186,45 @@ fn a_reset_after_a_whole_response_stops_the_upload_and_keeps_the_response() {
         call.reset(NO_ERROR);
         assert!(rig.succeeds(call).info().upload_cut);
     }
+}
+
+#[test]
+fn a_goaway_is_found_behind_a_failed_write() {
+    let rig = Rig::new();
+    let link = rig.warm();
+    let release = rig.block_reactor();
+    let burst = rig.burst(5, 100_000);
+    link.go_away(3, NO_ERROR);
+    link.until(|session| session.outbox.is_empty());
+    link.abort();
+    link.wait_for_close();
+    release.open();
+    burst.succeed();
+}
+
+#[test]
+fn a_file_that_was_refused_is_sent_again_from_its_start() {
+    let (rig, mut file) = (Rig::new(), tempfile::tempfile().unwrap());
+    file.write_all(&noise(MIB)).unwrap();
+    let upload = Upload::from_file_range(file, 0..MIB as u64).unwrap();
+    let call = rig.open(Method::POST, |request| request.body(upload));
+    call.drain_to(1);
+    call.reset(REFUSED_STREAM);
+    let call = call.again(&rig.origin);
+    call.drain();
+    assert_same(&call.record().upload, &noise(MIB));
+    call.serve();
+}
+
+#[test]
+fn the_gets_on_a_lost_connection_are_replayed_together_and_its_posts_fail() {
+    let rig = Rig::new();
+    let link = rig.warm();
+    let (gets, post) = (Vec::from_iter((0..20).map(|_| rig.get())), rig.post(10));
+    link.abort();
+    assert_eq!(post.fail().setting(), Some("replay"));
+    for call in gets {
+        assert_eq!(call.again(&rig.origin).serve().info().attempts, 2);
+    }
+    assert!(rig.origin.accepts() <= 3, "{} connections", rig.origin.accepts());
 }

@@ -166,6 +166,14 @@ impl Error {
         Self::new(ErrorKind::Panicked, "code that ran for this request panicked")
     }
 
+    /// The error of an HTTP/1 request, if `input` is how an HTTP/2 server begins: with the header of a
+    /// SETTINGS or a GOAWAY frame.
+    pub(crate) fn if_http2_greeting(input: &[u8]) -> Option<Self> {
+        let message = "the server answered in HTTP/2, and the request was in HTTP/1.1";
+        matches!(input, [0, _, _, 4 | 7, 0, 0, 0, 0, 0, ..])
+            .then(|| Self::new(ErrorKind::Protocol, message).with_setting("http2_prior_knowledge"))
+    }
+
     pub(crate) fn message(&self) -> &str {
         &self.0.message
     }

@@ -270,10 +270,8 @@ impl Reader {
 }
 
 fn invalid_input(error: http1::Error, input: &[u8]) -> Error {
-    // The header of a SETTINGS or a GOAWAY frame, with which an HTTP/2 server begins.
-    if let (http1::Error::NotHttp, [0, _, _, 4 | 7, 0, 0, 0, 0, 0, ..]) = (&error, input) {
-        let message = "the server answered in HTTP/2, and the request was in HTTP/1.1";
-        return Error::new(ErrorKind::Protocol, message).with_setting("http2_prior_knowledge");
+    if let (http1::Error::NotHttp, Some(error)) = (&error, Error::if_http2_greeting(input)) {
+        return error;
     }
     invalid_response(error)
 }
