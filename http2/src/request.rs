@@ -38,6 +38,8 @@ pub enum BodyLength {
     None,
     /// `content-length` has this value, which the caller keeps to. At 0 the head ends the request.
     Known(u64),
+    /// `content-length` is 0, but it is the caller who ends the request, so it can still reset it.
+    ExpectedEmpty,
     /// The body ends when the caller ends it.
     Unknown,
 }
@@ -105,8 +107,12 @@ pub(crate) fn for_each_head_field<'f, I: IntoIterator<Item = RequestField<'f>>>(
             emit(field);
         }
     }
-    if let BodyLength::Known(length) = head.body {
-        emit(RequestField::new("content-length", itoa::Buffer::new().format(length)));
+    match head.body {
+        BodyLength::Known(length) => {
+            emit(RequestField::new("content-length", itoa::Buffer::new().format(length)));
+        }
+        BodyLength::ExpectedEmpty => emit(RequestField::new("content-length", "0")),
+        BodyLength::None | BodyLength::Unknown => {}
     }
 }
 

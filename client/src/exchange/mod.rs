@@ -143,6 +143,10 @@ impl Exchange {
             && self.attempt.met_stale_connection()
     }
 
+    pub(crate) fn is_on_reused_connection(&self) -> bool {
+        self.attempt.reused
+    }
+
     /// The response is whole, or is one that [`Interest::Discards`].
     pub(crate) fn finish(self) -> Ending {
         let at = self.last_activity;

@@ -161,6 +161,19 @@ impl Wire {
         either!(self, wire => wire.next_timeout())
     }
 
+    /// Whether [`validate`](Self::validate) must come before [`is_alive`](Self::is_alive). In HTTP/2
+    /// a live server may have sent frames, so a look at the socket is a read like any other.
+    pub(crate) fn needs_validation(&self, config: &Config, now: Instant) -> bool {
+        let Self::Http2(wire) = self else { return false };
+        wire.is_idle() && now.saturating_duration_since(wire.quiet_since()) >= config.validate_after
+    }
+
+    pub(crate) fn validate(&mut self, io: &mut Io<'_>) {
+        if let Self::Http2(wire) = self {
+            wire.validate(io);
+        }
+    }
+
     /// Whether the connection is alive, as far as can be known without writing to it.
     pub(crate) fn is_alive(
         &self,

@@ -83,6 +83,7 @@ fn the_length_of_the_body_decides_content_length_and_the_end_of_the_stream() {
         (BodyLength::None, None, true),
         (BodyLength::Known(0), Some("0"), true),
         (BodyLength::Known(u64::MAX), Some("18446744073709551615"), false),
+        (BodyLength::ExpectedEmpty, Some("0"), false),
         (BodyLength::Unknown, None, false),
     ] {
         let mut link = Link::new(&[]);

@@ -16,7 +16,7 @@ use crate::message::Delivery;
 use crate::policy::replay::Attempt;
 use crate::request::signals::Place;
 use crate::request::{Address, Request};
-use crate::wire::Slot;
+use crate::wire::{Slot, Wire};
 
 impl Worker {
     pub(super) fn take_grant(&mut self, cx: &mut Context, grant: Grant<Token>, mut waiter: Waiter) {
@@ -67,6 +67,9 @@ impl Worker {
         token: Token,
         now: Instant,
     ) -> Option<&'a mut Connection> {
+        if open(cx, token)?.wire.needs_validation(&self.engine.config, now) {
+            self.call_wire(cx, token, Wire::validate);
+        }
         let (transport, Connection { state: State::Open(open), .. }) = cx.sockets.get_mut(token)?
         else {
             return None;

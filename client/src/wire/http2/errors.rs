@@ -24,7 +24,7 @@ pub(super) fn of_stream(
             with_setting(Error::new(ErrorKind::Protocol, cause.to_string()))
         }
         (StreamError::Connection(ClosedAtStart), _) if is_assumed => {
-            let message = format!("{cause}, so it may speak only HTTP/1");
+            let message = format!("{cause}, so it may speak only HTTP/1, or need `https://`");
             with_setting(Error::new(ErrorKind::ConnectionClosed, message))
         }
         (StreamError::Connection(Closed | ClosedAtStart), Some(loss)) => return loss.clone(),

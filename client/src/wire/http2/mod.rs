@@ -45,6 +45,8 @@ pub(crate) struct Http2 {
     standing: Standing,
     /// Whether the server has answered any request here.
     has_answered: bool,
+    /// Whether any request has had the connection from the pool, and not from its dial.
+    is_reused: bool,
     /// When the last exchange ended, or the connection was opened.
     quiet_since: Instant,
     /// How long from then the connection may stay idle.
@@ -100,6 +102,7 @@ impl Http2 {
             early,
             standing: Standing::Serving,
             has_answered: false,
+            is_reused: false,
             quiet_since: now,
             idle_life: config.idle_timeout,
         }
@@ -113,10 +116,9 @@ impl Http2 {
         let now = exchange.last_activity();
         if self.streams.is_empty() {
             // A GOAWAY or a close may be waiting, which the request need not run into.
-            let must_read =
-                now.saturating_duration_since(self.quiet_since) >= io.config.validate_after;
-            self.receive(must_read, io);
+            self.receive(false, io);
         }
+        self.is_reused |= exchange.is_on_reused_connection();
         if self.streams.capacity() == 0 {
             self.streams = io.scratch.http2.tables.pop().unwrap_or_default();
         }

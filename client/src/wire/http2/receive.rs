@@ -39,6 +39,17 @@ impl Http2 {
         }
     }
 
+    /// Reads an idle connection before it is used, whatever the poll has said.
+    pub(in crate::wire) fn validate(&mut self, io: &mut Io<'_>) {
+        self.receive(true, io);
+        for event in &mut *io.events {
+            if let Event::Closed(reason @ CloseReason::ClosedByPeer) = event {
+                *reason = CloseReason::FoundDead;
+            }
+        }
+        self.request_flush(&mut Turn::new(io, self.quiet_since));
+    }
+
     /// What is left to read comes first, since a GOAWAY in it may prove that requests never ran.
     pub(super) fn handle_write_error(&mut self, error: io::Error, io: &mut Io<'_>) {
         for reads in 0..READS_AFTER_WRITE_ERROR {
@@ -90,6 +101,10 @@ impl Http2 {
         while let Some(received) =
             self.connection.handle_input(&mut input, &mut scratch.codec, turn.now)
         {
+            // The pool must hear of a GOAWAY before the next lease ends, or it grants that again.
+            if let Some(cause) = self.connection.unreported_retirement() {
+                self.retire(retire_reason(cause), turn);
+            }
             let key = received.stream.token();
             match self.handle_part(received, config, &mut scratch.spans, turn) {
                 Ok(()) => self.advance(key, turn),
@@ -215,7 +230,7 @@ impl Http2 {
         cut_off: Vec<(Slot, Ending)>,
         turn: &mut Turn<'_>,
     ) {
-        let reason = close_reason(cause, !cut_off.is_empty(), self.has_answered);
+        let reason = close_reason(cause, !cut_off.is_empty(), self.is_reused || self.has_answered);
         if self.streams.is_empty() {
             turn.events.push_back(Event::Closed(reason));
         } else {
@@ -257,14 +272,16 @@ fn retire_reason(cause: &Retire) -> CloseReason {
     }
 }
 
-fn close_reason(cause: &ConnectionError, has_cut_off: bool, has_answered: bool) -> CloseReason {
+fn close_reason(cause: &ConnectionError, has_cut_off: bool, is_reused: bool) -> CloseReason {
     match cause {
         ConnectionError::GoAway(_) => CloseReason::ServerDeclined,
         ConnectionError::Unresponsive => CloseReason::FoundDead,
         ConnectionError::Closed | ConnectionError::ClosedAtStart if !has_cut_off => {
             CloseReason::ClosedByPeer
         }
-        ConnectionError::Closed if has_answered => CloseReason::FoundDead,
+        ConnectionError::Closed | ConnectionError::ClosedAtStart if is_reused => {
+            CloseReason::FoundDead
+        }
         _ => CloseReason::Failed,
     }
 }

@@ -14,6 +14,8 @@ use crate::wire::{Event, Io};
 #[derive(Default)]
 pub(super) struct Output {
     written: u64,
+    /// What is between here and `written` waits in TLS for room in the socket.
+    flushed: u64,
     /// Where the queued frames of requests end, in order.
     marks: VecDeque<(u64, StreamId)>,
     /// The worker has been asked for a flush in this turn.
@@ -30,6 +32,10 @@ impl Output {
 
     pub(super) fn written(&self) -> u64 {
         self.written
+    }
+
+    pub(super) fn flushed(&self) -> u64 {
+        self.flushed
     }
 
     fn next_written(&mut self) -> Option<StreamId> {
@@ -79,7 +85,7 @@ impl Http2 {
     fn write(&mut self, now: Instant, io: &mut Io<'_>) -> io::Result<()> {
         let budget_ends = self.output.written + BYTES_PER_TURN;
         for _ in 0..WRITES_PER_TURN {
-            if !io.transport.flush()? || !io.transport.is_writable() {
+            if !self.flush_transport(now, io)? || !io.transport.is_writable() {
                 return Ok(());
             }
             if self.output.written >= budget_ends {
@@ -90,11 +96,31 @@ impl Http2 {
             let written = io.transport.write(&[IoSlice::new(bytes)])?;
             self.connection.handle_transmitted(written, &mut io.scratch.http2.codec);
             self.output.written += written as u64;
+            if io.transport.flush()? {
+                self.output.flushed = self.output.written;
+            }
             self.tell_streams(&mut Turn::new(io, now));
         }
-        io.transport.flush()?;
         io.events.push_back(Event::Yield);
         Ok(())
+    }
+
+    /// Returns whether TLS holds nothing back any more.
+    fn flush_transport(&mut self, now: Instant, io: &mut Io<'_>) -> io::Result<bool> {
+        let is_flushed = io.transport.flush()?;
+        if is_flushed && self.output.flushed < self.output.written {
+            let freed = self.output.flushed + 1..=self.output.written;
+            self.output.flushed = self.output.written;
+            for key in 0..self.streams.capacity() {
+                if let Some(stream) =
+                    self.streams.get_mut(key).filter(|it| it.is_queued_within(&freed))
+                {
+                    stream.handle_written(&self.output, now);
+                    self.advance(key, &mut Turn::new(io, now));
+                }
+            }
+        }
+        Ok(is_flushed)
     }
 
     /// Bodies take turns of one frame, until the codec has enough for a good write.
@@ -108,7 +134,7 @@ impl Http2 {
     fn tell_streams(&mut self, turn: &mut Turn<'_>) {
         while let Some(id) = self.output.next_written() {
             if let Some(stream) = self.streams.get_mut(id.token()).filter(|it| it.id() == id) {
-                stream.handle_written(self.output.written, turn.now);
+                stream.handle_written(&self.output, turn.now);
                 self.advance(id.token(), turn);
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use bytes::{Buf, Bytes};
@@ -79,7 +80,7 @@ pub(super) fn open(
         body: match message.body_length {
             BodyLength::Absent => http2::BodyLength::None,
             // The head would be the whole request, before the source has shown that it is empty.
-            BodyLength::Known(0) if !message.body.is_bytes() => http2::BodyLength::Unknown,
+            BodyLength::Known(0) if !message.body.is_bytes() => http2::BodyLength::ExpectedEmpty,
             BodyLength::Known(length) => http2::BodyLength::Known(length),
             BodyLength::Unknown => http2::BodyLength::Unknown,
         },
@@ -260,14 +261,26 @@ impl Stream {
         self.queued_until = output.mark(self.id, connection);
     }
 
-    /// The connection's output has been written up to `position`, past a frame of this stream.
-    pub(super) fn handle_written(&mut self, position: u64, now: Instant) {
-        self.exchange.handle_sent(1, self.backlog(position), now);
+    /// A frame of this stream has been written.
+    pub(super) fn handle_written(&mut self, output: &Output, now: Instant) {
+        self.exchange.handle_sent(1, self.backlog(output), now);
     }
 
-    fn backlog(&self, written: u64) -> Backlog {
-        let has_more = !self.unsent.is_empty() || matches!(self.upload, Upload::Ending(_));
-        if has_more || written < self.queued_until { Backlog::Unwritten } else { Backlog::Empty }
+    /// Whether the stream's last frame ends within this part of the connection's output.
+    pub(super) fn is_queued_within(&self, positions: &RangeInclusive<u64>) -> bool {
+        positions.contains(&self.queued_until)
+    }
+
+    fn backlog(&self, output: &Output) -> Backlog {
+        let is_behind = match self.upload {
+            // A source is not late while TLS holds its last piece.
+            Upload::Open if self.exchange.message().body_length != BodyLength::Absent => {
+                output.flushed() < self.queued_until
+            }
+            Upload::Ending(_) => true,
+            Upload::Open | Upload::Queued => output.written() < self.queued_until,
+        };
+        if is_behind || !self.unsent.is_empty() { Backlog::Unwritten } else { Backlog::Empty }
     }
 
     /// Keeps one piece ready for the stream's turn. An end needs no turn, and no window.
@@ -302,7 +315,7 @@ impl Stream {
             };
             match piece {
                 Piece::Pending => {
-                    self.exchange.handle_sent(0, self.backlog(output.written()), turn.now);
+                    self.exchange.handle_sent(0, self.backlog(output), turn.now);
                     return Ok(());
                 }
                 Piece::Data(data) => self.unsent = data,
