@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use moorline::{Delivery, ErrorKind};
+use moorline_tests::Protocol;
 
 use crate::ledger::{Entry, Ledger, Outcome};
 use crate::plan::{Fault, Plan, Site, Source, Way};
@@ -53,6 +54,8 @@ enum Event {
     AnsweredPostFrom(Source),
     AnsweredAfterRedirect,
     AnsweredAfterReplay,
+    AnsweredAmongOthers,
+    AnsweredPostAfterDisowning,
     Dropped,
     CutOffByShutdown,
     Failed(ErrorKind),
@@ -63,10 +66,16 @@ enum Event {
 impl Tally {
     /// A soak in which little succeeds, or little goes wrong, proves little.
     pub(crate) fn assert_variety(&self) {
-        use ErrorKind::*;
+        use ErrorKind::{
+            Cancelled, Connect, ConnectionClosed, LeaseTimeout, QueueFull, ReadTimeout, Reset,
+            Timeout, Upload,
+        };
         let kinds = [Cancelled, Timeout, LeaseTimeout, ReadTimeout, QueueFull];
-        let kinds = kinds.into_iter().chain([Connect, ConnectionClosed, Protocol, Upload]);
+        let kinds =
+            kinds.into_iter().chain([Connect, ConnectionClosed, ErrorKind::Protocol, Upload]);
         let deliveries = [Delivery::NotSent, Delivery::MaybeSent, Delivery::ResponseBegun];
+        let multiplexed =
+            [Event::AnsweredAmongOthers, Event::AnsweredPostAfterDisowning, Event::Failed(Reset)];
         let expected = [Event::AnsweredAfterRedirect, Event::AnsweredAfterReplay, Event::Dropped]
             .into_iter()
             .chain(Way::ALL.map(Event::AnsweredBy))
@@ -74,7 +83,8 @@ impl Tally {
             .chain(Source::SOUND.map(Event::AnsweredPostFrom))
             .chain(kinds.map(Event::Failed))
             .chain(deliveries.map(Event::FailedAs))
-            .chain(Fault::ALL.map(Event::Met));
+            .chain(Fault::all().iter().copied().map(Event::Met))
+            .chain(Protocol::either(&[][..], &multiplexed).iter().copied());
         let missing: Vec<_> = expected.filter(|&event| self.count(event) == 0).collect();
         assert!(missing.is_empty(), "these never happened: {missing:?}");
         assert!(3 * self.count(Event::Answered) > 2 * self.count(Event::Sent), "too few succeeded");
@@ -97,6 +107,12 @@ impl Tally {
                 events.extend(plan.source.map(Event::AnsweredPostFrom));
                 events.extend(plan.is_redirected.then_some(Event::AnsweredAfterRedirect));
                 events.extend(entry.arrivals.contains(&2).then_some(Event::AnsweredAfterReplay));
+                events.extend(entry.had_neighbours.then_some(Event::AnsweredAmongOthers));
+                if let (Some(_), Some(Fault::RefuseStream | Fault::LeaveOut)) =
+                    (plan.source, plan.fault)
+                {
+                    events.push(Event::AnsweredPostAfterDisowning);
+                }
                 events.push(Event::Answered);
             }
             Some(Outcome::Failed(kind, delivery)) => {

@@ -6,8 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use moorline::{Delivery, Error, ErrorKind, Handle};
+use moorline_tests::Protocol;
 use parking_lot::Mutex;
 
+use crate::PROTOCOL;
 use crate::plan::{Cancel, Fault, Limit, Plan, Source, Way};
 
 pub(crate) struct Ledger {
@@ -25,6 +27,8 @@ pub(crate) struct Entry {
     /// How often its head reached the target that redirects, and the one that answers.
     pub(crate) arrivals: [u8; 2],
     pub(crate) met_its_fault: bool,
+    /// It arrived on a connection that was serving others.
+    pub(crate) had_neighbours: bool,
     pub(crate) outcome: Option<Outcome>,
 }
 
@@ -131,6 +135,17 @@ impl Ledger {
             ErrorKind::Connect | ErrorKind::Tls => plan.site.restarts(),
             ErrorKind::QueueFull => true,
             ErrorKind::Shutdown => self.is_shutting_down.load(Relaxed),
+            ErrorKind::Reset => match plan.fault {
+                Some(Fault::Reset | Fault::CutBody | Fault::CutUnframed) => {
+                    *PROTOCOL == Protocol::Http2
+                }
+                Some(Fault::RefuseStream) => !plan.can_move(),
+                _ => false,
+            },
+            // Any request may be left out of a GOAWAY.
+            ErrorKind::ConnectionClosed if *PROTOCOL == Protocol::Http2 => {
+                plan.site.restarts() || !plan.can_move()
+            }
             ErrorKind::ConnectionClosed => {
                 // One replay saves a GET from one dead connection, and a redirect may meet two.
                 let is_saved_by_replay =

@@ -4,6 +4,8 @@
 //! it, and both write to the `ledger`, which `audit` reads at the end. `storm` runs them all.
 //! `races` stages those that are too rare for chance to find.
 //!
+//! With `MOORLINE_PROTOCOL=http2`, requests share connections, and the servers have HTTP/2's faults.
+//!
 //! `MOORLINE_SEED` picks other plans, and `MOORLINE_EFFORT` multiplies the number of requests. A seed
 //! fixes the plans, and not the threads' schedule. This sends five million requests:
 //!
@@ -20,17 +22,20 @@ mod plan;
 mod races;
 mod storm;
 
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
 use fastrand::Rng;
 use moorline::{Client, CloseReason, Stats};
-use moorline_tests::{PATIENCE, child, eventually, ms, process};
+use moorline_tests::{PATIENCE, Protocol, child, eventually, ms, process};
 
 use crate::audit::{Tally, audit};
 use crate::ledger::Ledger;
 use crate::storm::Storm;
+
+static PROTOCOL: LazyLock<Protocol> = LazyLock::new(Protocol::under_test);
 
 /// Short, so that delayed answers fall on both sides of it.
 const DRAIN_TIMEOUT: Duration = ms(5);
@@ -52,7 +57,8 @@ fn no_request_is_lost_repeated_or_crossed_in_chaos() {
         assert!(idle.heap_bytes <= fresh.heap_bytes + (32 << 20), "a living client grows");
         let unopened = counters.failed_dials + counters.aborted_dials;
         assert_eq!(counters.dials, unopened + counters.closes.total());
-        for reason in [CloseReason::FoundDead, CloseReason::Abandoned, CloseReason::OverLimit] {
+        let given_up = Protocol::either(CloseReason::Abandoned, CloseReason::ServerDeclined);
+        for reason in [CloseReason::FoundDead, given_up, CloseReason::OverLimit] {
             assert_ne!(counters.closes.get(reason), 0, "no connection ended as: {reason}");
         }
     };

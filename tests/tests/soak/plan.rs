@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fastrand::Rng;
+use moorline_tests::Protocol;
+
+use crate::PROTOCOL;
 
 /// This many consecutive ids are sent together, by one thread and in one way.
 pub(crate) const BATCH: usize = 8;
@@ -41,7 +44,7 @@ impl Plan {
             72..80 => Some(Source::Channel),
             _ => Some(Source::Bytes),
         };
-        let fault = rarely(&mut random, 21, &Fault::ALL).filter(|fault| fault.suits(site));
+        let fault = rarely(&mut random, 21, Fault::all()).filter(|fault| fault.suits(site));
         let cancel = match fault {
             Some(Fault::Delay) if random.bool() => Some(Cancel::OnArrival),
             Some(Fault::Stall) => rarely(&mut random, 400, &Cancel::ALL),
@@ -85,6 +88,11 @@ impl Plan {
         self.fault == Some(Fault::Stall)
             && !matches!(self.cancel, Some(Cancel::AtOnce | Cancel::Soon | Cancel::OnArrival))
             && !matches!(self.limit, Some(Limit::Whole(_)))
+    }
+
+    /// Whether it can move to another connection once its body has been begun.
+    pub(crate) fn can_move(&self) -> bool {
+        self.way != Way::Lease && matches!(self.source, None | Some(Source::Bytes))
     }
 
     /// The body of the request, if it is a POST.
@@ -202,25 +210,45 @@ pub(crate) enum Fault {
     Garbage,
     /// A second answer follows the first.
     StrayAnswer,
+    /// It resets the stream with `REFUSED_STREAM`, the first time.
+    RefuseStream,
+    /// It sends a GOAWAY that leaves this request out, the first time.
+    LeaveOut,
+    /// It answers after a GOAWAY, which may come in two steps.
+    GoAway,
+    /// It answers, and for a while allows few streams or none.
+    LowerLimit,
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 14] = [
-        Self::Reset,
-        Self::CloseAtReuse,
-        Self::CloseAfterAnswer,
-        Self::ResetAfterAnswer,
-        Self::CutHead,
-        Self::CutBody,
-        Self::Unframed,
-        Self::CutUnframed,
-        Self::Stall,
-        Self::Delay,
-        Self::Drip,
-        Self::Refuse,
-        Self::Garbage,
-        Self::StrayAnswer,
-    ];
+    /// Those that the protocol has.
+    pub(crate) fn all() -> &'static [Self] {
+        use Fault::*;
+        const ALL: [Fault; 18] = [
+            StrayAnswer,
+            Reset,
+            CloseAtReuse,
+            CloseAfterAnswer,
+            ResetAfterAnswer,
+            CutHead,
+            CutBody,
+            Unframed,
+            CutUnframed,
+            Stall,
+            Delay,
+            Drip,
+            Refuse,
+            Garbage,
+            RefuseStream,
+            LeaveOut,
+            GoAway,
+            LowerLimit,
+        ];
+        match *PROTOCOL {
+            Protocol::Http1 => &ALL[..14],
+            Protocol::Http2 => &ALL[1..],
+        }
+    }
 
     /// Whether the server never sends a whole answer.
     pub(crate) fn is_fatal(self) -> bool {
@@ -228,10 +256,18 @@ impl Fault {
         matches!(self, Reset | CutHead | CutBody | CutUnframed | Stall | Garbage)
     }
 
-    /// A restart ends connections with a FIN, which no client can tell from the end of a body that
-    /// has no length.
     fn suits(self, site: Site) -> bool {
-        !(site.restarts() && matches!(self, Self::Unframed | Self::CutUnframed))
+        use Fault::*;
+        match (*PROTOCOL, self) {
+            // A restart ends connections with a FIN, which no client can tell from the end of a body
+            // that has no length.
+            (Protocol::Http1, Unframed | CutUnframed) => !site.restarts(),
+            // These take their neighbours along. At the other sites, no loss has that excuse.
+            (Protocol::Http2, CloseAtReuse | CloseAfterAnswer | ResetAfterAnswer | CutHead) => {
+                site.restarts()
+            }
+            _ => true,
+        }
     }
 }
 

@@ -5,8 +5,10 @@ use std::thread;
 
 use log::{LevelFilter, Log, Metadata, Record};
 use moorline::tls::TlsConfig;
-use moorline::{Client, ClientBuilder, CloseReason, Proxy};
-use moorline_tests::{Authority, Gate, PATIENCE, Refusing, Server, child, eventually, ms};
+use moorline::{ClientBuilder, CloseReason, Proxy};
+use moorline_tests::{
+    Authority, Gate, PATIENCE, Protocol, Refusing, Server, child, eventually, ms,
+};
 
 /// The lease is in the reactor's hands when the dead connection's close is logged.
 #[test]
@@ -71,5 +73,5 @@ fn a_dial_that_races_with_a_shutdown_is_not_counted_for_ever() {
 fn one_reactor() -> ClientBuilder {
     let tls = TlsConfig::builder().system_roots(false);
     let roots = tls.add_roots_pem(Authority::new().pem());
-    Client::builder().io_threads(1).proxy(Proxy::none()).tls(roots.build().unwrap())
+    Protocol::under_test().client().io_threads(1).proxy(Proxy::none()).tls(roots.build().unwrap())
 }

@@ -12,11 +12,11 @@ use moorline::tls::TlsConfig;
 use moorline::{Client, Proxy, ReuseOrder, Stats};
 use moorline_tests::{Authority, ms};
 
-use crate::DRAIN_TIMEOUT;
 use crate::caller::Caller;
 use crate::ledger::Ledger;
 use crate::origin::Origin;
 use crate::plan::{BATCH, Site};
+use crate::{DRAIN_TIMEOUT, PROTOCOL};
 
 pub(crate) struct Storm {
     ledger: &'static Ledger,
@@ -46,7 +46,9 @@ impl Storm {
     /// Connections expire soon enough to race with their use.
     pub(crate) fn client(&self, random: &mut Rng) -> Client {
         let order = if random.bool() { ReuseOrder::NewestFirst } else { ReuseOrder::OldestFirst };
-        let builder = Client::builder()
+        let builder = PROTOCOL
+            .client()
+            .http2_max_streams(usize::MAX)
             .io_threads(random.usize(2..4))
             .max_total(MOST_CONNECTIONS)
             .max_per_route(12)

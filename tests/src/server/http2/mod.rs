@@ -191,11 +191,6 @@ impl Multiplexer {
         !self.streams[&id].unsent.is_empty()
     }
 
-    /// Whether every stream has been released, and is closed.
-    pub fn is_idle(&self) -> bool {
-        self.streams.is_empty()
-    }
-
     /// Whether the client has acknowledged all settings.
     pub fn is_acknowledged(&self) -> bool {
         self.announced_limits.is_empty()
@@ -225,9 +220,10 @@ impl Multiplexer {
         self.write(&Frame::of_settings(&[(MAX_CONCURRENT_STREAMS, limit)]));
     }
 
-    /// Sends GOAWAY, and ignores every stream above `last` that has not been handed out.
+    /// Sends GOAWAY, and ignores every stream above `last`.
     pub fn go_away(&mut self, last: u32, code: u32) {
         self.last_accepted = self.last_accepted.min(last);
+        self.streams.range_mut(last + 1..).for_each(|(_, stream)| stream.reset());
         for (id, _) in self.arrivals.iter().filter(|(id, _)| *id > last) {
             self.streams.remove(id);
         }

@@ -1,96 +1,36 @@
-//! The servers. Each books what arrives, and does to it what its plan says.
+//! A connection that serves one request at a time.
 
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::sync::Arc;
 use std::time::Duration;
 
-use moorline_tests::{Identity, Peer, Refusing, Request, Server, response};
-use parking_lot::Mutex;
-use rustls::ServerConfig;
+use moorline_tests::{Peer, response};
 
+use super::{Ending, book_arrival, check_upload, plan_of};
 use crate::DRAIN_TIMEOUT;
 use crate::ledger::Ledger;
-use crate::plan::{Cancel, Fault, Plan, Site};
+use crate::plan::{Cancel, Fault, Plan};
 
-pub(crate) struct Origin {
-    ledger: &'static Ledger,
-    /// Keeps the port while the server is down.
-    port: Refusing,
-    tls: Option<Arc<ServerConfig>>,
-    server: Mutex<Option<Server>>,
-}
-
-impl Origin {
-    pub(crate) fn new(ledger: &'static Ledger, site: Site, identity: &Identity) -> Self {
-        let tls = site.has_tls().then(|| identity.tls());
-        let origin = Self { ledger, port: Refusing::new(), tls, server: Mutex::default() };
-        origin.start();
-        origin
-    }
-
-    /// Its URL, without a path.
-    pub(crate) fn url(&self) -> String {
-        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.port.address())
-    }
-
-    pub(crate) fn start(&self) {
-        let (ledger, mut server) = (self.ledger, Server::builder().unrecorded());
-        if let Some(config) = &self.tls {
-            server = server.tls(config.clone());
-        }
-        *self.server.lock() = Some(server.at(self.port.address()).start(move |peer| {
-            serve(ledger, peer).inspect_err(|error| {
-                if error.kind() == io::ErrorKind::InvalidData {
-                    ledger.breach(format_args!("a server was sent something malformed: {error}"));
-                }
-            })
-        }));
-    }
-
-    /// Ends every connection, whatever it is doing, and refuses new ones.
-    pub(crate) fn stop(&self) {
-        self.server.lock().take();
-    }
-
-    pub(crate) fn open_connections(&self) -> usize {
-        self.server.lock().as_ref().map_or(0, Server::open)
-    }
-}
-
-/// How the server ends a connection.
-enum Ending {
-    Close,
-    /// With a FIN, and under TLS without `close_notify`.
-    Cut,
-    Reset,
-}
-
-fn serve(ledger: &Ledger, mut peer: Peer) -> io::Result<()> {
+pub(super) fn serve(ledger: &Ledger, peer: &mut Peer) -> io::Result<Ending> {
     loop {
-        match serve_one(ledger, &mut peer)? {
-            Continue(()) => {}
-            Break(Ending::Close) => return peer.close(),
-            Break(Ending::Cut) => return peer.cut(),
-            Break(Ending::Reset) => return peer.reset(),
+        if let Break(ending) = serve_one(ledger, peer)? {
+            return Ok(ending);
         }
     }
 }
 
 fn serve_one(ledger: &Ledger, peer: &mut Peer) -> io::Result<ControlFlow<Ending>> {
     let mut request = peer.head()?;
-    let (directory, id) = request.target.rsplit_once('/').expect("a path");
-    let (plan, redirects) = (ledger.plan(id.parse().expect("an id")), directory == "/moved");
-    ledger.edit(&plan, |entry| entry.arrivals[usize::from(!redirects)] += 1);
-    ledger.require(&plan, request.tls.is_some() == plan.site.has_tls(), "it took another route");
-    ledger.cancel_if(&plan, Cancel::OnArrival);
+    let (plan, redirects) = plan_of(ledger, &request);
+    book_arrival(ledger, &plan, redirects, request.tls.is_some());
 
     let fault = plan.fault.filter(|&fault| match fault {
         Fault::CloseAtReuse => !redirects && request.earlier > 0,
         _ => !redirects,
     });
     if fault != Some(Fault::Refuse) {
-        check_upload(ledger, &plan, peer, &mut request)?;
+        peer.read_body(&mut request)?;
+        check_upload(ledger, &plan, &request.body);
     }
     let next = match fault {
         Some(fault) => {
@@ -107,27 +47,11 @@ fn serve_one(ledger: &Ledger, peer: &mut Peer) -> io::Result<ControlFlow<Ending>
     Ok(next)
 }
 
-fn check_upload(
-    ledger: &Ledger,
-    plan: &Plan,
-    peer: &mut Peer,
-    request: &mut Request,
-) -> io::Result<()> {
-    peer.read_body(request)?;
-    let expected = plan.source.map(|_| plan.upload()).unwrap_or_default();
-    ledger.require(plan, request.body == expected, "a cut or foreign upload arrived as whole");
-    Ok(())
-}
-
 fn misbehave(plan: &Plan, fault: Fault, peer: &mut Peer) -> io::Result<ControlFlow<Ending>> {
     let ((wire, head), mut dice) = (answer(plan), plan.dice().fork());
     let (in_head, in_body) = (dice.usize(1..head), dice.usize(head..wire.len()));
     let anywhere = [0, in_head, in_body][dice.usize(..3)];
-    let any_ending = match dice.u8(..3) {
-        0 => Ending::Close,
-        1 => Ending::Cut,
-        _ => Ending::Reset,
-    };
+    let any_ending = Ending::any(&mut dice);
     let closing_head = |status, framing: &str| {
         format!("HTTP/1.1 {status} \r\nx-id: {}\r\nConnection: close\r\n{framing}\r\n", plan.id)
     };
@@ -170,6 +94,9 @@ fn misbehave(plan: &Plan, fault: Fault, peer: &mut Peer) -> io::Result<ControlFl
         // After these two the server goes on serving, so it is up to the client to close.
         Fault::Garbage => return peer.send("HTTP/1.1 two hundred\r\n\r\n").map(Continue),
         Fault::StrayAnswer => return peer.send(wire.repeat(2)).map(Continue),
+        Fault::RefuseStream | Fault::LeaveOut | Fault::GoAway | Fault::LowerLimit => {
+            unreachable!("{fault:?}")
+        }
     };
     peer.send(last_words)?;
     Ok(Break(ending))
