@@ -85,8 +85,8 @@ pub use server::peer::Peer;
 pub use server::reply::{Answer, Reply, beginning, in_pieces, ok, response};
 pub use server::stock::{
     CHUNKED, arrival, echo, echo_target, holding, holding_for_ever, holding_handshakes,
-    http_and_https, https, https_url, last_request, metered, proxy, redirect, redirect_as_asked,
-    secure_echo,
+    http_and_https, https, https_url, last_login, last_request, metered, proxy, redirect,
+    redirect_as_asked, secure_echo,
 };
 pub use server::{Server, ServerBuilder};
 pub use time::{ROOMY, SHORT, assert_no_busy_loop, dawdle, outlast, wait_for_timer};

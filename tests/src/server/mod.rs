@@ -15,7 +15,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use self::message::Request;
 use self::peer::Peer;
 use crate::address::{bind, loopback};
-use crate::{Answer, Gate, MIB, Protocol, ms};
+use crate::{Answer, Gate, MIB, Protocol, eventually, ms};
 
 pub(crate) mod backend;
 pub(crate) mod http2;
@@ -87,6 +87,16 @@ impl Server {
     /// How many HTTP/2 streams it has seen the client reset.
     pub fn resets(&self) -> usize {
         self.shared.resets.load(SeqCst)
+    }
+
+    /// Waits until the client has broken off its one request: in HTTP/1 by a close, and in HTTP/2
+    /// by a reset that keeps the connection.
+    #[track_caller]
+    pub fn wait_for_break(&self) {
+        match self.shared.protocol {
+            Protocol::Http1 => eventually(|| self.open() == 0),
+            Protocol::Http2 => eventually(|| (self.resets(), self.open()) == (1, 1)),
+        }
     }
 
     /// Every request whose head has been read, in that order.

@@ -83,7 +83,9 @@ pub fn proxy() -> Server {
             let request = peer.request()?;
             if request.method == "CONNECT" {
                 peer.send("HTTP/1.1 200 Connection established\r\n\r\n")?;
-                peer.start_tls(&tls)?;
+                if peer.is_tls_next()? {
+                    peer.start_tls(&tls)?;
+                }
             } else {
                 peer.send(redirect_as_asked(&request))?;
             }
@@ -107,6 +109,14 @@ pub fn metered(server: ServerBuilder, body: Bytes) -> (Server, Progress) {
         }
     });
     (server, sent)
+}
+
+/// The `Proxy-Authorization` of the last request for [`proxy`] itself, and not through a tunnel.
+#[track_caller]
+pub fn last_login(proxy: &Server) -> String {
+    let requests = proxy.requests();
+    let to_proxy = requests.iter().rfind(|request| !request.target.starts_with('/'));
+    to_proxy.and_then(|request| request.header("proxy-authorization")).expect("a login").to_owned()
 }
 
 /// The URL for a server that starts TLS by itself, or pretends to.

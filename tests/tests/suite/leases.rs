@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use moorline::{Client, CloseReason, Delivery, ErrorKind, ResponseExt};
 use moorline_tests::{
-    Backend, Fetch, Gate, PATIENCE, Refusing, Server, at_rest, audited, block_on, builder, client,
-    closes, connection_of, dawdle, dialing_after, echo_target, eventually, finish, gauges, lease,
-    ms, outlast, scenario, text, thread_name,
+    Backend, Fetch, Gate, PATIENCE, Protocol, Refusing, at_rest, audited, block_on, builder,
+    client, closes, connection_of, dawdle, dialing_after, eventually, finish, gauges, lease, ms,
+    outlast, proxy, scenario, text, thread_name,
 };
 
 fn with_one_connection() -> (Backend, Client) {
@@ -254,10 +254,11 @@ fn a_lease_works_after_the_last_client_is_dropped_and_its_drop_ends_the_connecti
 #[test]
 fn a_lease_can_have_a_proxy_or_a_socket_of_its_own() {
     scenario(|| {
-        let (proxy, client, url) = (Server::start(echo_target), audited(), "http://service.test/a");
+        let (proxy, client, url) = (proxy(), audited(), "http://service.test/a");
         let through = moorline::Proxy::all(&proxy.url("")).unwrap();
         let lease = client.lease(url).proxy(through).acquire().wait().unwrap();
-        assert_eq!(text(lease.get(url).send()), url);
+        assert_eq!(text(lease.get(url).send()), "arrived");
+        assert_eq!(proxy.targets(), Protocol::either(vec![url], vec!["service.test:80", "/a"]));
 
         let error = client.lease(url).unix_socket("no-such.sock").acquire().wait().unwrap_err();
         assert!(error.to_string().contains("no-such.sock"), "{error}");

@@ -7,6 +7,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use rustix::net::{RecvFlags, recv};
 use rustls::{ServerConfig, ServerConnection};
 use socket2::Socket;
 
@@ -202,6 +203,13 @@ impl Peer {
             }
         }
         Ok(())
+    }
+
+    /// Waits for the client's next byte, and tells whether it begins a TLS handshake.
+    pub(super) fn is_tls_next(&mut self) -> io::Result<bool> {
+        let mut first = [0];
+        recv(self.socket(), &mut first, RecvFlags::PEEK)?;
+        Ok(first == [22])
     }
 
     /// The TLS state. Panics on a plain connection.

@@ -2,12 +2,13 @@
 
 use moorline::{Client, Delivery, Error, ErrorKind, Phase, Proxy, ResponseExt};
 use moorline_tests::{
-    AUTHORITY, Authority, Fetch, Refusing, Server, builder, client, echo, last_request, ms, ok,
-    proxy, redirect_as_asked, response, scenario, secure_echo, settled, trusting,
+    AUTHORITY, Authority, Fetch, Protocol, Refusing, Server, builder, client, echo, last_login,
+    last_request, ms, ok, proxy, redirect_as_asked, response, scenario, secure_echo, settled,
+    trusting,
 };
 
 /// `user:pass`.
-const CREDENTIALS: Option<&str> = Some("Basic dXNlcjpwYXNz");
+const CREDENTIALS: &str = "Basic dXNlcjpwYXNz";
 
 fn logged_in(proxy: &Server) -> Proxy {
     Proxy::all(&format!("http://user:pass@{}/", proxy.address())).unwrap()
@@ -41,7 +42,9 @@ fn an_ipv6_origin_keeps_its_brackets() {
     let (client, origin) = (through(logged_in(&proxy)), origin.address());
     client.get(format!("http://{origin}/")).fetch();
     client.get(format!("https://{origin}/")).fetch();
-    assert_eq!(proxy.targets(), [&format!("http://{origin}/"), &origin.to_string(), "/"]);
+    let tunnelled = vec![origin.to_string(), "/".into()];
+    let plain = Protocol::either(vec![format!("http://{origin}/")], tunnelled.clone());
+    assert_eq!(proxy.targets(), [plain, tunnelled].concat());
 }
 
 #[test]
@@ -124,9 +127,11 @@ fn the_certificate_inside_a_tunnel_is_checked() {
 }
 
 #[test]
-fn a_407_to_a_plain_request_is_its_response() {
+fn a_407_to_a_plain_request_is_its_response_unless_it_refuses_a_tunnel() {
     let proxy = Server::replying(|_| response(407, &[("Proxy-Authenticate", "Basic")], ""));
-    assert_eq!(through(logged_in(&proxy)).get("http://other.test/").fetch().status(), 407);
+    let outcome = through(logged_in(&proxy)).get("http://other.test/").try_fetch();
+    let outcome = outcome.map(|response| response.status().as_u16()).map_err(|error| error.kind());
+    assert_eq!(outcome, Protocol::either(Ok(407), Err(ErrorKind::ProxyAuth)));
 }
 
 #[test]
@@ -136,7 +141,7 @@ fn credentials_can_be_escaped_in_the_url_or_given_apart() {
     let apart = Proxy::all(&format!("old:old@{}", proxy.address())).unwrap();
     for settings in [escaped, apart.basic_auth("user", "pass").unwrap()] {
         through(settings).get("http://other.test/").fetch();
-        assert_eq!(last_request(&proxy).header("proxy-authorization"), CREDENTIALS);
+        assert_eq!(last_login(&proxy), CREDENTIALS);
     }
 }
 
@@ -163,7 +168,8 @@ fn the_proxy_and_its_credentials_are_part_of_the_route() {
         }
     }
     assert_eq!([&origin, &one, &other].map(Server::accepts), [1, 2, 1]);
-    assert_eq!([&origin, &one, &other].map(|server| server.requests().len()), [2, 4, 2]);
+    let requests = Protocol::either([2, 4, 2], [2, 6, 3]);
+    assert_eq!([&origin, &one, &other].map(|server| server.requests().len()), requests);
 }
 
 #[test]
@@ -182,9 +188,8 @@ fn each_hop_of_a_redirect_chooses_its_own_route() {
     assert_eq!(client.get(format!("http://other.test/302?{direct}")).fetch().body(), "arrived");
 
     assert_eq!(last_request(&origin).header("proxy-authorization"), None);
-    let last = last_request(&proxy);
-    assert_eq!(last.target, "http://other.test/end");
-    assert_eq!(last.header("proxy-authorization"), CREDENTIALS);
+    assert_eq!(last_request(&proxy).target, Protocol::either("http://other.test/end", "/end"));
+    assert_eq!(last_login(&proxy), CREDENTIALS);
 }
 
 #[test]
@@ -212,7 +217,8 @@ fn another_authentication_scheme_reaches_the_proxy_and_only_the_proxy() {
     client.get("https://other.test/").fetch();
     let requests = proxy.requests();
     let seen = Vec::from_iter(requests.iter().map(|it| it.header("proxy-authorization")));
-    assert_eq!(seen, [Some("Bearer hunter2"), Some("Bearer hunter2"), None]);
+    let tunnelled = [Some("Bearer hunter2"), None];
+    assert_eq!(seen, [Protocol::either(&tunnelled[..1], &tunnelled), &tunnelled].concat());
 }
 
 mod http1 {

@@ -2,8 +2,8 @@
 
 use moorline::{ErrorKind, Proxy, ResponseExt};
 use moorline_tests::{
-    Audited, Fetch, Server, block_on, builder, client, echo, echo_target, last_request, proxy,
-    redirect_as_asked, scenario, secure_echo, text,
+    Audited, Fetch, Protocol, Server, block_on, builder, client, echo, echo_target, last_login,
+    last_request, proxy, redirect_as_asked, scenario, secure_echo, text,
 };
 
 /// The `Proxy-Authorization` of each request that had one.
@@ -72,7 +72,9 @@ fn a_redirect_to_a_scheme_that_the_request_has_no_proxy_for_takes_the_clients() 
     let request = client.get("http://other.test/302?https://other.test/end");
     let response = request.proxy(Proxy::http(&own.url("")).unwrap()).fetch();
     assert_eq!(response.info().peer, Some(clients.address()));
-    assert_eq!(own.targets(), ["http://other.test/302?https://other.test/end"]);
+    let forwarded = vec!["http://other.test/302?https://other.test/end"];
+    let tunnelled = vec!["other.test:80", "/302?https://other.test/end"];
+    assert_eq!(own.targets(), Protocol::either(forwarded, tunnelled));
     assert_eq!(clients.targets(), ["other.test:443", "/end"]);
 }
 
@@ -106,9 +108,8 @@ fn a_proxys_user_and_password_are_read_as_typed_and_never_taken_for_its_host() {
             let settings = Proxy::all(&url).expect(&url);
             let (user, password) = meant.split_once(':').unwrap();
             let request = client.get("http://other.test/").basic_auth(user, password);
-            request.proxy(settings).try_fetch().expect(&url);
-            let seen = last_request(&proxy);
-            assert_eq!(seen.headers["proxy-authorization"], seen.headers["authorization"], "{url}");
+            request.proxy(settings).closing().try_fetch().expect(&url);
+            assert_eq!(last_request(&proxy).headers["authorization"], last_login(&proxy), "{url}");
         }
     }
 }

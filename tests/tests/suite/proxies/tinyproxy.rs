@@ -28,23 +28,6 @@ fn logged_in(address: SocketAddr) -> Proxy {
 
 #[test]
 #[ignore = "needs tinyproxy"]
-fn plain_requests_are_forwarded() {
-    // tinyproxy asks the origin to close, and until then relays whatever follows unread.
-    let origin = Server::start(|mut peer| peer.request().and_then(|request| peer.ok(request.body)));
-    let (_daemon, address) = tinyproxy(&origin);
-    let client = builder().proxy(logged_in(address)).build().unwrap();
-    for length in [0, 10, MIB] {
-        let response = client.put(origin.url("/a b?q=1")).body(noise(length)).fetch();
-        assert_same(response.body(), &noise(length));
-        let request = last_request(&origin);
-        assert_eq!(request.target, "/a%20b?q=1");
-        assert!(request.header("via").unwrap().contains("tinyproxy"));
-        assert_eq!(request.header("proxy-authorization"), None);
-    }
-}
-
-#[test]
-#[ignore = "needs tinyproxy"]
 fn one_tunnel_carries_many_requests() {
     let origin = secure_echo();
     let (_daemon, address) = tinyproxy(&origin);
@@ -74,4 +57,26 @@ fn its_refusals_are_told_apart() {
     let error = client.get(forbidden.url("/")).proxy(logged_in(address)).fail();
     assert_eq!((error.kind(), error.status().map(u16::from)), (ErrorKind::Proxy, Some(403)));
     assert_eq!(origin.accepts() + forbidden.accepts(), 0);
+}
+
+mod http1 {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs tinyproxy"]
+    fn plain_requests_are_forwarded() {
+        // tinyproxy asks the origin to close, and until then relays whatever follows unread.
+        let origin =
+            Server::start(|mut peer| peer.request().and_then(|request| peer.ok(request.body)));
+        let (_daemon, address) = tinyproxy(&origin);
+        let client = builder().proxy(logged_in(address)).build().unwrap();
+        for length in [0, 10, MIB] {
+            let response = client.put(origin.url("/a b?q=1")).body(noise(length)).fetch();
+            assert_same(response.body(), &noise(length));
+            let request = last_request(&origin);
+            assert_eq!(request.target, "/a%20b?q=1");
+            assert!(request.header("via").unwrap().contains("tinyproxy"));
+            assert_eq!(request.header("proxy-authorization"), None);
+        }
+    }
 }

@@ -7,8 +7,8 @@ use std::task::{Context, Wake, Waker};
 
 use moorline::{Client, ClientBuilder, ErrorKind, Upload};
 use moorline_tests::{
-    Audited, Fetch, Gate, PollWith, ReadWith, Refusing, Server, arrival, block_reactor, builder,
-    consume, eventually, holding, scenario, text,
+    Audited, Fetch, Gate, PollWith, Protocol, ReadWith, Refusing, Server, arrival, block_reactor,
+    builder, consume, eventually, holding, scenario, text,
 };
 
 /// Runs `provoke` while another request is in flight on the same reactor. That one must succeed,
@@ -104,11 +104,14 @@ fn in_the_source_of_a_body() {
     beside_a_bystander(builder(), |client, server| {
         let reader = ReadWith(|_: &mut [u8]| panic!("in a reader"));
         let body = PollWith(|| panic!("in a body"));
-        for source in [Upload::from_reader(reader, None), Upload::from_body(body)] {
+        for (earlier, source) in
+            [Upload::from_reader(reader, None), Upload::from_body(body)].into_iter().enumerate()
+        {
             let error = client.post(server.url("/")).body(source).fail();
             assert!(matches!(error.kind(), ErrorKind::Panicked | ErrorKind::Upload), "{error:?}");
-            // A connection with half a request on it must not be kept.
-            eventually(|| server.open() == 1);
+            // Half a request must be broken off, which in HTTP/1 costs its connection.
+            let broken_off = Protocol::either((1, 0), (2, earlier + 1));
+            eventually(|| (server.open(), server.resets()) == broken_off);
         }
     });
 }

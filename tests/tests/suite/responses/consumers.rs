@@ -6,8 +6,9 @@ use std::thread;
 
 use moorline::{Consumer, Error, ErrorKind, Finished, Flow, Handle, RequestBuilder, ResponseHead};
 use moorline_tests::{
-    Fetch, KIB, MIB, PATIENCE, Refusing, Server, assert_same, builder, client, eventually, https,
-    in_pieces, metered, ms, noise, ok, redirect_as_asked, settled, wait_for_timer,
+    Fetch, KIB, MIB, PATIENCE, Protocol, Refusing, Server, assert_same, builder, client,
+    eventually, https, in_pieces, metered, ms, noise, ok, redirect_as_asked, settled,
+    wait_for_timer,
 };
 
 #[derive(Debug)]
@@ -118,10 +119,11 @@ fn bytes_that_were_read_already_wait_for_resume() {
     let server = three_chunks();
     let (handle, calls) = consume(client().get(server.url("/")), |_, _| Flow::Pause);
     assert!(matches!(calls.next(), Call::Head { .. }));
-    for expected in [b"a", b"b", b"c"] {
+    // HTTP/2 reads on during a pause, and joins what has come.
+    for expected in Protocol::either(&["a", "b", "c"][..], &["abc"]) {
         assert!(calls.0.recv_timeout(ms(30)).is_err(), "a call came during a pause");
         handle.resume();
-        assert!(matches!(calls.next(), Call::Data(data) if data == expected));
+        assert!(matches!(calls.next(), Call::Data(data) if data == expected.as_bytes()));
     }
     handle.resume();
     calls.rest().1.unwrap();
@@ -129,13 +131,14 @@ fn bytes_that_were_read_already_wait_for_resume() {
 
 #[test]
 fn a_pause_holds_the_server_back_and_trips_no_read_timeout() {
-    let content = noise(4 * MIB);
+    let content = noise(8 * MIB);
     let (server, sent) = metered(Server::builder(), content.clone());
     let client = builder().io_threads(1).recv_buffer_size(64 * KIB).read_timeout(ms(700));
     let client = client.build().unwrap();
     let (handle, calls) = consume(client.get(server.url("/")), |_, _| Flow::Pause);
     wait_for_timer(&client, ms(900));
-    assert!(sent.at_rest() < MIB);
+    // In HTTP/2 it is the stream's window that holds the server back.
+    assert!(sent.at_rest() < Protocol::either(MIB, 4 * MIB + 1));
 
     let (bytes, end) = calls.rest_with(|| handle.resume());
     end.unwrap();

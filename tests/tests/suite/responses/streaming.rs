@@ -10,7 +10,7 @@ use std::time::Duration;
 use http_body::Body as _;
 use moorline::{Body, CloseReason, Delivery, Error, ErrorKind, Phase, ResponseExt, Trailers};
 use moorline_tests::{
-    Answer, CHUNKED, Fetch, Gate, KIB, MIB, PATIENCE, Server, ServerBuilder, assert_same,
+    Answer, CHUNKED, Fetch, Gate, KIB, MIB, PATIENCE, Protocol, Server, ServerBuilder, assert_same,
     background, beginning, block_on, builder, client, dawdle, echo, eventually, https, in_pieces,
     metered, ms, noise, ok, read_all, scenario, settled, wait_for_timer,
 };
@@ -69,7 +69,9 @@ fn pause_past_the_read_timeout(server: ServerBuilder) {
 
     let buffered = sent.at_rest();
     wait_for_timer(&client, ms(900));
-    assert!(sent.now() < 2 * MIB, "{buffered} bytes were taken, and then {}", sent.now());
+    // HTTP/2 has a stream's window of 4 MiB in place of the socket's buffers.
+    let most = Protocol::either(2 * MIB, 5 * MIB + 1);
+    assert!(sent.now() < most, "{buffered} bytes were taken, and then {}", sent.now());
 
     let (bytes, end) = read_all(&mut body);
     end.unwrap();

@@ -8,8 +8,8 @@ use std::{env, fs, io, thread};
 
 use moorline::{ErrorKind, Flow};
 use moorline_tests::{
-    AUTHORITY, Audited, Gate, PATIENCE, SHORT, Server, arrival, beginning, block_reactor, builder,
-    child, consume, echo_target, eventually, failure, holding, holding_handshakes, https,
+    AUTHORITY, Audited, Gate, PATIENCE, Protocol, SHORT, Server, arrival, beginning, block_reactor,
+    builder, child, consume, echo_target, eventually, failure, holding, holding_handshakes, https,
     https_url, loopback, ms, outlast, response, scenario, success, text,
 };
 use rustix::process::{Pid, Signal, kill_process};
@@ -23,10 +23,13 @@ fn answers_that_came_while_the_process_was_stopped_are_not_silence() {
     }
     let gate = Gate::new();
     let (plain, secure) = (Server::start(holding(&gate)), holding_handshakes(&gate));
+    let names = Protocol::Http1.server().start(holding(&gate));
     let (address, url) = (plain.address().to_string(), https_url(&secure, "/"));
     thread::scope(|scope| {
         scope.spawn(|| {
-            eventually(|| plain.requests().len() == 21 && secure.accepts() == 1);
+            eventually(|| {
+                plain.requests().len() == 20 && names.requests().len() == 1 && secure.accepts() == 1
+            });
             let requests = plain.requests();
             let id = requests.iter().find_map(|request| request.header("x-process")).unwrap();
             let child = Pid::from_raw(id.parse().unwrap()).unwrap();
@@ -37,13 +40,19 @@ fn answers_that_came_while_the_process_was_stopped_are_not_silence() {
             outlast(2 * TIMEOUT);
             kill_process(child, Signal::CONT).unwrap();
         });
-        child::rerun(&[("PLAIN", &address), ("SECURE", &url), ("ROOT", &AUTHORITY.pem())]);
+        let names = names.address().to_string();
+        child::rerun(&[
+            ("PLAIN", &address),
+            ("NAMES", &names),
+            ("SECURE", &url),
+            ("ROOT", &AUTHORITY.pem()),
+        ]);
     });
 }
 
 fn wait_at_every_stage() {
     let [plain, secure, root] = ["PLAIN", "SECURE", "ROOT"].map(|name| env::var(name).unwrap());
-    let name_server = plain.clone();
+    let name_server = env::var("NAMES").unwrap();
     let resolver = move |_: &str| -> io::Result<_> {
         let mut stream = TcpStream::connect(&name_server)?;
         stream.write_all(b"GET /held HTTP/1.1\r\n\r\n")?;

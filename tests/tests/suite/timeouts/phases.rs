@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use moorline::{Delivery, Error, ErrorKind, Phase, RequestBuilder, ResponseExt};
 use moorline_tests::{
-    Audited, BlackHole, Fetch, Gate, ROOMY, SHORT, Server, arrival, audited, beginning,
+    Audited, BlackHole, Fetch, Gate, Protocol, ROOMY, SHORT, Server, arrival, audited, beginning,
     block_reactor, builder, echo_target, eventually, failure, holding, holding_for_ever,
     http_and_https, https_url, large_body, ms, ok, scenario, text, verdict, wait_for_timer,
 };
@@ -83,7 +83,10 @@ fn the_read_timeout_ends_silence_before_the_head_and_within_the_body() {
         assert_eq!(error.setting(), Some("read_timeout"));
         let error = time_out(client.get(server.url("/body")).read_timeout(ROOMY));
         assert_eq!(verdict(&error), (ErrorKind::ReadTimeout, Phase::Body, Delivery::ResponseBegun));
-        eventually(|| server.requests().len() == 2 && server.open() == 0);
+        let broken_off = Protocol::either((0, 0), (1, 2));
+        eventually(|| {
+            server.requests().len() == 2 && (server.open(), server.resets()) == broken_off
+        });
     });
 }
 

@@ -6,11 +6,11 @@ use std::io::{Read, Write};
 
 use moorline::{Delivery, Error, ErrorKind, Upload};
 use moorline_tests::{
-    Fetch, Frames, KIB, MIB, PollWith, Progress, ReadWith, Refusing, Server, background, block_on,
-    builder, client, data, echo, eventually, in_pieces, ms, noise, ok, settled,
+    Fetch, Frames, KIB, MIB, PollWith, Progress, Protocol, ReadWith, Refusing, Server, background,
+    block_on, builder, client, data, echo, eventually, in_pieces, ms, noise, ok, settled,
 };
 
-/// Sends `upload`, and checks that it fails, closes its connection and leaves the client usable.
+/// Sends `upload`, and checks that it fails, is broken off and leaves the client usable.
 #[track_caller]
 fn failure_of(upload: Upload) -> Error {
     let whole = Progress::default();
@@ -23,9 +23,9 @@ fn failure_of(upload: Upload) -> Error {
     client.get(server.url("/")).fetch();
 
     let error = client.put(server.url("/")).body(upload).fail();
-    eventually(|| server.open() == 0);
+    server.wait_for_break();
     assert_eq!(whole.now(), 1, "the server got a whole upload");
-    assert_eq!((server.accepts(), settled(&client).available), (1, 0));
+    assert_eq!((server.accepts(), settled(&client).available), (1, Protocol::either(0, 1)));
     assert_eq!(client.get(server.url("/")).fetch().body(), "whole");
     error
 }
@@ -117,7 +117,7 @@ fn a_sender_that_is_held_and_never_used_is_a_stall() {
     let error = client.post(server.url("/")).stall_timeout(ms(50)).body(upload).fail();
     assert_eq!((error.kind(), error.setting()), (ErrorKind::Stalled, Some("stall_timeout")));
     eventually(|| block_on(sender.send("late")).is_err());
-    assert_eq!(settled(&client).available, 0);
+    assert_eq!(settled(&client).available, Protocol::either(0, 1));
 }
 
 #[test]

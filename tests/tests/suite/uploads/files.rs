@@ -141,7 +141,7 @@ fn a_file_that_is_written_to_during_its_upload_never_arrives() {
         let error = block_on(pending).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Upload);
         assert!(error.source().unwrap().to_string().contains("was written to"));
-        eventually(|| server.open() == 0);
+        server.wait_for_break();
         assert!(!whole.is_open());
     }
 }

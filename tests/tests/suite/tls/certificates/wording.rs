@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use moorline_tests::{Authority, Peer, client, response};
+use moorline_tests::{Authority, Peer, Protocol, client, response};
 use rcgen::{GeneralSubtree, NameConstraints};
 
 use super::*;
@@ -34,7 +34,7 @@ fn every_alert_is_told_in_plain_words() {
     for code in (1..=121).chain([255]) {
         let setting = match code {
             41..=46 | 48 | 116 => IDENTITY,
-            120 => Some(moorline_tests::Protocol::under_test().setting()),
+            120 => Some(Protocol::under_test().setting()),
             _ => None,
         };
         assert_refused(alert(code), &format!("(TLS alert {code})"), setting);
@@ -59,7 +59,7 @@ fn a_tls_port_behind_an_http_url_is_named() {
     let server = showing(&Authority::new().server());
     let client = client();
     let outcome = block_on(client.get(format!("http://{}/", server.address())).send());
-    assert_refused(outcome, "`https://`", None);
+    assert_refused(outcome, "`https://`", Protocol::either(None, Some("http2_prior_knowledge")));
 }
 
 #[test]
