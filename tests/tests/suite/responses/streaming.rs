@@ -241,6 +241,10 @@ fn a_body_claims_its_end_only_when_nothing_can_follow() {
         let mut body = client().get(server.url("/")).stream();
         assert!(!body.is_end_stream());
         block_on(body.chunk()).unwrap();
+        // Under HTTP/2, trailers can follow any body until its stream has ended.
+        if ends_with_its_data && Protocol::under_test() == Protocol::Http2 {
+            eventually(|| body.is_end_stream());
+        }
         assert_eq!(body.is_end_stream(), ends_with_its_data);
     }
 }
