@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../http1/tests/codec/transcript.rs"]
+#[path = "../../../http1/tests/codec/transcript.rs"]
 mod transcript;
 
 use libfuzzer_sys::fuzz_target;

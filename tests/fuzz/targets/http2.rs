@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../http2/tests/protocol/transcript.rs"]
+#[path = "../../../http2/tests/protocol/transcript.rs"]
 mod transcript;
 
 use libfuzzer_sys::fuzz_target;
