@@ -161,8 +161,8 @@ impl Wire {
         either!(self, wire => wire.next_timeout())
     }
 
-    /// Whether [`validate`](Self::validate) must come before [`is_alive`](Self::is_alive). In HTTP/2
-    /// a live server may have sent frames, so a look at the socket is a read like any other.
+    /// Whether [`validate`](Self::validate) must come before [`check_alive`](Self::check_alive).
+    /// In HTTP/2 a live server may have sent frames, so a look at the socket is a read like any other.
     pub(crate) fn needs_validation(&self, config: &Config, now: Instant) -> bool {
         let Self::Http2(wire) = self else { return false };
         wire.is_idle() && now.saturating_duration_since(wire.quiet_since()) >= config.validate_after
@@ -174,17 +174,18 @@ impl Wire {
         }
     }
 
-    /// Whether the connection is alive, as far as can be known without writing to it.
-    pub(crate) fn is_alive(
+    /// Why the connection must be closed, as far as can be known without writing to it.
+    pub(crate) fn check_alive(
         &self,
         transport: &mut Transport,
         buffer: &mut ReadBuffer,
         config: &Config,
         now: Instant,
-    ) -> bool {
+    ) -> Result<(), CloseReason> {
         match self {
-            Self::Http1(wire) => wire.is_alive(transport, buffer, config, now),
-            Self::Http2(wire) => wire.is_alive(),
+            Self::Http1(wire) if wire.is_alive(transport, buffer, config, now) => Ok(()),
+            Self::Http1(_) => Err(CloseReason::FoundDead),
+            Self::Http2(wire) => wire.check_alive(),
         }
     }
 

@@ -4,7 +4,7 @@
 use std::mem;
 use std::time::Instant;
 
-use moorline_pool::{CloseReason, Grant, LeaseId};
+use moorline_pool::{Grant, LeaseId};
 use moorline_reactor::Token;
 
 use super::connection::{Connection, Holder, State, open};
@@ -74,8 +74,10 @@ impl Worker {
         else {
             return None;
         };
-        if !open.wire.is_alive(transport, &mut cx.buffer, &self.engine.config, now) {
-            self.close(cx, token, CloseReason::FoundDead, None);
+        if let Err(reason) =
+            open.wire.check_alive(transport, &mut cx.buffer, &self.engine.config, now)
+        {
+            self.close(cx, token, reason, None);
         }
         cx.sockets.get_mut(token).map(|(_, connection)| connection)
     }

@@ -57,7 +57,7 @@ pub(crate) struct Http2 {
 enum Standing {
     Serving,
     /// The pool has been told to grant no more leases.
-    Retired,
+    Retired(CloseReason),
     /// The socket is of no more use. Whole responses may still wait for their recipients.
     Ended(CloseReason),
 }
@@ -191,8 +191,11 @@ impl Http2 {
     }
 
     /// A connection that is going away lives on for the exchanges that it has.
-    pub(super) fn is_alive(&self) -> bool {
-        self.standing == Standing::Serving || !self.is_idle()
+    pub(super) fn check_alive(&self) -> Result<(), CloseReason> {
+        match self.standing {
+            Standing::Retired(reason) | Standing::Ended(reason) if self.is_idle() => Err(reason),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -294,7 +297,7 @@ impl Http2 {
 
     fn retire(&mut self, reason: CloseReason, turn: &mut Turn<'_>) {
         if self.standing == Standing::Serving {
-            self.standing = Standing::Retired;
+            self.standing = Standing::Retired(reason);
             // Leases that have ended in the same read would be granted again, and their requests
             // would come back ahead of older ones.
             turn.events.push_front(Event::Retired(reason));
