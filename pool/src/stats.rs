@@ -9,7 +9,8 @@ use crate::RouteSettings;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Leases, including those whose abandoned response is being drained.
+    /// Leases, including those whose abandoned response is being drained. Under HTTP/2 each stream
+    /// is one.
     pub leased: usize,
     /// Idle connections.
     pub available: usize,
@@ -137,25 +138,28 @@ pub enum CloseReason {
     IdleTimeout,
     /// It reached its time to live.
     Ttl,
-    /// The peer closed or reset it while it was idle.
+    /// The peer closed or reset it while it was idle, with no `GOAWAY`.
     ClosedByPeer,
-    /// It was leased from the pool, and turned out to be dead.
+    /// It was leased from the pool, and turned out to be dead. Under HTTP/2 that includes an
+    /// unanswered `PING`.
     FoundDead,
     /// It was idle for as long as others that turned out to be dead, while new ones worked.
     PresumedDead,
     /// The peer sent bytes that no request had asked for.
     StrayBytes,
-    /// The server would not keep it: `Connection: close`, or HTTP/1.0.
+    /// The server would not keep it: `Connection: close` or HTTP/1.0, or under HTTP/2 a `GOAWAY`,
+    /// refused streams or a demand for HTTP/1.1. Many servers send `GOAWAY` as a matter of course.
     ServerDeclined,
-    /// It served as many requests as the server allows.
+    /// It served as many requests as the server's `Keep-Alive` allows, or used up its stream ids.
     UseLimit,
     /// The request or the keep-alive strategy asked for it to be closed.
     ClientDeclined,
     /// The exchange left no clean boundary: no length, ambiguous framing or an unfinished upload.
     Unreusable,
-    /// A request timed out or was cancelled, and its response could not be drained.
+    /// A request timed out or was cancelled, and its response could not be drained. Under HTTP/2,
+    /// so many streams were reset that the server might have closed it for that.
     Abandoned,
-    /// An exchange failed on it.
+    /// An exchange failed on it or, under HTTP/2, the connection as a whole did.
     Failed,
     /// Its slot was needed for another route, tag or replay, or its descriptor for a dial.
     MadeRoom,
@@ -197,7 +201,7 @@ impl fmt::Display for CloseReason {
             Self::FoundDead => "found dead on reuse",
             Self::PresumedDead => "presumed dead, like others as long idle",
             Self::StrayBytes => "stray bytes from the peer",
-            Self::ServerDeclined => "the server declined keep-alive",
+            Self::ServerDeclined => "the server declined to keep it",
             Self::UseLimit => "the server's request limit reached",
             Self::ClientDeclined => "the request or keep-alive strategy declined keep-alive",
             Self::Unreusable => "no clean end of message",

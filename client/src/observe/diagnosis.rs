@@ -2,6 +2,10 @@
 //!
 //! A finding may wake somebody up, so each rule asks for evidence that a cold start, a burst or
 //! ordinary expiry cannot give.
+//!
+//! The counters do not tell HTTP versions apart, so rules and advice hold for both. The limits count
+//! leases, of which an HTTP/2 connection has many. Its replacement after a GOAWAY or after many
+//! resets serves far too many requests to reach the ratio for churn.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -35,9 +39,9 @@ impl fmt::Display for Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FindingKind {
-    /// Connections were leased and have not come back.
+    /// Leases were granted and have not come back.
     LeasesHeld,
-    /// The queue grows at a full pool, and the load needs more connections than the limit allows.
+    /// The queue grows at a full pool, and the load needs more leases than the limit allows.
     PoolTooSmall,
     /// The queue grows at a full pool that would do if answers came as fast as they used to.
     SlowDownstream,
@@ -164,7 +168,7 @@ impl Window<'_> {
         let long = HELD_AT_LEAST.max(usual.saturating_mul(HELD_TIMES_USUAL));
         let Some(oldest) = after.oldest_lease.filter(|&oldest| oldest >= long) else { return 0 };
         let held_for = |span: Duration, leased: usize| {
-            // By Little's law, the leases that did return kept this many connections busy.
+            // By Little's law, the leases that did return kept this many slots busy.
             let working = self.change.lease_time.div_duration_f64(span).ceil() as u64;
             let working = working.min(self.change.releases) as usize;
             (oldest >= span).then_some(leased.saturating_sub(working))
@@ -209,7 +213,7 @@ impl Window<'_> {
             (Some(lease), Some(usual)) if lease / 2 >= usual && needed(usual) <= size => {
                 let cause = format!(
                     "The downstream is slow: a lease takes {lease:.1?}, up from {usual:.1?}, and \
-                     more connections would add to its load. Mend it, or send less. With a \
+                     a higher limit would add to its load. Mend it, or send less. With a \
                      `timeout`, the excess fails unsent."
                 );
                 (FindingKind::SlowDownstream, "timeout", cause)
@@ -217,7 +221,7 @@ impl Window<'_> {
             (Some(lease), _) if needed(lease) > after.leased => {
                 let cause = format!(
                     "The pool is too small: {rate:.0} requests a second at {lease:.1?} each need \
-                     about {} connections. Raise `{limit}`.",
+                     about {} at a time. Raise `{limit}`.",
                     needed(lease),
                 );
                 (FindingKind::PoolTooSmall, limit, cause)
@@ -286,8 +290,8 @@ impl Window<'_> {
                          that. Set `idle_timeout` below it.";
             ("idle_timeout", cause)
         } else if dead * CROSSED_ONE_IN >= *reuses {
-            let cause = "That is too soon for an idle timeout: the server closes without notice. \
-                         Set `replay` for the requests that are safe to repeat.";
+            let cause = "That is too soon for an idle timeout: the server closes or goes silent \
+                         without notice. Set `replay` for the requests that are safe to repeat.";
             ("replay", cause)
         } else {
             return None;
@@ -336,7 +340,7 @@ impl Window<'_> {
         if failed == 0 || failed * 2 < ended || route.counters.failed_dials < PATTERN {
             return None;
         }
-        let open = route.leased + route.available;
+        let open = route.connections;
         let verdict = if open == 0 && failed >= ended { "the route is dead, and " } else { "" };
         let explanation = format!(
             "{verdict}dials are failing: {failed} of {ended}, with {open} connections open. The requests' \
@@ -379,7 +383,11 @@ fn cure(reason: CloseReason) -> Option<(&'static str, &'static str)> {
         ),
         Ttl => ("connection_ttl", "Raise"),
         ClosedByPeer => ("min_idle", "Raise the server's idle timeout, or reopen early with"),
-        ServerDeclined => ("min_idle", "Turn keep-alive on at the server, or reopen early with"),
+        ServerDeclined => (
+            "min_idle",
+            "Have the server keep them: turn keep-alive on, or under HTTP/2 raise its \
+             limits on requests and idle time, at which it sends GOAWAY. Or reopen early with",
+        ),
         UseLimit => ("min_idle", "Raise the server's limit, or reopen early with"),
         StrayBytes | Unreusable => {
             ("min_idle", "Mend the framing of the server's responses, or reopen early with")

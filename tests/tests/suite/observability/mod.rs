@@ -8,3 +8,4 @@ mod logging;
 mod metrics;
 mod thresholds;
 mod timings;
+mod turnover;
