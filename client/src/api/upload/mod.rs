@@ -91,7 +91,7 @@ impl Upload {
     /// A body that is polled on a reactor, from an [`http_body::Body`] that neither blocks nor
     /// needs a runtime's context. For any other, use [`pump`](Self::pump).
     ///
-    /// Its trailers are sent unless its size hint is exact, which makes it a body of that length.
+    /// An exact size hint makes it a body of that length, which in HTTP/1.1 has no room for trailers.
     pub fn from_body<B>(body: B) -> Self
     where
         B: http_body::Body<Error: Into<BoxError>> + Send + 'static,
