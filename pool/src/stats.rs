@@ -143,7 +143,8 @@ pub enum CloseReason {
     /// It was leased from the pool, and turned out to be dead. Under HTTP/2 that includes an
     /// unanswered `PING`.
     FoundDead,
-    /// It was idle for as long as others that turned out to be dead, while new ones worked.
+    /// It was idle for as long as others that turned out to be dead, while new ones worked. Or it
+    /// spoke HTTP/2, and did not answer a `PING`.
     PresumedDead,
     /// The peer sent bytes that no request had asked for.
     StrayBytes,
@@ -199,7 +200,7 @@ impl fmt::Display for CloseReason {
             Self::Ttl => "time to live reached",
             Self::ClosedByPeer => "closed by the peer while idle",
             Self::FoundDead => "found dead on reuse",
-            Self::PresumedDead => "presumed dead, like others as long idle",
+            Self::PresumedDead => "presumed dead after a silence",
             Self::StrayBytes => "stray bytes from the peer",
             Self::ServerDeclined => "the server declined to keep it",
             Self::UseLimit => "the server's request limit reached",

@@ -309,7 +309,7 @@ impl Window<'_> {
         let closed = self.change.closes.get(CloseReason::PresumedDead);
         let explanation = format!(
             "idle connections were dropped silently: three got no answer while a new one did, so \
-             {closed} more were closed unused. A NAT, firewall or load balancer forgets idle \
+             {closed} were presumed dead. A NAT, firewall or load balancer forgets idle \
              flows. Set `idle_timeout` below its limit, or keep them alive with `tcp_keepalive`."
         );
         (self.change.silent_drops > 0)

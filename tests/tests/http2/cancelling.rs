@@ -119,7 +119,7 @@ fn a_silent_connection_is_found_and_left() {
     silent.with(|session| session.is_deaf = true);
     let request = || rig.client.get(rig.origin.url("/auto")).timeout(SHORT);
     assert_eq!(request().fail().kind(), ErrorKind::Timeout);
-    eventually(|| closes(&rig.client) == [(CloseReason::FoundDead, 1)]);
+    eventually(|| closes(&rig.client) == [(CloseReason::PresumedDead, 1)]);
     assert_ne!(rig.warm(), silent);
 }
 

@@ -268,7 +268,7 @@ fn retire_reason(cause: &Retire) -> CloseReason {
         Retire::GoAway(_) | Retire::Http1Required | Retire::Refusals => CloseReason::ServerDeclined,
         Retire::StreamIds => CloseReason::UseLimit,
         Retire::Resets => CloseReason::Abandoned,
-        Retire::Silence => CloseReason::FoundDead,
+        Retire::Silence => CloseReason::PresumedDead,
     }
 }
 
