@@ -96,6 +96,17 @@ fn a_connection_carries_at_most_256_streams() {
 }
 
 #[test]
+fn a_lower_limit_on_streams_holds_from_the_first_burst() {
+    let rig = Rig::with(knowing().http2_max_streams(4), Script::default());
+    let calls = hold(&rig, 12);
+    for call in &calls {
+        assert!(calls.iter().filter(|other| other.link == call.link).count() <= 4);
+    }
+    assert_eq!(rig.origin.accepts(), 3);
+    serve(calls);
+}
+
+#[test]
 fn the_limits_count_streams() {
     for client in [knowing().max_per_route(3), knowing().max_total(3)] {
         let rig = Rig::with(client, Script::default());

@@ -81,6 +81,8 @@ fn a_post_that_may_have_run_fails_and_is_not_repeated() {
         call.drain();
         end(&call);
         call.link.hang_up();
+        // Otherwise the next request may race the FIN.
+        call.link.wait_for_close();
         let error = rig.fails(call);
         assert_eq!(
             (error.kind(), error.http2_code(), error.delivery()),

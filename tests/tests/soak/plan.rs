@@ -44,7 +44,9 @@ impl Plan {
             72..80 => Some(Source::Channel),
             _ => Some(Source::Bytes),
         };
-        let fault = rarely(&mut random, 21, Fault::all()).filter(|fault| fault.suits(site));
+        // In HTTP/2 only these sites lose whole connections.
+        let per_mille = if *PROTOCOL == Protocol::Http2 && site.restarts() { 80 } else { 21 };
+        let fault = rarely(&mut random, per_mille, Fault::all()).filter(|fault| fault.suits(site));
         let cancel = match fault {
             Some(Fault::Delay) if random.bool() => Some(Cancel::OnArrival),
             Some(Fault::Stall) => rarely(&mut random, 400, &Cancel::ALL),

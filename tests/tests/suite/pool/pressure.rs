@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 use http::Method;
 use moorline::{Client, CloseReason, Delivery, ErrorKind, FindingKind, Snapshot};
 use moorline_tests::{
-    Backend, BlackHole, Fetch, Refusing, Server, block_on, builder, builder_with_system_resolver,
-    child, client, dawdle, eventually, finish, ip, lease, ms, ok, process, settled, success,
+    Backend, BlackHole, Fetch, Outcome, Protocol, Refusing, Server, block_on, builder,
+    builder_with_system_resolver, child, client, dawdle, eventually, finish, ip, lease, ms, ok,
+    process, settled, success,
 };
 
 fn kinds(client: &Client, earlier: &Snapshot) -> Vec<FindingKind> {
@@ -105,6 +106,22 @@ fn what_min_idle_keeps_is_not_taken_for_routes_that_have_connections() {
     held.into_iter().for_each(finish);
 }
 
+/// Sends ten requests in turn, by a client that has `idle` dead connections. A timeout keeps an HTTP/2
+/// connection until its PING has gone unanswered too, so there the next request waits for that.
+fn count_failures(client: &Client, idle: u64, send: impl Fn() -> Outcome) -> u64 {
+    let mut failures = 0;
+    for _ in 0..10 {
+        failures += u64::from(send().is_err());
+        if Protocol::under_test() == Protocol::Http2 {
+            eventually(|| {
+                let closes = client.stats().counters.closes.total();
+                closes == if failures < 3 { failures } else { idle }
+            });
+        }
+    }
+    failures
+}
+
 #[test]
 fn idle_connections_that_die_without_a_word_cost_three_requests() {
     for (is_reset, finding) in
@@ -118,10 +135,11 @@ fn idle_connections_that_die_without_a_word_cost_three_requests() {
         let client = client();
         success(client.warm_up(server.url("/"), 50));
         let earlier = client.snapshot();
-        let post = || block_on(client.post(server.url("/")).read_timeout(ms(700)).send());
-        assert_eq!((0..10).filter(|_| post().is_err()).count(), 3);
+        let post = || client.post(server.url("/")).read_timeout(ms(700)).try_fetch();
+        assert_eq!(count_failures(&client, 50, post), 3);
         finish(Vec::from_iter((0..50).map(|_| client.post(server.url("/")).send())));
-        assert_eq!(client.stats().counters.closes.get(CloseReason::PresumedDead), 47);
+        let presumed = if is_reset { 47 } else { Protocol::either(47, 50) };
+        assert_eq!(client.stats().counters.closes.get(CloseReason::PresumedDead), presumed);
         assert_eq!(kinds(&client, &earlier), [finding]);
     }
 }
@@ -142,8 +160,9 @@ fn idle_connections_that_die_without_a_word_cost_explicit_leases_no_more() {
         settled(&client);
         result
     };
-    assert_eq!((0..6).filter(|_| post().is_err()).count(), 3);
-    assert_eq!(client.stats().counters.closes.get(CloseReason::PresumedDead), 17);
+    assert_eq!(count_failures(&client, 20, post), 3);
+    let presumed = client.stats().counters.closes.get(CloseReason::PresumedDead);
+    assert_eq!(presumed, Protocol::either(17, 20));
     assert_eq!(kinds(&client, &earlier), [FindingKind::SilentlyDropped]);
 }
 

@@ -20,6 +20,7 @@ fn callbacks_that_keep_sending_are_spread_over_reactors_and_addresses() {
         let servers = Vec::from_iter((2..2 + addresses).map(start));
         let client = builder()
             .http2_prior_knowledge()
+            .http2_max_streams(usize::MAX)
             .io_threads(reactors)
             .resolve("wide.test", (2..2 + addresses).map(ip))
             .build()

@@ -90,6 +90,7 @@ fn a_zero_limit_or_timeout() {
             (builder().max_total(0), "max_total"),
             (builder().max_per_route(0), "max_per_route"),
             (builder().max_pending(0), "max_pending"),
+            (builder().http2_max_streams(0), "http2_max_streams"),
             (builder().lease_timeout(Duration::ZERO), "lease_timeout"),
             (builder().connect_timeout(Duration::ZERO), "connect_timeout"),
             (builder().read_timeout(Duration::ZERO), "read_timeout"),
