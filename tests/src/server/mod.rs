@@ -273,6 +273,7 @@ fn accept(listener: &Socket, shared: &Arc<Shared>, handler: Handler) -> Vec<Conn
 
         shared.open.fetch_add(1, SeqCst);
         let weak = Arc::downgrade(&socket);
+        let kept = (shared.protocol == Protocol::Http2).then(|| socket.clone());
         let (index, (sender, successors)) = (shared.accepts.fetch_add(1, SeqCst), mpsc::channel());
         let peer = Peer::new(socket, from, index, shared.clone(), sender);
         let (handler, shared) = (handler.clone(), shared.clone());
@@ -280,10 +281,22 @@ fn accept(listener: &Socket, shared: &Arc<Shared>, handler: Handler) -> Vec<Conn
             for peer in iter::once(peer).chain(successors.try_iter()) {
                 let _ = handler(peer);
             }
+            let lingering = kept.filter(|socket| begin_lingering(socket));
             shared.open.fetch_sub(1, SeqCst);
+            if let Some(socket) = lingering {
+                let _ = io::copy(&mut &*socket, &mut io::sink());
+            }
         });
         connections.push(Connection { socket: weak, thread });
     }
+}
+
+/// Sends a FIN, unless the handler has asked for a reset.
+///
+/// An HTTP/2 client writes while it reads. On a closed socket that would bring a reset, and what the
+/// kernel had not sent would be lost. So, like a real server, this one reads on until the client closes.
+fn begin_lingering(socket: &Socket) -> bool {
+    matches!(socket.linger(), Ok(None)) && socket.shutdown(Shutdown::Write).is_ok()
 }
 
 /// Wakes the thread that is blocked on `socket`, if it is still open.

@@ -191,11 +191,6 @@ impl Multiplexer {
         !self.streams[&id].unsent.is_empty()
     }
 
-    /// Whether the client has acknowledged all settings.
-    pub fn is_acknowledged(&self) -> bool {
-        self.announced_limits.is_empty()
-    }
-
     /// How many streams the client has reset since the last call.
     pub fn take_resets(&mut self) -> usize {
         mem::take(&mut self.resets)

@@ -60,13 +60,6 @@ impl Peer {
         }
     }
 
-    /// An acknowledgement that came after the handler's close would turn that into a reset.
-    pub(super) fn await_acknowledgement(&mut self) {
-        while self.http2.as_ref().is_some_and(|http2| !http2.streams.is_acknowledged())
-            && self.trade_frames(Duration::MAX).is_ok()
-        {}
-    }
-
     pub(super) fn read_http2_body(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let (streams, id) = self.current_stream();

@@ -21,7 +21,7 @@ use crate::{Gate, Protocol, ms};
 /// started.
 ///
 /// Dropping it closes the socket, with no TLS `close_notify`. The kernel turns that into a reset if
-/// bytes are unread. Every wait ends with an error when the server is dropped.
+/// bytes are unread in HTTP/1. Every wait ends with an error when the server is dropped.
 ///
 /// In HTTP/2 it allows one stream, and [`Read`] yields the body of the latest request. When the
 /// client resets that stream, the next read, send or wait fails. If the handler then returns, the
@@ -99,7 +99,6 @@ impl Peer {
             self.recorded_at = requests.len();
             requests.push(request.clone());
         }
-        self.await_acknowledgement();
         Ok(request)
     }
 

@@ -20,6 +20,7 @@ fn the_debug_log_tells_each_connections_story() {
         let id = client.get(server.url("/close")).fetch().info().connection_id.unwrap();
 
         let subject = format!("connection #{id} to http://{} ", server.address());
+        eventually(|| logs::lines(Level::Debug).iter().any(|line| line.contains(" closed: ")));
         let lines = logs::lines(Level::Debug);
         let story = Vec::from_iter(lines.iter().filter_map(|line| line.strip_prefix(&subject)));
         let [opened, "reused", closed] = story[..] else { panic!("{lines:#?}") };

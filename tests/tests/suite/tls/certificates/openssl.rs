@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use moorline_tests::{Nginx, Scratch};
+use moorline_tests::{Nginx, Protocol, Scratch};
 
 use super::*;
 
@@ -41,8 +41,11 @@ fn nginx_and_the_client_accept_each_others_plain_certificates() {
     openssl.run("req -newkey rsa:2048 -nodes -keyout me.key -out me.csr -subj /CN=me");
     openssl.run("x509 -req -in me.csr -CA own.pem -CAkey own.key -set_serial 1 -out me.pem");
     let (own, me) = (openssl.identity("own"), openssl.identity("me"));
-    let nginx =
-        Nginx::start_with(&own, "ssl_verify_client on; ssl_client_certificate certificate.pem;");
+    let start = match Protocol::under_test() {
+        Protocol::Http1 => Nginx::start_with,
+        Protocol::Http2 => Nginx::start_http2,
+    };
+    let nginx = start(&own, "ssl_verify_client on; ssl_client_certificate certificate.pem;");
     let port = nginx.https_url("").rsplit_once(':').unwrap().1.parse().unwrap();
 
     let authority_first = own.certificate_pem.clone() + &me.certificate_pem;
