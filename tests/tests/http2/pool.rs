@@ -1,5 +1,6 @@
 //! How streams share connections, and what the limits count.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -9,7 +10,7 @@ use http::Method;
 use moorline::{Delivery, ErrorKind, ResponseExt};
 use moorline_tests::{
     AUTHORITY, Audited, Fetch, Gate, Protocol, ROOMY, SHORT, eventually, failure, finish, gauges,
-    settled, success,
+    in_callback, settled, success, thread_name,
 };
 
 use crate::mock::Script;
@@ -65,6 +66,7 @@ fn a_cold_burst_to_an_http1_server_waits_for_one_handshake_and_only_once() {
     let url = format!("https://{}/", server.address());
     for (round, gate) in rounds.iter().enumerate() {
         let burst = Vec::from_iter((0..BURST).map(|_| client.get(&url).send()));
+        assert!(round == 0 || client.stats().connecting == BURST, "the route has forgotten");
         eventually(|| server.accepts() == (round + 1) * BURST);
         gate.open();
         finish(burst);
@@ -83,6 +85,24 @@ fn more_connections_open_at_the_stream_limit() {
     assert_eq!(rig.origin.arrivals("").len(), 13, "a new connection starts from the known limit");
     serve(calls);
     assert_eq!(gauges(&settled(&rig.client)), [0, 3, 0, 0]);
+}
+
+#[test]
+fn sustained_load_comes_to_use_every_reactor() {
+    let rig = Rig::with(knowing().io_threads(3), Script::default());
+    let (held, mut reactors) = (hold(&rig, 6), HashSet::new());
+    eventually(|| {
+        rig.burst(20, 10).succeed();
+        rig.client.stats().connections == 3
+    });
+    serve(held);
+    settled(&rig.client);
+    let send = |_| rig.open_by(Method::GET, |request| in_callback(request, |_| thread_name()));
+    for ((_, report), stream) in Vec::from_iter((0..3).map(send)) {
+        stream.reply();
+        reactors.insert(report.get());
+    }
+    assert_eq!((reactors.len(), rig.origin.accepts()), (3, 3));
 }
 
 #[test]
