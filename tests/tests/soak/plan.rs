@@ -226,30 +226,17 @@ impl Fault {
     /// Those that the protocol has.
     pub(crate) fn all() -> &'static [Self] {
         use Fault::*;
-        const ALL: [Fault; 18] = [
-            StrayAnswer,
-            Reset,
-            CloseAtReuse,
-            CloseAfterAnswer,
-            ResetAfterAnswer,
-            CutHead,
-            CutBody,
-            Unframed,
-            CutUnframed,
-            Stall,
-            Delay,
-            Drip,
-            Refuse,
-            Garbage,
-            RefuseStream,
-            LeaveOut,
-            GoAway,
-            LowerLimit,
-        ];
-        match *PROTOCOL {
-            Protocol::Http1 => &ALL[..14],
-            Protocol::Http2 => &ALL[1..],
-        }
+        static ALL: LazyLock<Vec<Fault>> = LazyLock::new(|| {
+            let closes = [CloseAtReuse, CloseAfterAnswer, ResetAfterAnswer];
+            let cuts = [Reset, CutHead, CutBody, Unframed, CutUnframed];
+            let others = [Stall, Delay, Drip, Refuse, Garbage];
+            let own: &[_] = match *PROTOCOL {
+                Protocol::Http1 => &[StrayAnswer],
+                Protocol::Http2 => &[RefuseStream, LeaveOut, GoAway, LowerLimit],
+            };
+            [&closes[..], &cuts, &others, own].concat()
+        });
+        &ALL
     }
 
     /// Whether the server never sends a whole answer.
