@@ -27,6 +27,8 @@ fn an_early_refusal_is_delivered_although_a_reset_follows_it() {
             let client = audited();
             for _ in 0..10 {
                 assert_eq!(text(client.post(server.url("/")).body(large_body()).send()), "who?");
+                // In HTTP/2 the refusal keeps the connection, so the next POST would race the reset.
+                eventually(|| client.stats().connections == 0);
             }
         }
     });
