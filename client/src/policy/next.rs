@@ -154,9 +154,10 @@ fn after_failure(
     } else if let Some(disowned) =
         attempt.disowned.filter(|_| attempt.delivery < Delivery::ResponseBegun)
     {
-        match replay::may_go_again_disowned(message, history, disowned) {
-            true => Next::Resend(Resend::Disowned(disowned)),
-            false => Next::Fail(error),
+        if replay::may_go_again_disowned(message, history, disowned) {
+            Next::Resend(Resend::Disowned(disowned))
+        } else {
+            Next::Fail(error)
         }
     } else if !is_closed {
         Next::Fail(error)

@@ -112,13 +112,31 @@ fn a_server_may_end_the_call_while_the_caller_has_more_to_send() {
 fn a_success_that_ends_without_a_reset_still_gets_the_rest_of_the_upload() {
     let rig = Rig::new();
     let (mut sender, mut body, stream) = conversation(&rig);
-    stream.trailers(&[("grpc-status", "0")]);
+    stream.trailers(&[("x-checksum", "0")]);
     stream.link.sync();
     sender.send_blocking("rest").unwrap();
     sender.finish();
     stream.drain();
     assert_eq!(stream.record().upload, b"rest");
     read_all(&mut body).1.unwrap();
+}
+
+#[test]
+fn a_grpc_status_ends_the_call_although_the_server_sends_no_reset() {
+    let rig = Rig::new();
+    let (mut sender, mut body, stream) = conversation(&rig);
+    stream.trailers(&[("grpc-status", "3")]);
+    stream.wait_for_reset();
+    read_all(&mut body).1.unwrap();
+    assert_eq!(body.trailers().unwrap()["grpc-status"], "3");
+    eventually(|| sender.send_blocking("late").is_err());
+
+    // An error may be a head alone.
+    let rig = Rig::scripted(Script { refills_streams: false, ..Script::default() });
+    let call = rig.post(MIB);
+    call.only_head(200, &[("grpc-status", "12")]);
+    call.wait_for_reset();
+    assert!(rig.succeeds(call).info().upload_cut);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::config::Options;
 use crate::message::{Delivery, Error, ErrorKind, Fields, Head, Message};
 use crate::policy::history::{Binding, History};
 use crate::policy::next::{Circumstances, Next, Outcome, Resend, decide};
-use crate::policy::replay::Attempt;
+use crate::policy::replay::{Attempt, Disowned};
 
 const STALE: Attempt = Attempt { delivery: Delivery::MaybeSent, reused: true, disowned: None };
 const QUIET: Circumstances = Circumstances {
@@ -96,6 +96,26 @@ fn a_417_is_the_answer_if_nothing_was_expected_or_the_body_is_spent() {
     ));
     assert!(matches!(answered(&request("POST"), &history, 417, QUIET), Next::Deliver));
     assert!(matches!(answered(&spent, &history, 417, WAITING), Next::Deliver));
+}
+
+#[test]
+fn a_post_that_is_always_disowned_goes_again_as_often_as_the_manual_says() {
+    for (disowned, expected) in
+        [(Disowned::Turnover, 128), (Disowned::Refused, 8), (Disowned::Http1Required, 8)]
+    {
+        let (mut message, mut history) = (request("POST"), History::default());
+        let attempt = Attempt { disowned: Some(disowned), ..STALE };
+        let goes_again = |_: &u32| {
+            let outcome = Outcome::Failed(Error::new(ErrorKind::Reset, "reset"), Some(attempt));
+            let Next::Resend(resend) = decide(&message, &history, &Options::default(), outcome)
+            else {
+                return false;
+            };
+            resend.apply(&mut message, &mut history);
+            true
+        };
+        assert_eq!((0..1000).take_while(goes_again).count(), expected);
+    }
 }
 
 #[test]

@@ -66,10 +66,8 @@ impl Http2 {
 
     fn read(&mut self, io: &mut Io<'_>) {
         let early = mem::take(&mut self.early);
-        let input = match early.is_empty() {
-            true => io.transport.read(io.buffer),
-            false => Ok(Input::Bytes(&early)),
-        };
+        let input =
+            if early.is_empty() { io.transport.read(io.buffer) } else { Ok(Input::Bytes(&early)) };
         let (now, mut loss) = (Instant::now(), None);
         match input {
             Ok(Input::Bytes(bytes)) => {
@@ -124,6 +122,9 @@ impl Http2 {
         stream.note_sent(now);
         if remaining != Remaining::Response {
             stream.handle_end();
+        }
+        if remaining == Remaining::Upload && ends_a_grpc_call(part) {
+            stream.exchange.cut_upload();
         }
         match part {
             Part::Data(data) => stream.handle_data(data, &mut self.connection, now),
@@ -244,6 +245,15 @@ impl Http2 {
             self.advance(key, turn);
         }
     }
+}
+
+/// After any other success the upload goes on, as the server may be reading it. A gRPC status says
+/// that it is not, and the caller may be waiting for that status before it ends its own side.
+fn ends_a_grpc_call(part: Part<'_>) -> bool {
+    let (Part::Head(http2::Head { fields, .. }) | Part::Trailers(fields)) = part else {
+        return false;
+    };
+    fields.iter().any(|field| field.name == b"grpc-status")
 }
 
 fn neutral<'a>(fields: http2::Fields<'a>, spans: &'a mut Spans) -> Fields<'a> {
