@@ -3,12 +3,10 @@
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
-
-use parking_lot::{Condvar, Mutex};
 
 /// How long a test waits for something that should happen at once. Only a failing test waits it
 /// out.
@@ -79,7 +77,7 @@ impl Gate {
 
     /// Whether it has been opened.
     pub fn is_open(&self) -> bool {
-        *self.0.open.lock()
+        *self.0.open.lock().unwrap()
     }
 
     /// Waits until it is open, and panics after [`PATIENCE`].
@@ -90,9 +88,8 @@ impl Gate {
 
     /// Waits at most `limit`, and tells whether it is open.
     pub fn opens_within(&self, limit: Duration) -> bool {
-        let mut open = self.0.open.lock();
-        self.0.opened.wait_while_for(&mut open, |open| !*open, limit);
-        *open
+        let open = self.0.open.lock().unwrap();
+        *self.0.opened.wait_timeout_while(open, limit, |open| !*open).unwrap().0
     }
 }
 
@@ -122,6 +119,7 @@ impl Progress {
     }
 }
 
+/// Not parking_lot's: its table of waiting threads outlives them in the child of a `fork`.
 #[derive(Debug, Default)]
 struct Latch {
     open: Mutex<bool>,
@@ -130,7 +128,7 @@ struct Latch {
 
 impl Wake for Latch {
     fn wake(self: Arc<Self>) {
-        *self.open.lock() = true;
+        *self.open.lock().unwrap() = true;
         self.opened.notify_all();
     }
 }
