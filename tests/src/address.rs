@@ -112,6 +112,8 @@ pub(crate) fn bind(address: SocketAddr) -> Socket {
     let socket =
         Socket::new(Domain::for_address(address), Type::STREAM, None).expect("a TCP socket");
     socket.set_reuse_address(true).expect("SO_REUSEADDR");
+    // A server can so take over from a black hole, with no moment in which the port refuses.
+    socket.set_reuse_port(address.port() != 0).expect("SO_REUSEPORT");
     socket.bind(&address.into()).unwrap_or_else(|error| panic!("cannot bind {address}: {error}"));
     socket
 }

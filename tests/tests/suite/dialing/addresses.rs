@@ -169,8 +169,8 @@ fn a_slow_first_address_still_wins_after_the_second_has_refused() {
 
     // The kernel sends the dropped SYN again after a second, and by then there is a server.
     outlast(ms(500));
-    drop(hole);
     let slow = Backend::at(1, port);
+    drop(hole);
     let response = block_on(request).unwrap();
     assert_eq!(response.info().peer, Some(slow.address()));
     let counters = client.stats().counters;

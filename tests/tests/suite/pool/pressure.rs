@@ -197,8 +197,8 @@ fn a_silent_host_is_reached_by_a_fresh_dial_when_it_is_back() {
     let waiting = client.get(port.url("/")).send();
     eventually(|| client.stats().counters.aborted_dials > 0);
     assert_eq!(client.stats().connecting, 2);
-    drop(hole);
     let _back = Backend::at(1, port.address().port());
+    drop(hole);
     success(waiting);
 }
 
