@@ -128,14 +128,14 @@ fn close_expired_does_the_work_of_a_timer_that_is_late() {
     let brief = lease(&client, &backend);
     backend.release();
     finish(lasting);
+    drop(brief);
+    eventually(|| client.stats().available == 2);
     assert_eq!(client.close_expired(), 0);
 
     // The reactor, and with it the timer, is stuck in this callback.
     let unstick = Gate::new();
     let stuck = unstick.clone();
-    let request = brief.get(backend.url("/keep/life=200"));
-    drop(brief);
-    request.send_then(move |_| stuck.wait()).unwrap();
+    client.get(backend.url("/keep/life=200")).send_then(move |_| stuck.wait()).unwrap();
     eventually(|| client.close_expired() == 1);
     unstick.open();
 
