@@ -180,6 +180,8 @@ fn a_server_that_was_away_is_soon_dialled_again_although_a_lease_stayed_open() {
     let port = Refusing::new();
     let (old, client) = (Backend::at(1, port.address().port()), client());
     let _lease = lease(&client, &old);
+    // A connection that is still in the backlog would be reset with the listener.
+    eventually(|| old.accepts() == 1);
     old.stop_listening();
     let waiting = client.get(port.url("/")).send();
     // A backoff that doubled without end would by now be five seconds long, and take longer than
