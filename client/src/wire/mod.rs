@@ -7,6 +7,7 @@ mod http1;
 mod http2;
 
 use std::collections::VecDeque;
+use std::io;
 use std::time::Instant;
 
 use moorline_pool::{CloseReason, GiveUp, IdleTerms, LeaseId};
@@ -231,5 +232,13 @@ fn note_give_up(slot: Slot, exchange: &Exchange, error: &Error, events: &mut Vec
     }
 }
 
+fn lost(error: io::Error) -> Error {
+    Error::from_io(ErrorKind::ConnectionClosed, "the connection was lost", error)
+}
+
+/// With the reactor's buffer, half a megabyte.
+const READS_PER_TURN: usize = 2;
+const BYTES_PER_TURN: u64 = 512 * 1024;
+const WRITES_PER_TURN: usize = 16;
 /// How many streams a server is taken to allow until it has said (RFC 9113 6.5.2).
 pub(crate) const ASSUMED_STREAMS: u32 = 100;

@@ -13,9 +13,9 @@ use super::send_queue::{Look, SendQueue};
 use super::writer::{WriteError, Writer};
 use crate::config::Config;
 use crate::exchange::{Exchange, Interest};
-use crate::message::{Error, ErrorKind};
+use crate::message::Error;
 use crate::policy::deadlines::{self, earliest};
-use crate::wire::{Event, Io, Slot};
+use crate::wire::{Event, Io, READS_PER_TURN, Slot, lost};
 
 pub(super) struct Transaction {
     pub(super) slot: Slot,
@@ -212,8 +212,6 @@ impl Transaction {
         transport: &mut Transport,
         buffer: &'a mut ReadBuffer,
     ) -> Result<&'a [u8], Error> {
-        let lost =
-            |error| Error::from_io(ErrorKind::ConnectionClosed, "the connection was lost", error);
         match transport.read(buffer).map_err(lost)? {
             Input::Bytes([]) if !transport.is_readable() => {
                 self.write_error.take().map_or(Ok(&[]), |error| Err(lost(error)))
@@ -287,6 +285,4 @@ fn progress(is_done: bool, can_go_on: bool) -> Progress {
     }
 }
 
-/// With the reactor's buffer, half a megabyte.
-const READS_PER_TURN: usize = 2;
 const UPLOAD_BEFORE_CLOSE: Duration = Duration::from_secs(1);

@@ -14,7 +14,7 @@ use moorline_reactor::Transport;
 use super::head;
 use crate::exchange::{Backlog, Exchange, Piece};
 use crate::message::{BodyLength, Error};
-use crate::wire::Io;
+use crate::wire::{BYTES_PER_TURN, Io, WRITES_PER_TURN};
 
 #[derive(Default)]
 pub(super) struct Writer {
@@ -231,7 +231,5 @@ impl Output {
 /// Up to this size, copying the body behind the head is cheaper than a vectored write.
 const COPIED_BODY: usize = 16 * 1024;
 const GOOD_WRITE: usize = 64 * 1024;
-const BYTES_PER_TURN: u64 = 512 * 1024;
-const WRITES_PER_TURN: usize = 16;
 /// A chunk takes three.
 const PARTS_PER_WRITE: usize = 48;

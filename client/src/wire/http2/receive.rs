@@ -16,9 +16,9 @@ use moorline_reactor::Input;
 use super::{Http2, Scratch, Standing, Turn, errors};
 use crate::config::Config;
 use crate::exchange::Ending;
-use crate::message::{Error, ErrorKind, Fields, Head, ResponseHead};
+use crate::message::{Error, Fields, Head, ResponseHead};
 use crate::sync::catch;
-use crate::wire::{Event, Io, Slot};
+use crate::wire::{Event, Io, READS_PER_TURN, Slot, lost};
 
 type Spans = Vec<(Range<usize>, Range<usize>)>;
 
@@ -262,10 +262,6 @@ fn neutral<'a>(fields: http2::Fields<'a>, spans: &'a mut Spans) -> Fields<'a> {
     Fields { bytes: fields.bytes(), spans }
 }
 
-fn lost(error: io::Error) -> Error {
-    Error::from_io(ErrorKind::ConnectionClosed, "the connection was lost", error)
-}
-
 fn requires_http1(cause: &Retire) -> bool {
     match cause {
         Retire::GoAway(notice) => notice.code == ErrorCode::HTTP_1_1_REQUIRED,
@@ -296,7 +292,5 @@ fn close_reason(cause: &ConnectionError, has_cut_off: bool, is_reused: bool) -> 
     }
 }
 
-/// With the reactor's buffer, half a megabyte.
-const READS_PER_TURN: usize = 2;
 /// More than the kernel buffers by default.
 const READS_AFTER_WRITE_ERROR: usize = 32;

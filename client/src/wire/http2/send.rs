@@ -8,7 +8,7 @@ use moorline_http2::{self as http2, Connection, Reach, StreamId};
 use moorline_reactor::Transport;
 
 use super::{Http2, Standing, Turn};
-use crate::wire::{Event, Io};
+use crate::wire::{BYTES_PER_TURN, Event, Io, WRITES_PER_TURN};
 
 /// How far the codec's output has been written, so that each stream learns when its frames have.
 #[derive(Default)]
@@ -140,6 +140,3 @@ impl Http2 {
         }
     }
 }
-
-const BYTES_PER_TURN: u64 = 512 * 1024;
-const WRITES_PER_TURN: usize = 16;
