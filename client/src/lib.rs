@@ -76,7 +76,8 @@ pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;
 pub use crate::config::{Proxy, Replay, tls};
 pub use crate::message::{
-    Delivery, Error, ErrorKind, Info, IntoUrl, Phase, ResponseHead, Timings, Url,
+    Delivery, Error, ErrorKind, Info, IntoHeaderName, IntoHeaderValue, IntoUrl, Phase,
+    ResponseHead, Timings, Url,
 };
 pub use crate::observe::{Finding, FindingKind, RouteStats, Snapshot};
 pub use crate::recipient::{Body, Consumer, Refused, Trailers};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, EXPECT};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, Version};
+use http::{HeaderMap, HeaderValue, Method, Response, Version};
 
 use super::client::Client;
 use super::pending::Pending;
@@ -16,7 +16,7 @@ use super::upload::Upload;
 use crate::config::tls::TlsConfig;
 use crate::config::{Options, Proxy, Replay, StateToken};
 use crate::engine::{Reservation, refusal};
-use crate::message::{Error, IntoUrl, Message, headers};
+use crate::message::{Error, IntoHeaderName, IntoHeaderValue, IntoUrl, Message, headers};
 use crate::policy::draft::Draft;
 use crate::recipient::{self, Body, Collector, Consumer, Feeder, Refused, Streamer};
 use crate::request::{Handle, Recipient};
@@ -137,57 +137,35 @@ impl RequestBuilder {
     /// [`headers`](Self::headers) replaces those. What follows or replaces a secret is secret.
     ///
     /// `Content-Length` must agree with the body, and gives a streamed one its length.
-    pub fn header(self, name: impl TryInto<HeaderName>, value: impl TryInto<HeaderValue>) -> Self {
-        self.edit(|message| {
-            let (name, value) = headers::checked(name, value)?;
-            headers::add(&mut message.headers, name, value)
-        })
+    #[inline]
+    pub fn header(self, name: impl IntoHeaderName, value: impl IntoHeaderValue) -> Self {
+        self.edit(|message| message.headers.add(name, value, false))
     }
 
     /// Adds a header that a redirect must not take to another origin, such as an API key.
     /// `Authorization`, `Cookie`, and any value that is marked sensitive are treated so anyway.
-    pub fn secret_header(
-        self,
-        name: impl TryInto<HeaderName>,
-        value: impl TryInto<HeaderValue>,
-    ) -> Self {
-        match headers::checked(name, value) {
-            Ok((name, mut value)) => {
-                value.set_sensitive(true);
-                self.header(name, value)
-            }
-            Err(error) => self.edit(|_| Err(error)),
-        }
+    #[inline]
+    pub fn secret_header(self, name: impl IntoHeaderName, value: impl IntoHeaderValue) -> Self {
+        self.edit(|message| message.headers.add(name, value, true))
     }
 
     /// Adds these headers, each in place of any earlier ones of its name.
     pub fn headers(self, headers: HeaderMap) -> Self {
-        self.edit(|message| {
-            if message.headers.is_empty() {
-                message.headers = headers;
-                return Ok(());
-            }
-            headers::replace(&mut message.headers, &headers)
-        })
+        self.edit(|message| message.headers.replace(headers))
     }
 
     /// Sets `Authorization` for the Basic scheme.
     pub fn basic_auth(self, user: impl AsRef<[u8]>, password: impl AsRef<[u8]>) -> Self {
         self.edit(|message| {
             let value = headers::basic_credentials(user.as_ref(), password.as_ref())?;
-            set(message, AUTHORIZATION, value)
+            message.headers.set(AUTHORIZATION, value)
         })
     }
 
     /// Sets `Authorization` for the Bearer scheme. White space around the token, such as the line
     /// end of the file that it came from, is dropped.
     pub fn bearer_auth(self, token: impl AsRef<str>) -> Self {
-        self.edit(|message| {
-            let text = format!("Bearer {}", token.as_ref().trim());
-            let (name, mut value) = headers::checked(AUTHORIZATION, text)?;
-            value.set_sensitive(true);
-            set(message, name, value)
-        })
+        self.secret_header(AUTHORIZATION, ["Bearer ", token.as_ref().trim()].concat())
     }
 
     /// Percent-encodes `pairs`, and adds them to the URL's query.
@@ -227,7 +205,7 @@ impl RequestBuilder {
     /// second has passed. A server that refuses the request is then sent none of it. After a 417
     /// the request goes again without the header, which a request with no body never has.
     pub fn expect_continue(self) -> Self {
-        self.edit(|message| set(message, EXPECT, HeaderValue::from_static("100-continue")))
+        self.edit(|message| message.headers.set(EXPECT, HeaderValue::from_static("100-continue")))
     }
 
     /// Copies the request so that it can be sent again, or returns `None` if its body can be read
@@ -248,6 +226,7 @@ impl RequestBuilder {
         self
     }
 
+    #[inline]
     fn edit(mut self, change: impl FnOnce(&mut Message) -> Result<(), Error>) -> Self {
         if let Ok(Draft { message, .. }) = &mut self.draft
             && let Err(error) = change(message)
@@ -401,10 +380,6 @@ impl fmt::Debug for RequestBuilder {
         let message = self.draft.as_ref().map(|draft| &draft.message);
         f.debug_struct("RequestBuilder").field("message", &message).finish_non_exhaustive()
     }
-}
-
-fn set(message: &mut Message, name: HeaderName, value: HeaderValue) -> Result<(), Error> {
-    message.headers.try_insert(name, value).map(drop).map_err(headers::too_many_headers)
 }
 
 fn encode_form<K: AsRef<str>, V: AsRef<str>>(

@@ -1,14 +1,13 @@
 //! The header fields that are true of one body only, and must not outlive it.
 
-use http::HeaderName;
-
 use super::Field;
 
 /// Whether a request's field is about its body, and so goes when a redirect drops that
 /// (RFC 9110 15.4).
-pub(crate) fn is_about_request_body(name: &HeaderName) -> bool {
-    let name = name.as_str();
-    name.starts_with("content-") || is_digest(name.as_bytes()) || OF_A_REQUEST.contains(&name)
+pub(crate) fn is_about_request_body(name: &[u8]) -> bool {
+    name.starts_with(b"content-")
+        || is_digest(name)
+        || OF_A_REQUEST.iter().any(|known| known.as_bytes() == name)
 }
 
 /// Whether a response's field is about the compressed bytes, and so is false of the decompressed.

@@ -145,7 +145,7 @@ pub(crate) fn header_map<'a>(
         let value = copy.slice(field.value_offset..field.value_offset + field.value.len());
         let mut value =
             HeaderValue::from_maybe_shared(value).map_err(|error| unfit(error.into()))?;
-        value.set_sensitive(is_credential(&name));
+        value.set_sensitive(is_credential(name.as_ref()));
         map.try_append(name, value).map_err(|error| unfit(error.into()))?;
     }
     Ok(map)

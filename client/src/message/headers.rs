@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION, SET_COOKIE};
+use http::header::COOKIE;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Error, ErrorKind};
@@ -42,9 +42,9 @@ pub(crate) fn basic_credentials(user: &[u8], password: &[u8]) -> Result<HeaderVa
     Ok(value)
 }
 
-/// Whether a header of this name is secret even if nobody marked it so.
-pub(crate) fn is_credential(name: &HeaderName) -> bool {
-    matches!(*name, AUTHORIZATION | PROXY_AUTHORIZATION | COOKIE | SET_COOKIE)
+/// Whether a header of this lower-case name is secret even if nobody marked it so.
+pub(crate) fn is_credential(name: &[u8]) -> bool {
+    matches!(name, b"authorization" | b"proxy-authorization" | b"cookie" | b"set-cookie")
 }
 
 /// Adds a value to a list field, and replaces that of a field that may occur only once.

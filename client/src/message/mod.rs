@@ -7,8 +7,11 @@ pub(crate) mod file;
 mod head;
 pub(crate) mod headers;
 mod info;
+mod into_header;
+mod packed;
 mod payload;
 mod request;
+mod request_headers;
 mod url;
 
 pub(crate) use self::error::tls::{CertificateRefusal, handshake_error, tls_error};
@@ -17,8 +20,11 @@ pub(crate) use self::fields::{Field, Fields, list_items};
 pub use self::head::ResponseHead;
 pub(crate) use self::head::{Decompressed, Head, header_map};
 pub use self::info::{Info, Phase, Timings};
+pub use self::into_header::{IntoHeaderName, IntoHeaderValue};
+pub(crate) use self::packed::Header;
 pub(crate) use self::payload::{NextFrame, Payload, PollFrame, Stream, Supply};
 pub(crate) use self::request::{BodyLength, Message};
+pub(crate) use self::request_headers::RequestHeaders;
 pub use self::url::{IntoUrl, Url};
 pub(crate) use self::url::{ascii, host_and_port, is_scheme};
 

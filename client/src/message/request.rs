@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use http::{HeaderMap, Method};
+use http::Method;
 
-use super::{Payload, Url};
+use super::{Payload, RequestHeaders, Url};
 
 pub(crate) struct Message {
     pub(crate) method: Method,
     pub(crate) url: Url,
-    pub(crate) headers: HeaderMap,
+    pub(crate) headers: RequestHeaders,
     pub(crate) body: Payload,
     /// Decided at `send`, when `Content-Length` and `Transfer-Encoding` leave `headers`.
     pub(crate) body_length: BodyLength,
@@ -33,7 +33,7 @@ impl BodyLength {
 
 impl Message {
     pub(crate) fn new(method: Method, url: Url) -> Self {
-        let (headers, body) = (HeaderMap::new(), Payload::default());
+        let (headers, body) = (RequestHeaders::default(), Payload::default());
         Self { method, url, headers, body, body_length: BodyLength::Absent }
     }
 
@@ -49,7 +49,7 @@ impl fmt::Debug for Message {
         f.debug_struct("Message")
             .field("method", &self.method)
             .field("url", &self.url)
-            .field("headers", &Vec::from_iter(self.headers.keys()))
+            .field("headers", &self.headers)
             .field("body_length", &self.body.length())
             .finish()
     }

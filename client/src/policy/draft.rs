@@ -1,10 +1,9 @@
 //! A request while it is being built, and the checks that it must pass to be sent.
 
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderName, HeaderValue, Method};
 
-use crate::message::headers::too_many_headers;
-use crate::message::{BodyLength, Error, ErrorKind, Message};
+use crate::message::{BodyLength, Error, ErrorKind, Message, RequestHeaders};
 
 pub(crate) struct Draft {
     pub(crate) message: Message,
@@ -26,10 +25,7 @@ impl Draft {
     pub(crate) fn finish(&mut self) -> Result<(), Error> {
         let message = &mut self.message;
         let mut imply = |name: HeaderName, value| {
-            if message.headers.contains_key(&name) {
-                return Ok(());
-            }
-            message.headers.try_insert(name, value).map(drop).map_err(too_many_headers)
+            if message.headers.contains(&name) { Ok(()) } else { message.headers.set(name, value) }
         };
         if let Some(credentials) = message.url.take_credentials() {
             imply(AUTHORIZATION, credentials)?;
@@ -37,8 +33,7 @@ impl Draft {
         if let Some(media_type) = self.implied_type {
             imply(CONTENT_TYPE, HeaderValue::from_static(media_type))?;
         }
-        let declared =
-            if message.headers.is_empty() { None } else { take_framing(&mut message.headers)? };
+        let declared = take_framing(&mut message.headers)?;
         let expects_body = matches!(message.method, Method::POST | Method::PUT | Method::PATCH);
         message.body_length = match (declared, message.body.length()) {
             (Some(BodyLength::Known(declared)), Some(actual)) if declared != actual => {
@@ -56,7 +51,15 @@ impl Draft {
 }
 
 /// Removes the framing headers, and returns what they said.
-fn take_framing(headers: &mut HeaderMap) -> Result<Option<BodyLength>, Error> {
+fn take_framing(headers: &mut RequestHeaders) -> Result<Option<BodyLength>, Error> {
+    // No two packed headers have the same name, so there is no second `Host` either.
+    if matches!(headers, RequestHeaders::Packed(_))
+        && !headers.contains(&CONTENT_LENGTH)
+        && !headers.contains(&TRANSFER_ENCODING)
+    {
+        return Ok(None);
+    }
+    let headers = headers.as_map_mut();
     for name in [HOST, CONTENT_LENGTH, TRANSFER_ENCODING] {
         let mut values = headers.get_all(&name).iter();
         if values.next().is_some_and(|first| values.any(|other| other != first)) {

@@ -1,6 +1,6 @@
 //! Which fields an attempt sends. Each wire encodes them in its own way.
 
-use http::header::{ACCEPT_ENCODING, CONNECTION, EXPECT, HOST, PROXY_AUTHORIZATION, RANGE};
+use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::coding::{self, Accepted};
@@ -10,7 +10,7 @@ use super::route::Route;
 use crate::config::{Config, Options};
 use crate::message::body_fields::is_about_request_body;
 use crate::message::headers::{is_credential, is_secret};
-use crate::message::{BodyLength, Message, list_items};
+use crate::message::{BodyLength, Header, Message, list_items};
 
 /// The head of one attempt.
 pub(crate) struct RequestHead<'a> {
@@ -28,12 +28,8 @@ pub(crate) struct RequestHead<'a> {
 pub(crate) enum Field<'a> {
     /// All of [`DefaultHeaders::fields`], which a wire may have encoded ahead of time.
     Defaults,
-    One {
-        name: &'a str,
-        value: &'a [u8],
-        /// It must be kept out of every compression table.
-        is_secret: bool,
-    },
+    /// A sensitive one must be kept out of every compression table.
+    One(Header<'a>),
 }
 
 /// What the fields that were sent ask of the exchange.
@@ -70,49 +66,39 @@ impl<'a> RequestHead<'a> {
 
     /// The value of `Host`, which is not among the [`fields`](Self::fields).
     pub(crate) fn authority(&self) -> &'a [u8] {
-        let own = self.message.headers.get(HOST).or(self.defaults.host.as_ref());
-        let own = own.filter(|_| !self.withheld.credentials);
-        own.map_or(self.message.url.authority(), HeaderValue::as_bytes)
+        let default = self.defaults.host.as_ref().map(HeaderValue::as_bytes);
+        let own = self.message.headers.get(&HOST).or(default);
+        own.filter(|_| !self.withheld.credentials).unwrap_or(self.message.url.authority())
     }
 
     /// Yields every field apart from `Host` and those that frame the body.
     pub(crate) fn fields(&self, mut emit: impl FnMut(Field<'a>)) -> Asked {
-        let (own, defaults) = (&self.message.headers, &self.defaults.map);
+        let (own, defaults) = (&self.message.headers, self.defaults);
         let mut asked = Asked::default();
         let are_defaults_whole = self.are_defaults_whole();
         if are_defaults_whole {
             emit(Field::Defaults);
-            asked = self.defaults.asked;
+            asked = defaults.asked;
         }
-        let mut offer = |name: &'a HeaderName, value: &'a HeaderValue| {
-            if self.is_sent(name, value) {
-                asked.note(name, value);
-                let is_secret =
-                    value.is_sensitive() || (!are_defaults_whole && is_secret(defaults, name));
-                emit(Field::One { name: name.as_str(), value: value.as_bytes(), is_secret });
+        let mut offer = |mut header: Header<'a>| {
+            header.is_sensitive |= !are_defaults_whole && defaults.has_secret(header.name);
+            if self.is_sent(header) {
+                asked.note(header);
+                emit(Field::One(header));
             }
         };
         if !are_defaults_whole {
-            for (name, value) in defaults.iter().filter(|(name, _)| !own.contains_key(*name)) {
-                offer(name, value);
-            }
+            let kept = defaults.map.iter().filter(|(name, _)| !own.contains(name));
+            kept.map(Header::from).for_each(&mut offer);
         }
-        for (name, value) in own {
-            offer(name, value);
-        }
+        own.for_each(offer);
         if let Some(codings) = self.codings.filter(|_| !asked.own_encoding) {
-            emit(Field::One {
-                name: "accept-encoding",
-                value: codings.as_bytes(),
-                is_secret: false,
-            });
+            let value = codings.as_bytes();
+            emit(Field::One(Header { name: b"accept-encoding", value, is_sensitive: false }));
         }
         if let Some(credentials) = self.proxy_credentials() {
-            emit(Field::One {
-                name: "proxy-authorization",
-                value: credentials.as_bytes(),
-                is_secret: true,
-            });
+            let value = credentials.as_bytes();
+            emit(Field::One(Header { name: b"proxy-authorization", value, is_sensitive: true }));
         }
         asked
     }
@@ -124,24 +110,21 @@ impl<'a> RequestHead<'a> {
             || body_fields
             || self.has_proxy_settings
             || (expectation && self.defaults.asked.wait_for_continue);
+        let own = &self.message.headers;
         !may_withhold
-            && !self.message.headers.keys().any(|name| self.defaults.map.contains_key(name))
+            && (own.is_empty() || !self.defaults.map.keys().any(|name| own.contains(name)))
     }
 
-    fn is_sent(&self, name: &HeaderName, value: &HeaderValue) -> bool {
-        match *name {
-            HOST => false,
+    fn is_sent(&self, Header { name, value, is_sensitive }: Header<'_>) -> bool {
+        match name {
+            b"host" => false,
             // Through a tunnel, or with the proxy bypassed, this field would reach the origin.
-            PROXY_AUTHORIZATION if self.has_proxy_settings => {
+            b"proxy-authorization" if self.has_proxy_settings => {
                 self.route.forwarding_proxy().is_some() && self.proxy_credentials().is_none()
             }
-            EXPECT if self.withheld.expectation && says(value, b"100-continue") => false,
+            b"expect" if self.withheld.expectation && says(value, b"100-continue") => false,
             _ if self.withheld.body_fields && is_about_request_body(name) => false,
-            _ if self.withheld.credentials => {
-                !(value.is_sensitive()
-                    || is_credential(name)
-                    || is_secret(&self.defaults.map, name))
-            }
+            _ if self.withheld.credentials => !(is_sensitive || is_credential(name)),
             _ => true,
         }
     }
@@ -152,16 +135,16 @@ impl<'a> RequestHead<'a> {
 }
 
 impl Asked {
-    fn note(&mut self, name: &HeaderName, value: &HeaderValue) {
-        match *name {
-            CONNECTION => self.close |= says(value, b"close"),
-            EXPECT => self.wait_for_continue |= says(value, b"100-continue"),
-            ACCEPT_ENCODING => {
+    fn note(&mut self, Header { name, value, .. }: Header<'_>) {
+        match name {
+            b"connection" => self.close |= says(value, b"close"),
+            b"expect" => self.wait_for_continue |= says(value, b"100-continue"),
+            b"accept-encoding" => {
                 self.own_encoding = true;
-                self.accepted.read(value.as_bytes());
+                self.accepted.read(value);
             }
             // A range of a compressed body cannot be decompressed.
-            RANGE => self.own_encoding = true,
+            b"range" => self.own_encoding = true,
             _ => {}
         }
     }
@@ -171,6 +154,7 @@ impl Asked {
 pub(crate) struct DefaultHeaders {
     map: HeaderMap,
     host: Option<HeaderValue>,
+    secret_names: Vec<HeaderName>,
     asked: Asked,
 }
 
@@ -178,20 +162,26 @@ impl DefaultHeaders {
     pub(crate) fn new(mut map: HeaderMap) -> Self {
         let host = map.remove(HOST);
         let mut asked = Asked::default();
-        for (name, value) in &map {
-            asked.note(name, value);
+        for header in &map {
+            asked.note(header.into());
         }
-        Self { map, host, asked }
+        let secret_names = map.keys().filter(|name| is_secret(&map, name)).cloned().collect();
+        Self { map, host, secret_names, asked }
     }
 
     /// All but `Host`.
     pub(crate) fn fields(&self) -> &HeaderMap {
         &self.map
     }
+
+    /// A request's own value under such a name is as secret as the one that it replaces.
+    fn has_secret(&self, name: &[u8]) -> bool {
+        self.secret_names.iter().any(|secret| secret.as_str().as_bytes() == name)
+    }
 }
 
-fn says(value: &HeaderValue, word: &[u8]) -> bool {
-    list_items(value.as_bytes()).any(|item| item.eq_ignore_ascii_case(word))
+fn says(value: &[u8], word: &[u8]) -> bool {
+    list_items(value).any(|item| item.eq_ignore_ascii_case(word))
 }
 
 fn is_empty(message: &Message) -> bool {

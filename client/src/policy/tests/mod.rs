@@ -7,7 +7,7 @@ use http::HeaderMap;
 
 use crate::config::tls::TlsConfig;
 use crate::config::{Config, Options, Protocol, Proxy};
-use crate::message::{Message, Payload, Stream};
+use crate::message::{Message, Payload, RequestHeaders, Stream};
 
 mod deadlines;
 mod draft;
@@ -52,7 +52,7 @@ pub(crate) fn headers(fields: Fields<'_>) -> HeaderMap {
 
 pub(crate) fn message(method: &str, url: &str, fields: Fields<'_>, body: Payload) -> Message {
     let message = Message::new(method.parse().unwrap(), url.parse().unwrap());
-    Message { headers: headers(fields), body, ..message }
+    Message { headers: RequestHeaders::Map(headers(fields)), body, ..message }
 }
 
 pub(crate) fn bytes(text: &'static str) -> Payload {

@@ -31,8 +31,8 @@ fn names_sent(message: &Message, history: &History) -> Vec<String> {
     let mut names = Vec::new();
     RequestHead::new(message, history.withheld, &config.options, &route, &config, &defaults)
         .fields(|field| {
-            if let Field::One { name, .. } = field {
-                names.push(name.to_owned());
+            if let Field::One(header) = field {
+                names.push(String::from_utf8(header.name.to_vec()).unwrap());
             }
         });
     names
@@ -80,9 +80,9 @@ fn the_headers_of_a_body_go_with_it() {
         [false, false, false, false, true]
     );
 
-    let (kept, history) = follow(post(), 307, "c");
+    let (mut kept, history) = follow(post(), 307, "c");
     assert!(!history.withheld.body_fields);
-    assert_eq!(kept.headers, post().headers);
+    assert_eq!(kept.headers.as_map_mut(), post().headers.as_map_mut());
     assert_eq!((kept.body_length, kept.body.length()), (BodyLength::Known(4), Some(4)));
 }
 

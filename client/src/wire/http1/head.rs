@@ -20,7 +20,7 @@ pub(super) fn encode(out: &mut Vec<u8>, head: &RequestHead<'_>, encoded_defaults
     encode::field(out, "host", head.authority());
     let asked = head.fields(|field| match field {
         Field::Defaults => out.extend_from_slice(encoded_defaults),
-        Field::One { name, value, .. } => encode::field(out, name, value),
+        Field::One(header) => encode::field(out, header.name, header.value),
     });
     let framing = match head.message.body_length {
         BodyLength::Absent => BodyFraming::None,

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::Turn;
 use super::send::Output;
 use crate::exchange::{Backlog, Exchange, Interest, Piece};
-use crate::message::{BodyLength, Delivery, Error};
+use crate::message::{BodyLength, Delivery, Error, Header};
 use crate::policy::fields::Field;
 use crate::sync::contain;
 use crate::wire::{Event, Io, Slot};
@@ -66,8 +66,8 @@ pub(super) fn open(
             request_fields(io.defaults.fields())
                 .filter(|field| (field.name, field.value) != (b"connection", b"keep-alive")),
         ),
-        Field::One { name, value, is_secret } => {
-            fields.push(RequestField { name: name.as_bytes(), value, is_sensitive: is_secret });
+        Field::One(Header { name, value, is_sensitive }) => {
+            fields.push(RequestField { name, value, is_sensitive });
         }
     });
     let message = head.message;
