@@ -47,6 +47,8 @@ pub(crate) struct Exchange {
     /// When a byte last moved, the caller last resumed, or the wait for `100 Continue` ran out.
     /// Every timeout but the deadline counts from here.
     last_activity: Instant,
+    /// When a caller that seemed to have stalled last had its signals looked at.
+    last_chance: Option<Instant>,
 }
 
 /// What all exchanges of a reactor share: memory, so that a warm request allocates little, and the
@@ -90,6 +92,7 @@ impl Exchange {
             source: Source::default(),
             sink: Sink::new(request.max_body_size()),
             last_activity: now,
+            last_chance: None,
             request,
         }
     }

@@ -127,12 +127,7 @@ impl Exchange {
             had_interim: matches!(self.sink.stage, Stage::AwaitingHead { had_interim: true }),
             is_closing,
         };
-        // An error means that the server wants no more of the body (RFC 9112 9.5). After a success
-        // it may be reading on, and stopping would lose the user's data.
-        match head.status {
-            200..300 => self.source.proceed(),
-            _ => self.cut_upload(),
-        }
+        self.heed_answer(matches!(head.status, 200..300), head.fields);
         let trace = &mut self.request.common.trace;
         if trace.phase() != Phase::Body {
             trace.enter(Phase::Body, now);
@@ -159,6 +154,7 @@ impl Exchange {
     }
 
     pub(crate) fn handle_trailers(&mut self, fields: Fields<'_>) -> Result<(), Error> {
+        self.heed_answer(true, fields);
         let is_decompressed = self.sink.decompressor.is_some();
         let kept = fields.iter().filter(|field| !(is_decompressed && is_about_coded_bytes(field)));
         let trailers = header_map(kept, &Bytes::copy_from_slice(fields.bytes))?;
@@ -195,6 +191,22 @@ impl Exchange {
         decompressor.add_room(room);
         self.sink.queue = Some(DecodeQueue::Heavy);
         true
+    }
+
+    /// Lets the upload go on or cuts it, by the `fields` of a head or of trailers.
+    ///
+    /// An error means that the server wants no more of the body (RFC 9112 9.5). After a success it
+    /// may be reading on, and stopping would lose the user's data. gRPC answers 200 whatever
+    /// happens, and says with a status of its own that the call is over.
+    fn heed_answer(&mut self, is_success: bool, fields: Fields<'_>) {
+        if !self.is_sending() {
+            return;
+        }
+        if is_success && fields.values("grpc-status").next().is_none() {
+            self.source.proceed();
+        } else {
+            self.cut_upload();
+        }
     }
 
     fn deliver_head(

@@ -43,18 +43,13 @@ impl Exchange {
         }
     }
 
-    /// Whether the time is up for the caller to read the response or to feed the upload.
-    pub(crate) fn is_stalled(&self, now: Instant) -> bool {
-        let wait = self.wait();
-        matches!(wait, Wait::Reader(_) | Wait::Source(_)) && self.is_over(wait, now)
-    }
-
     /// Fails if the request's deadline has passed.
     pub(crate) fn check_deadline(&self, now: Instant) -> Result<(), Error> {
         self.request.common.check_deadline(now)
     }
 
-    /// Ends the current wait if its time is up. After an error the wire must call `give_up`.
+    /// Ends the current wait if its time is up. After an error the wire must call `give_up`, and
+    /// otherwise drive the exchange.
     ///
     /// `is_in_transit` says that some of the request has left the wire and not reached the server.
     pub(crate) fn handle_timeout(
@@ -64,10 +59,14 @@ impl Exchange {
     ) -> Result<(), Error> {
         self.check_deadline(now)?;
         let wait = self.wait();
-        if !self.is_over(wait, now) {
-            return Ok(());
-        }
+        let Some(end) = self.end_of(wait).filter(|&end| end <= now) else { return Ok(()) };
         match wait {
+            // The signal of a resume or of a piece of body may still be in the mailbox. If there
+            // is none, the timeout stays due, and the next call ends the wait.
+            Wait::Reader(_) | Wait::Source(_) if self.last_chance < Some(end) => {
+                self.last_chance = Some(now);
+                self.handle_signals(now)
+            }
             Wait::Server(limit) if self.is_sending() || is_in_transit => {
                 Err(silence("took no byte", limit))
             }
@@ -110,10 +109,6 @@ impl Exchange {
             | Wait::Window(limit) => self.last_activity.checked_add(limit),
             Wait::Unlimited => None,
         }
-    }
-
-    fn is_over(&self, wait: Wait, now: Instant) -> bool {
-        self.end_of(wait).is_some_and(|end| end <= now)
     }
 }
 

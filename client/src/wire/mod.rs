@@ -8,7 +8,7 @@ mod http2;
 
 use std::collections::VecDeque;
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use moorline_pool::{CloseReason, GiveUp, IdleTerms, LeaseId};
 use moorline_reactor::{ReadBuffer, Transport};
@@ -17,9 +17,10 @@ use self::http1::Http1;
 use self::http2::Http2;
 use crate::config::Config;
 use crate::exchange::{self, BlockingReads, DecodeQueue, Ending, Exchange};
-use crate::message::{Delivery, Error, ErrorKind};
+use crate::message::{Delivery, Error, ErrorKind, Head, ResponseHead};
 use crate::policy::fields::DefaultHeaders;
 use crate::policy::route::Route;
+use crate::sync::catch;
 
 pub(crate) enum Wire {
     Http1(Http1),
@@ -230,6 +231,12 @@ fn note_give_up(slot: Slot, exchange: &Exchange, error: &Error, events: &mut Vec
         };
         events.push_back(Event::GaveUp(slot.lease, give_up));
     }
+}
+
+/// How long the user's keep-alive strategy lets a connection idle after `head`, if it has a view.
+fn chosen_idle_life(head: &Head<'_>, config: &Config) -> Result<Option<Duration>, Error> {
+    let Some(choose) = &config.keep_alive else { return Ok(None) };
+    catch("the keep-alive strategy", || choose(&ResponseHead::new(head, None)))
 }
 
 fn lost(error: io::Error) -> Error {

@@ -270,14 +270,6 @@ impl Connection {
         self.state == State::Open
     }
 
-    /// Why the connection has retired, if [`poll_event`](Self::poll_event) has yet to say so.
-    pub fn unreported_retirement(&self) -> Option<&Retire> {
-        self.events.iter().find_map(|event| match event {
-            Event::Retire(reason) => Some(reason),
-            _ => None,
-        })
-    }
-
     /// How many streams are open.
     #[inline]
     pub fn open_streams(&self) -> usize {

@@ -91,6 +91,19 @@ fn after_a_pause_the_server_has_its_whole_time() {
 }
 
 #[test]
+fn a_signal_that_has_not_been_read_yet_averts_the_stall() {
+    let mut rig = get().reacting([Pause]).start();
+    rig.head(200).pass(STALL - TICK);
+    rig.record.lock().is_paused = false;
+    rig.handle.resume();
+    assert_eq!(rig.pass(TICK).error_after(READ).kind(), ReadTimeout);
+
+    let mut rig = upload(None).start();
+    rig.pass(STALL - TICK).source.push_data("a");
+    assert_eq!(rig.pass(TICK).error_after(STALL).kind(), Stalled);
+}
+
+#[test]
 fn an_upload_that_is_not_fed_is_blamed_on_its_source() {
     let mut rig = upload(None).start();
     let error = rig.pass(STALL - TICK).feed("a").error_after(STALL);

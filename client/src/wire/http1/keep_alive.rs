@@ -5,9 +5,6 @@ use std::time::Duration;
 use moorline_http1::{KeepAlive, NoReuse};
 use moorline_pool::CloseReason;
 
-use crate::config::Config;
-use crate::message::{Head, ResponseHead};
-
 /// The terms on which a response lets its connection be kept.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
@@ -15,19 +12,13 @@ pub(super) struct Terms {
     pub(super) max_uses: Option<u64>,
 }
 
-/// Joins what the server has `offered` in `head` with the user's strategy and `idle_timeout`.
+/// Joins what the server has `offered` with what the user's strategy has `chosen`.
 pub(super) fn terms(
-    offered: Result<KeepAlive, NoReuse>,
-    head: &Head<'_>,
-    config: &Config,
+    offered: KeepAlive,
+    chosen: Option<Duration>,
+    idle_timeout: Duration,
 ) -> Result<Terms, CloseReason> {
-    let offered = offered.map_err(|verdict| {
-        log::debug!("a connection cannot be reused: {verdict}");
-        close_reason(verdict)
-    })?;
-    let chosen =
-        config.keep_alive.as_ref().and_then(|choose| choose(&ResponseHead::new(head, None)));
-    match chosen.unwrap_or_else(|| idle_life(offered, config.idle_timeout)) {
+    match chosen.unwrap_or_else(|| idle_life(offered, idle_timeout)) {
         Duration::ZERO => Err(CloseReason::ClientDeclined),
         idle_life => Ok(Terms { idle_life, max_uses: offered.max }),
     }

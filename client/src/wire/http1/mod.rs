@@ -109,16 +109,6 @@ impl Http1 {
     }
 
     pub(super) fn handle_timeout(&mut self, now: Instant, io: &mut Io<'_>) {
-        // Before the caller is said to have stalled, this takes the resume or the piece of body
-        // whose signal may still be in the mailbox.
-        if let Some(transaction) = &self.transaction
-            && transaction.exchange.as_ref().is_some_and(|exchange| exchange.is_stalled(now))
-        {
-            self.handle_signals(transaction.slot.number, io);
-            if self.transaction.is_some() {
-                self.drive(io);
-            }
-        }
         let Some(transaction) = &mut self.transaction else { return };
         match transaction.handle_timeout(io.transport, now) {
             Ok(()) => self.drive(io),

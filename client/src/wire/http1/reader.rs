@@ -13,7 +13,7 @@ use super::keep_alive::{self, Terms};
 use crate::config::Config;
 use crate::exchange::{self, Exchange, Interest};
 use crate::message::{Delivery, Error, ErrorKind};
-use crate::wire::Scratch;
+use crate::wire::{Scratch, chosen_idle_life};
 
 pub(super) struct Reader {
     decoder: Decoder,
@@ -228,7 +228,16 @@ impl Reader {
         scratch: &mut exchange::Scratch,
     ) -> Result<(), Error> {
         let head = head::neutral(received);
-        self.terms = Some(keep_alive::terms(received.reuse, &head, feed.config));
+        self.terms = Some(match received.reuse {
+            Ok(offered) => {
+                let chosen = chosen_idle_life(&head, feed.config)?;
+                keep_alive::terms(offered, chosen, feed.config.idle_timeout)
+            }
+            Err(verdict) => {
+                log::debug!("a connection cannot be reused: {verdict}");
+                Err(keep_alive::close_reason(verdict))
+            }
+        });
         let Some(exchange) = &mut feed.exchange else {
             self.stop_if_hopeless();
             return Ok(());

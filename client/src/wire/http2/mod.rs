@@ -22,6 +22,7 @@ use moorline_http2::{self as http2, Connection, OpenError};
 use moorline_pool::{CloseReason, IdleTerms};
 use slab::Slab;
 
+use self::receive::Occasion;
 use self::send::Output;
 use self::stream::Stream;
 use super::{Event, Io, Slot, note_give_up};
@@ -116,7 +117,7 @@ impl Http2 {
         let now = exchange.last_activity();
         if self.streams.is_empty() {
             // A GOAWAY or a close may be waiting, which the request need not run into.
-            self.receive(false, io);
+            self.receive(Occasion::Routine, io);
         }
         self.is_reused |= exchange.is_on_reused_connection();
         if self.streams.capacity() == 0 {
@@ -156,7 +157,7 @@ impl Http2 {
     }
 
     pub(super) fn drive(&mut self, io: &mut Io<'_>) {
-        self.receive(false, io);
+        self.receive(Occasion::Routine, io);
         self.request_flush(&mut Turn::new(io, self.quiet_since));
     }
 
@@ -171,7 +172,10 @@ impl Http2 {
     pub(super) fn handle_signals(&mut self, number: u64, io: &mut Io<'_>) {
         let Some(key) = self.key_of(number) else { return };
         let turn = &mut Turn::new(io, Instant::now());
-        self.take_signals(key, turn);
+        match self.streams[key].exchange.handle_signals(turn.now) {
+            Ok(()) => self.advance(key, turn),
+            Err(error) => self.give_up(key, error, turn),
+        }
         self.request_flush(turn);
     }
 
@@ -182,7 +186,7 @@ impl Http2 {
             }
         }
         self.connection.handle_timeout(now);
-        self.handle_events(None, now, io);
+        self.handle_events(Occasion::Routine, None, now, io);
         self.request_flush(&mut Turn::new(io, now));
     }
 
@@ -235,19 +239,7 @@ impl Http2 {
         }
     }
 
-    fn take_signals(&mut self, key: usize, turn: &mut Turn<'_>) {
-        match self.streams[key].exchange.handle_signals(turn.now) {
-            Ok(()) => self.advance(key, turn),
-            Err(error) => self.give_up(key, error, turn),
-        }
-    }
-
     fn check_timeout(&mut self, key: usize, turn: &mut Turn<'_>) {
-        // Before the caller is said to have stalled, this takes the resume or the piece of body
-        // whose signal may still be in the mailbox.
-        if self.streams.get(key).is_some_and(|stream| stream.exchange.is_stalled(turn.now)) {
-            self.take_signals(key, turn);
-        }
         let Some(stream) = self.streams.get_mut(key) else { return };
         match stream.next_timeout() {
             Some(due) if due <= turn.now => match stream.exchange.handle_timeout(false, turn.now) {

@@ -16,37 +16,39 @@ use moorline_reactor::Input;
 use super::{Http2, Scratch, Standing, Turn, errors};
 use crate::config::Config;
 use crate::exchange::Ending;
-use crate::message::{Error, Fields, Head, ResponseHead};
-use crate::sync::catch;
-use crate::wire::{Event, Io, READS_PER_TURN, Slot, lost};
+use crate::message::{Error, Fields, Head};
+use crate::wire::{Event, Io, READS_PER_TURN, Slot, chosen_idle_life, lost};
 
 type Spans = Vec<(Range<usize>, Range<usize>)>;
+
+/// Why the wire is at work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Occasion {
+    Routine,
+    /// An idle connection is about to be used. It is read whatever the poll has said, and a close
+    /// that shows only now counts as found dead.
+    Validation,
+}
 
 impl Http2 {
     /// The socket is read whatever the recipients do, since all streams and the answers to our
     /// PINGs share it.
-    pub(super) fn receive(&mut self, must_read: bool, io: &mut Io<'_>) {
+    pub(super) fn receive(&mut self, occasion: Occasion, io: &mut Io<'_>) {
         for reads in 0.. {
-            let may_have_input =
-                io.transport.is_readable() || !self.early.is_empty() || (must_read && reads == 0);
+            let must_read = occasion == Occasion::Validation && reads == 0;
+            let may_have_input = io.transport.is_readable() || !self.early.is_empty() || must_read;
             if !may_have_input || matches!(self.standing, Standing::Ended(_)) {
                 return;
             }
             if reads == READS_PER_TURN {
                 return io.events.push_back(Event::Yield);
             }
-            self.read(io);
+            self.read(occasion, io);
         }
     }
 
-    /// Reads an idle connection before it is used, whatever the poll has said.
     pub(in crate::wire) fn validate(&mut self, io: &mut Io<'_>) {
-        self.receive(true, io);
-        for event in &mut *io.events {
-            if let Event::Closed(reason @ CloseReason::ClosedByPeer) = event {
-                *reason = CloseReason::FoundDead;
-            }
-        }
+        self.receive(Occasion::Validation, io);
         self.request_flush(&mut Turn::new(io, self.quiet_since));
     }
 
@@ -58,13 +60,13 @@ impl Http2 {
             {
                 break;
             }
-            self.read(io);
+            self.read(Occasion::Routine, io);
         }
         self.connection.handle_eof();
-        self.handle_events(Some(lost(error)), Instant::now(), io);
+        self.handle_events(Occasion::Routine, Some(lost(error)), Instant::now(), io);
     }
 
-    fn read(&mut self, io: &mut Io<'_>) {
+    fn read(&mut self, occasion: Occasion, io: &mut Io<'_>) {
         let early = mem::take(&mut self.early);
         let input =
             if early.is_empty() { io.transport.read(io.buffer) } else { Ok(Input::Bytes(&early)) };
@@ -86,7 +88,7 @@ impl Http2 {
                 self.connection.handle_eof();
             }
         }
-        self.handle_events(loss, now, io);
+        self.handle_events(occasion, loss, now, io);
     }
 
     fn handle_input(
@@ -99,10 +101,6 @@ impl Http2 {
         while let Some(received) =
             self.connection.handle_input(&mut input, &mut scratch.codec, turn.now)
         {
-            // The pool must hear of a GOAWAY before the next lease ends, or it grants that again.
-            if let Some(cause) = self.connection.unreported_retirement() {
-                self.retire(retire_reason(cause), turn);
-            }
             let key = received.stream.token();
             match self.handle_part(received, config, &mut scratch.spans, turn) {
                 Ok(()) => self.advance(key, turn),
@@ -123,9 +121,6 @@ impl Http2 {
         if remaining != Remaining::Response {
             stream.handle_end();
         }
-        if remaining == Remaining::Upload && ends_a_grpc_call(part) {
-            stream.exchange.cut_upload();
-        }
         match part {
             Part::Data(data) => stream.handle_data(data, &mut self.connection, now),
             Part::Trailers(fields) => stream.exchange.handle_trailers(neutral(fields, spans)),
@@ -140,13 +135,10 @@ impl Http2 {
                 stream.exchange.handle_input(now);
                 let handled = stream.exchange.handle_head(&head, false, turn.scratch, now);
                 self.has_answered = true;
-                if let Some(choose) = &config.keep_alive {
-                    let head = ResponseHead::new(&head, None);
-                    let chosen = catch("the keep-alive strategy", || choose(&head))?;
-                    self.idle_life = chosen.unwrap_or(config.idle_timeout);
-                    if self.idle_life == Duration::ZERO {
-                        self.retire(CloseReason::ClientDeclined, turn);
-                    }
+                let chosen = chosen_idle_life(&head, config)?;
+                self.idle_life = chosen.unwrap_or(config.idle_timeout);
+                if chosen == Some(Duration::ZERO) {
+                    self.retire(CloseReason::ClientDeclined, turn);
                 }
                 handled
             }
@@ -154,7 +146,13 @@ impl Http2 {
     }
 
     /// Acts on what the codec has to report. `loss` is the socket's error, if it has just had one.
-    pub(super) fn handle_events(&mut self, loss: Option<Error>, now: Instant, io: &mut Io<'_>) {
+    pub(super) fn handle_events(
+        &mut self,
+        occasion: Occasion,
+        loss: Option<Error>,
+        now: Instant,
+        io: &mut Io<'_>,
+    ) {
         // The pool must hear of the connection's end before these leases end, or it grants them again.
         let mut cut_off = Vec::new();
         let mut left_out = Vec::new();
@@ -165,10 +163,11 @@ impl Http2 {
                 }
                 http2::Event::Retire(cause) => {
                     log::debug!("a connection to {} takes no more requests: {cause:?}", io.route);
-                    if requires_http1(&cause) {
-                        io.events.push_back(Event::Http1Required);
-                    }
                     self.retire(retire_reason(&cause), &mut Turn::new(io, now));
+                    // The retirement may start a dial, which must not offer HTTP/2 again.
+                    if requires_http1(&cause) {
+                        io.events.push_front(Event::Http1Required);
+                    }
                 }
                 http2::Event::UploadStopped(id) => {
                     self.streams[id.token()].exchange.cut_upload();
@@ -192,7 +191,9 @@ impl Http2 {
                 }
                 http2::Event::Closed(cause) => {
                     log::debug!("a connection to {} has ended: {cause}", io.route);
-                    self.handle_closed(&cause, mem::take(&mut cut_off), &mut Turn::new(io, now));
+                    let is_reused = self.is_reused || self.has_answered;
+                    let reason = close_reason(&cause, occasion, !cut_off.is_empty(), is_reused);
+                    self.handle_closed(reason, mem::take(&mut cut_off), &mut Turn::new(io, now));
                 }
             }
         }
@@ -227,11 +228,10 @@ impl Http2 {
     /// The streams that are left have their whole responses, and only wait for their recipients.
     fn handle_closed(
         &mut self,
-        cause: &ConnectionError,
+        reason: CloseReason,
         cut_off: Vec<(Slot, Ending)>,
         turn: &mut Turn<'_>,
     ) {
-        let reason = close_reason(cause, !cut_off.is_empty(), self.is_reused || self.has_answered);
         if self.streams.is_empty() {
             turn.events.push_back(Event::Closed(reason));
         } else {
@@ -245,15 +245,6 @@ impl Http2 {
             self.advance(key, turn);
         }
     }
-}
-
-/// After any other success the upload goes on, as the server may be reading it. A gRPC status says
-/// that it is not, and the caller may be waiting for that status before it ends its own side.
-fn ends_a_grpc_call(part: Part<'_>) -> bool {
-    let (Part::Head(http2::Head { fields, .. }) | Part::Trailers(fields)) = part else {
-        return false;
-    };
-    fields.iter().any(|field| field.name == b"grpc-status")
 }
 
 fn neutral<'a>(fields: http2::Fields<'a>, spans: &'a mut Spans) -> Fields<'a> {
@@ -278,16 +269,19 @@ fn retire_reason(cause: &Retire) -> CloseReason {
     }
 }
 
-fn close_reason(cause: &ConnectionError, has_cut_off: bool, is_reused: bool) -> CloseReason {
+fn close_reason(
+    cause: &ConnectionError,
+    occasion: Occasion,
+    has_cut_off: bool,
+    is_reused: bool,
+) -> CloseReason {
+    use ConnectionError::{Closed, ClosedAtStart, GoAway, Unresponsive};
     match cause {
-        ConnectionError::GoAway(_) => CloseReason::ServerDeclined,
-        ConnectionError::Unresponsive => CloseReason::FoundDead,
-        ConnectionError::Closed | ConnectionError::ClosedAtStart if !has_cut_off => {
-            CloseReason::ClosedByPeer
-        }
-        ConnectionError::Closed | ConnectionError::ClosedAtStart if is_reused => {
-            CloseReason::FoundDead
-        }
+        GoAway(_) => CloseReason::ServerDeclined,
+        Unresponsive => CloseReason::FoundDead,
+        Closed | ClosedAtStart if occasion == Occasion::Validation => CloseReason::FoundDead,
+        Closed | ClosedAtStart if !has_cut_off => CloseReason::ClosedByPeer,
+        Closed | ClosedAtStart if is_reused => CloseReason::FoundDead,
         _ => CloseReason::Failed,
     }
 }

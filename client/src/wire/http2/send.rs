@@ -7,6 +7,7 @@ use std::time::Instant;
 use moorline_http2::{self as http2, Connection, Reach, StreamId};
 use moorline_reactor::Transport;
 
+use super::receive::Occasion;
 use super::{Http2, Standing, Turn};
 use crate::wire::{BYTES_PER_TURN, Event, Io, WRITES_PER_TURN};
 
@@ -56,7 +57,7 @@ impl Http2 {
         self.output.is_flush_due = false;
         let now = Instant::now();
         // A reset since the last read may have retired the connection.
-        self.handle_events(None, now, io);
+        self.handle_events(Occasion::Routine, None, now, io);
         if !matches!(self.standing, Standing::Ended(_))
             && let Err(error) = self.write(now, io)
         {
