@@ -113,13 +113,15 @@ pub struct Demand<Tag> {
     pub near: Option<usize>,
     /// Whether the waiter has had a lease before, which sets its place in the queue.
     pub entry: Entry,
+    /// The request may be retried or hedged, so it adds to the route's budget for those.
+    pub earns_budget: bool,
     /// How long to wait in the queue. It does not run out while a dial covers the waiter.
     pub lease_timeout: Duration,
     /// When to stop waiting, whatever the reason for the wait.
     pub deadline: Option<Instant>,
 }
 
-/// How a waiter comes to the pool. Only a `New` one can be refused for a full queue.
+/// How a waiter comes to the pool. Only `New` and `Retry` can be refused for a full queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
     /// The waiter comes for the first time, and goes last.
@@ -131,6 +133,8 @@ pub enum Entry {
     /// A reused connection died under the waiter. It goes first, and takes only a connection that
     /// opens after it came.
     Replay,
+    /// The waiter has failed before, and has been paid for. It goes last.
+    Retry,
 }
 
 /// The pool's immediate answer to a demand.
@@ -230,6 +234,8 @@ pub enum Action<T: Types> {
     Grant(Grant<T::Handle>, T::Waiter),
     /// Tell the waiter of a warm-up that its connections are open.
     Warm(T::Waiter),
+    /// The waiter was parked until now, and may ask for a lease.
+    Due(T::Waiter),
     /// Tell the waiter that it gets nothing.
     Fail(Failure<T::Error>, T::Waiter),
     /// Open a connection, then call `handle_dialed` or `handle_dial_failed`.

@@ -48,7 +48,7 @@ pub use action::{
     IdleTerms, LeaseId, Leased, Opened, Refusal, Types, WaiterId,
 };
 pub use pool::Pool;
-pub use settings::{Limits, ReuseOrder, RouteSettings};
+pub use settings::{BudgetSettings, Limits, ReuseOrder, RouteSettings};
 pub use stats::{CloseReason, Closes, Counters, Page, RouteReport, Stats};
 
 /// The earlier of two times, where `None` is never.

@@ -11,6 +11,22 @@ pub struct Limits {
     pub max_pending: usize,
 }
 
+/// The budget that each route has for extra attempts, which are retries and hedges.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BudgetSettings {
+    /// How many of them each request earns.
+    pub ratio: f64,
+    /// How many of them a route starts with, and can save up.
+    pub reserve: u32,
+}
+
+impl Default for BudgetSettings {
+    /// An outage of 50 requests or more adds less than a fifth to them.
+    fn default() -> Self {
+        Self { ratio: 0.15, reserve: 8 }
+    }
+}
+
 /// The settings of one route. A route is kept as long as they differ from the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RouteSettings {

@@ -16,6 +16,8 @@ pub struct Stats {
     pub available: usize,
     /// Requests, leases and warm-ups that wait for a connection.
     pub pending: usize,
+    /// Requests that wait for the time of their retry. They are not `pending`.
+    pub backing_off: usize,
     /// Connections being opened, from name lookup to the end of the TLS handshake.
     pub connecting: usize,
     /// Open connections, leased or idle.
@@ -37,7 +39,8 @@ pub struct Stats {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Requests and explicit leases admitted. Each hop of a redirect counts, a replay does not.
+    /// Requests and explicit leases admitted. Each hop of a redirect counts, a replay or a retry
+    /// does not.
     pub requests: u64,
     /// Leases of a connection that did not come straight from its dial.
     pub reuses: u64,
@@ -61,6 +64,11 @@ pub struct Counters {
     pub silent_drops: u64,
     /// Requests sent a second time because a reused connection died under them.
     pub replays: u64,
+    /// Retries that came to the end of their backoff.
+    pub retries: u64,
+    /// Retries that were not made because the route's budget was spent, or because `max_pending`
+    /// requests were backing off.
+    pub refused_retries: u64,
     /// Leases that have ended.
     pub releases: u64,
     /// How long those leases were held, in all.
@@ -87,6 +95,8 @@ impl Counters {
             crowded_out: self.crowded_out.saturating_sub(earlier.crowded_out),
             silent_drops: self.silent_drops.saturating_sub(earlier.silent_drops),
             replays: self.replays.saturating_sub(earlier.replays),
+            retries: self.retries.saturating_sub(earlier.retries),
+            refused_retries: self.refused_retries.saturating_sub(earlier.refused_retries),
             releases: self.releases.saturating_sub(earlier.releases),
             lease_time: self.lease_time.saturating_sub(earlier.lease_time),
             idle_before_found_dead: self

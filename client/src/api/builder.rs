@@ -9,12 +9,12 @@ use std::{fmt, thread};
 
 use http::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use moorline_pool::{Limits, ReuseOrder};
+use moorline_pool::{BudgetSettings, Limits, ReuseOrder};
 use moorline_reactor::{DialConfig, Resolver, SocketOptions, SystemResolver};
 
 use super::client::Client;
 use crate::config::tls::TlsConfig;
-use crate::config::{Config, MOST_STREAMS, Options, Protocol, Proxy, Replay};
+use crate::config::{Config, MOST_STREAMS, Options, Protocol, Proxy, Replay, Retry};
 use crate::engine::{self, Setup};
 use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
 
@@ -141,6 +141,21 @@ impl ClientBuilder {
         self.refuse(added.err())
     }
 
+    /// Bounds each route's retries and hedges together, so that an outage cannot multiply the load.
+    ///
+    /// Each request that may be retried or hedged earns its route `ratio` extra attempts, and gives
+    /// them back if its own first retry is refused. A route starts with `reserve` attempts, saves up
+    /// no more, and has them all again after 10 s in which it wanted none. A request that is the
+    /// only one to fail since then gets all its retries. The defaults are 0.15 and 8.
+    pub fn retry_budget(mut self, ratio: f64, reserve: u32) -> Self {
+        self.setup.budget = BudgetSettings { ratio, reserve };
+        let why = format!(
+            "needs a ratio of 0 or more and a reserve of 1 or more, not {ratio} and {reserve}"
+        );
+        let is_valid = ratio >= 0.0 && reserve > 0;
+        self.refuse((!is_valid).then(|| invalid("retry_budget", why)))
+    }
+
     /// Which idle connection is used first. The default is the newest.
     pub fn reuse_order(mut self, order: ReuseOrder) -> Self {
         self.setup.reuse_order = order;
@@ -252,6 +267,13 @@ impl ClientBuilder {
     pub fn replay(mut self, policy: Replay) -> Self {
         self.config.options.replay = policy;
         self
+    }
+
+    /// Tries a request again after a failure that may pass, as [`Retry`] describes. By default, and
+    /// with `None`, no request is retried.
+    pub fn retry(mut self, retry: impl Into<Option<Retry>>) -> Self {
+        let set = self.config.options.set_retry(retry.into());
+        self.refuse(set.err())
     }
 
     /// Whether to ask for, and undo, the compressions whose Cargo features are on. The default is
@@ -422,6 +444,7 @@ impl Default for ClientBuilder {
             headers: HeaderMap::new(),
             limits: Limits { max_total: 200, max_per_route: 50, max_pending: 10_000 },
             reuse_order: ReuseOrder::default(),
+            budget: BudgetSettings::default(),
             dial: DialConfig {
                 resolver: Arc::new(SystemResolver),
                 overrides: HashMap::new(),

@@ -14,7 +14,7 @@ use super::client::Client;
 use super::pending::Pending;
 use super::upload::Upload;
 use crate::config::tls::TlsConfig;
-use crate::config::{Options, Proxy, Replay, StateToken};
+use crate::config::{Options, Proxy, Replay, Retry, StateToken};
 use crate::engine::{Reservation, refusal};
 use crate::message::{Error, IntoHeaderName, IntoHeaderValue, IntoUrl, Message, headers};
 use crate::policy::draft::Draft;
@@ -294,6 +294,13 @@ impl RequestBuilder {
     pub fn replay(mut self, policy: Replay) -> Self {
         self.options.replay = policy;
         self
+    }
+
+    /// When this request is tried again, in place of the client's
+    /// [`retry`](crate::ClientBuilder::retry). With `None` it never is.
+    pub fn retry(mut self, retry: impl Into<Option<Retry>>) -> Self {
+        let set = self.options.set_retry(retry.into());
+        self.edit(|_| set)
     }
 
     /// Whether this request asks for a compressed response and undoes the compression, in place of

@@ -1,7 +1,9 @@
 //! The settings, as the engine reads them.
 
+mod extras;
 mod no_proxy;
 mod proxy;
+mod retry;
 pub mod tls;
 
 use std::path::Path;
@@ -10,8 +12,10 @@ use std::time::{Duration, Instant};
 
 use http::Version;
 
+use self::extras::Extras;
 pub use self::proxy::Proxy;
 pub(crate) use self::proxy::ProxyServer;
+pub use self::retry::{Retry, Verdict};
 use self::tls::TlsConfig;
 use crate::message::{Error, ErrorKind, ResponseHead};
 
@@ -78,6 +82,7 @@ pub(crate) struct Options {
     pub(crate) decompress: bool,
     /// Boxed, as few requests have any.
     pub(crate) routing: Option<Box<Routing>>,
+    pub(crate) extras: Option<Arc<Extras>>,
 }
 
 impl Options {
@@ -104,6 +109,7 @@ impl Default for Options {
             replay: Replay::default(),
             decompress: true,
             routing: None,
+            extras: None,
         }
     }
 }

@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use http::HeaderMap;
-use moorline_pool::{ConnectionId, Limits, Pool, ReuseOrder};
+use moorline_pool::{BudgetSettings, ConnectionId, Limits, Pool, ReuseOrder};
 use moorline_reactor::{DialConfig, Dialer, IoReactor};
 
 use self::shared::{DialReporter, Mail};
@@ -29,6 +29,7 @@ pub(crate) struct Setup {
     pub(crate) headers: HeaderMap,
     pub(crate) limits: Limits,
     pub(crate) reuse_order: ReuseOrder,
+    pub(crate) budget: BudgetSettings,
     pub(crate) dial: DialConfig,
 }
 
@@ -41,7 +42,7 @@ pub(crate) fn start(config: Config, setup: Setup) -> Result<Arc<Engine>, Error> 
     let (reactors, senders): (Vec<_>, _) =
         reactors.collect::<io::Result<_>>().map_err(no_resources)?;
     let (dialer, dial_sender) = Dialer::new().map_err(no_resources)?;
-    let pool = Pool::new(setup.limits, setup.reuse_order);
+    let pool = Pool::new(setup.limits, setup.reuse_order).with_budget(setup.budget);
     let engine = Arc::new(Engine::new(config, setup.headers.clone(), pool, senders, dial_sender));
     if let Err(error) = spawn_threads(&engine, reactors, dialer, setup) {
         engine.close();

@@ -51,7 +51,7 @@ impl Request {
                 self.finish_meter(None);
                 self.common.meter = meters.request(&self.message, self.common.trace.info.timings);
             }
-            Entry::New | Entry::Requeue => {}
+            Entry::New | Entry::Requeue | Entry::Retry => {}
         }
         self.common.trace.forget_attempt();
         if is_new_hop {

@@ -326,7 +326,15 @@ impl Engine {
 /// It has a deadline, because a lease timeout does not run out during a dial.
 fn demand(entry: Entry, start: Instant) -> Demand<()> {
     let (lease_timeout, deadline) = (Duration::MAX, Some(start + TIMEOUT));
-    Demand { tag: None, near: None, entry, exclusive: false, lease_timeout, deadline }
+    Demand {
+        tag: None,
+        earns_budget: false,
+        near: None,
+        entry,
+        exclusive: false,
+        lease_timeout,
+        deadline,
+    }
 }
 
 const TIMEOUT: Duration = Duration::from_secs(1);

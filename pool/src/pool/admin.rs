@@ -86,13 +86,19 @@ impl<T: Types> Pool<T> {
     pub fn close(&mut self, now: Instant, actions: &mut Vec<Action<T>>) -> bool {
         self.closed = true;
         for _ in 0..FAILURES_PER_CALL {
-            let Some(waiter) = self.waiters.oldest() else { break };
-            let route = self.waiters[waiter].route;
-            self.fail(waiter, Failure::Closed, actions);
-            self.review(route, now, actions);
+            if let Some(waiter) = self.waiters.oldest() {
+                let route = self.waiters[waiter].route;
+                self.fail(waiter, Failure::Closed, actions);
+                self.review(route, now, actions);
+            } else if let Some((_, parked)) = self.parked.next_due() {
+                let waiter = self.unpark(parked, now, actions);
+                actions.push(Action::Fail(Failure::Closed, waiter));
+            } else {
+                break;
+            }
         }
         self.close_idle_where(now, actions, |_, _| Some(CloseReason::Shutdown));
-        self.waiters.len() == 0
+        self.waiters.len() + self.parked.len() == 0
     }
 
     fn enforce_route_limit(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {

@@ -29,21 +29,28 @@ impl<T: Types> Pool<T> {
         }
         let (route, entry) = (self.routes.find_or_add(route, now), demand.entry);
         self.routes[route].handle_demand(now);
+        let earns_budget = demand.earns_budget;
         let test = if entry == Entry::Replay { Some(Test::New) } else { self.poll_test(route) };
         let found = self.find_connection(route, &demand, test, now, actions);
         let outcome = if let Some((connection, idle_for)) = found {
             let idle_before = Some(idle_for);
             let lease = Lease { connection, since: now, idle_before, waited: Duration::ZERO };
             Leased::Granted(self.grant(lease, demand.tag, demand.exclusive), waiter)
-        } else if entry != Entry::New || self.admit(route, now, actions) {
+        } else if !matches!(entry, Entry::New | Entry::Retry) || self.admit(route, now, actions) {
             let kind = if test == Some(Test::New) { Kind::Replay } else { Kind::Ordinary };
             Leased::Queued(self.waiters.add(&mut self.routes, route, kind, demand, waiter, now))
         } else {
             Leased::Refused(Refusal::QueueFull(self.limits.max_pending), waiter)
         };
         match (&outcome, entry) {
+            (_, Entry::Retry) => self.count(route, |count| count.retries += 1),
             (Leased::Refused(..), _) | (_, Entry::Requeue) => {}
-            (_, Entry::New | Entry::FollowUp) => self.count(route, |count| count.requests += 1),
+            (_, Entry::New | Entry::FollowUp) => {
+                self.count(route, |count| count.requests += 1);
+                if earns_budget {
+                    self.routes[route].budget.handle_request(self.tariff);
+                }
+            }
             (_, Entry::Replay) => self.count(route, |count| count.replays += 1),
         }
         self.reconcile(route, now, actions);
@@ -77,6 +84,7 @@ impl<T: Types> Pool<T> {
                 exclusive: false,
                 near: None,
                 entry: Entry::New,
+                earns_budget: false,
                 lease_timeout: timeout,
                 deadline: None,
             };
@@ -91,7 +99,7 @@ impl<T: Types> Pool<T> {
 
     /// The waiter, if it still waits.
     pub fn waiter(&self, id: WaiterId) -> Option<&T::Waiter> {
-        self.waiters.find(id).map(|record| &record.payload)
+        self.waiters.find(id).map(|record| &record.payload).or_else(|| self.parked.find(id))
     }
 
     /// Takes the waiter out, if it still waits. A dial that was started for it goes on.
@@ -101,6 +109,9 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<T::Waiter> {
+        if self.parked.find(id).is_some() {
+            return Some(self.unpark(id.key, now, actions));
+        }
         self.waiters.find(id)?;
         let record = self.waiters.remove(&mut self.routes, id.key);
         self.note_lost_waiter(record.route, record.since, now);
@@ -126,6 +137,9 @@ impl<T: Types> Pool<T> {
                 self.reconcile(route, now, actions);
             } else if let Some((_, waiter)) = due(self.waiters.next_timeout()) {
                 self.expire(waiter, now, actions);
+            } else if let Some((_, parked)) = due(self.parked.next_due()) {
+                let waiter = self.unpark(parked, now, actions);
+                actions.push(Action::Due(waiter));
             } else {
                 break;
             }

@@ -2,6 +2,7 @@
 //!
 //! - `leasing`: waiters come in, and leave by cancel or timeout;
 //! - `releasing`: leases end, and a connection that has none is offered to the waiters;
+//! - `retrying`: a retry is paid for, and sits out its backoff;
 //! - `streams`: leases share a connection;
 //! - `closing`: connections expire, are retired and are removed;
 //! - `dialing`: dials start and end;
@@ -20,6 +21,7 @@ mod leasing;
 mod needs;
 mod releasing;
 mod reports;
+mod retrying;
 mod review;
 mod silence;
 mod streams;
@@ -28,9 +30,9 @@ use std::time::{Duration, Instant};
 
 use self::fairness::Turns;
 use crate::heap::Heap;
-use crate::records::{Claims, Connections, Dialers, Routes, Waiters};
+use crate::records::{Claims, Connections, Dialers, Parked, Routes, Tariff, Waiters};
 use crate::signs::Headroom;
-use crate::{Action, Counters, Limits, ReuseOrder, Types, earliest};
+use crate::{Action, BudgetSettings, Counters, Limits, ReuseOrder, Types, earliest};
 
 /// A connection pool, as a state machine. See the [crate's documentation](crate).
 ///
@@ -39,9 +41,11 @@ use crate::{Action, Counters, Limits, ReuseOrder, Types, earliest};
 pub struct Pool<T: Types> {
     limits: Limits,
     order: ReuseOrder,
+    tariff: Tariff,
     routes: Routes<T>,
     connections: Connections<T>,
     waiters: Waiters<T>,
+    parked: Parked<T>,
     claims: Claims,
     dialers: Dialers,
     turns: Turns,
@@ -67,9 +71,11 @@ impl<T: Types> Pool<T> {
         Self {
             limits,
             order,
+            tariff: BudgetSettings::default().into(),
             routes: Routes::default(),
             connections: Connections::default(),
             waiters: Waiters::default(),
+            parked: Parked::default(),
             claims: Claims::default(),
             dialers: Dialers::default(),
             turns: Turns::default(),
@@ -97,6 +103,7 @@ impl<T: Types> Pool<T> {
     /// The timer only ever moves earlier. If it fires early, `handle_timeout` sets it again.
     fn arm_timer(&mut self, actions: &mut Vec<Action<T>>) {
         let next = earliest(self.waiters.next_timeout(), self.reviews.peek());
+        let next = earliest(next, self.parked.next_due());
         let next = earliest(next, self.aging.peek()).map(|(at, _)| at);
         if let Some(next) = earliest(next, self.next_taking)
             && self.timer.is_none_or(|armed| next < armed)

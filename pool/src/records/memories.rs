@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
+use super::budget::Budget;
 use crate::Capacity;
 use crate::signs::{Reach, Rhythm, Surge};
 
@@ -18,6 +19,7 @@ pub(super) struct Memory {
     /// A busy route is empty for a moment when its server retires its only connection.
     pub(super) surge: Surge,
     pub(super) capacity: Option<Capacity>,
+    pub(super) budget: Budget,
 }
 
 /// Keyed by the hash of a route's name, since a name may keep much else alive, such as a TLS

@@ -1,5 +1,6 @@
 //! The pool's tables. Each keeps its own lists in step, and decides nothing.
 
+mod budget;
 mod claims;
 mod connection;
 mod connections;
@@ -7,16 +8,19 @@ mod dialers;
 mod holdings;
 mod leases;
 mod memories;
+mod parked;
 mod queue;
 mod routes;
 mod shelves;
 mod waiters;
 
+pub(crate) use self::budget::Tariff;
 pub(crate) use self::claims::{Claim, Claims, Need, Purpose};
 pub(crate) use self::connection::{Connection, Outlook, State, Vacancy};
 pub(crate) use self::connections::Connections;
 pub(crate) use self::dialers::{Dialers, Dialing, PROBES};
 pub(crate) use self::leases::Lease;
+pub(crate) use self::parked::Parked;
 pub(crate) use self::queue::Takers;
 pub(crate) use self::routes::{DialFailure, Route, Routes};
 pub(crate) use self::waiters::{Kind, Waiters};

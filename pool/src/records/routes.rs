@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::budget::Budget;
 use super::holdings::Holdings;
 use super::memories::{Memories, Memory};
 use super::queue::Queue;
@@ -24,6 +25,9 @@ pub(crate) struct Route<T: Types> {
     pub(crate) queue: Queue<T>,
     /// Dials that are due in place of connections that were in use, and have ended or soon will.
     pub(crate) replacements: usize,
+    /// How many of its waiters sit out a backoff.
+    pub(crate) parked: usize,
+    pub(crate) budget: Budget,
 
     // What the pool has learnt of the route.
     /// What the next connection is expected to carry.
@@ -60,6 +64,8 @@ impl<T: Types> Route<T> {
             holdings: Holdings::default(),
             queue: Queue::default(),
             replacements: 0,
+            parked: 0,
+            budget: memory.budget,
             width: 1,
             idle_life: None,
             failure: None,
@@ -138,7 +144,7 @@ impl<T: Types> Route<T> {
     }
 
     pub(crate) fn is_unused(&self) -> bool {
-        self.slots() + self.queue.len() + self.replacements == 0
+        self.slots() + self.queue.len() + self.replacements + self.parked == 0
             && self.settings == RouteSettings::default()
     }
 }
@@ -181,8 +187,9 @@ impl<T: Types> Routes<T> {
     pub(crate) fn delete(&mut self, key: usize, actions: &mut Vec<Action<T>>) {
         let route = self.records.remove(key);
         self.keys.remove(&route.name);
-        let Route { reach, rhythm, surge, capacity, .. } = route;
-        self.memories.store(&route.name, Memory { reach, rhythm, surge, capacity: Some(capacity) });
+        let Route { reach, rhythm, surge, capacity, budget, .. } = route;
+        self.memories
+            .store(&route.name, Memory { reach, rhythm, surge, budget, capacity: Some(capacity) });
         actions.extend(route.failure.map(|failure| Action::DropError(failure.error)));
         if self.history.len() == HISTORY {
             actions.extend(self.history.pop_front().map(|(name, _)| Action::DropRoute(name)));

@@ -75,6 +75,11 @@ impl<T: Types> Waiters<T> {
         self.last_serial
     }
 
+    pub(crate) fn next_serial(&mut self) -> u64 {
+        self.last_serial += 1;
+        self.last_serial
+    }
+
     pub(crate) fn find(&self, id: WaiterId) -> Option<&Waiter<T>> {
         self.records.get(id.key).filter(|record| record.serial == id.serial)
     }
@@ -103,9 +108,9 @@ impl<T: Types> Waiters<T> {
         let queue = &mut routes[route].queue;
         let goes_first = demand.entry == Entry::Requeue && kind == Kind::Ordinary;
         let overtaken = queue.ordinary.first().filter(|_| goes_first);
-        self.last_serial += 1;
+        let serial = self.next_serial();
         let key = self.records.insert(Waiter {
-            serial: self.last_serial,
+            serial,
             route,
             kind,
             // In front of everyone means in front of the covered. `cover` restores their number.
@@ -135,7 +140,7 @@ impl<T: Types> Waiters<T> {
         }
         self.timers.set(key, earliest(record.lease_deadline, record.deadline));
         self.rank(route, queue);
-        WaiterId { key, serial: self.last_serial }
+        WaiterId { key, serial }
     }
 
     pub(crate) fn remove(&mut self, routes: &mut Routes<T>, key: usize) -> Waiter<T> {

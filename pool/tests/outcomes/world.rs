@@ -213,6 +213,7 @@ impl World {
             exclusive: answer_time == HELD,
             near: self.last_owners.get(&index).copied(),
             entry: Entry::New,
+            earns_budget: false,
             lease_timeout: LEASE_TIMEOUT,
             deadline: Some(
                 self.epoch + if caller.cancels { self.now + secs(300) } else { deadline },
@@ -351,7 +352,7 @@ impl World {
                     assert!(closed.is_some_and(|it| it.exchanges.is_empty()), "a lease was cut");
                 }
                 Action::Timer(at) => self.schedule(at - self.epoch, Event::PoolTimer),
-                Action::Warm(_) | Action::DropRoute(_) | Action::DropError(_) => {}
+                Action::Warm(_) | Action::Due(_) | Action::DropRoute(_) | Action::DropError(_) => {}
             }
         }
         result

@@ -8,6 +8,7 @@ mod leasing;
 mod limits;
 mod model;
 mod reporting;
+mod retries;
 mod seeded;
 mod silence;
 mod sim;

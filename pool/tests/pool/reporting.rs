@@ -121,7 +121,15 @@ fn the_last_copy_of_a_route_or_an_error_is_never_dropped_inside_a_call() {
     let limits = Limits { max_total: 9, max_per_route: 9, max_pending: 9 };
     let (mut pool, now) = (Pool::<Shared>::new(limits, ReuseOrder::default()), epoch());
     let Demand { near, entry, lease_timeout, deadline, .. } = PLAIN;
-    let demand = Demand { tag: None, exclusive: false, near, entry, lease_timeout, deadline };
+    let demand = Demand {
+        tag: None,
+        earns_budget: false,
+        exclusive: false,
+        near,
+        entry,
+        lease_timeout,
+        deadline,
+    };
     let mut watched = Vec::new();
     for number in 0..100 {
         let (route, error, mut actions) = (Rc::new(number), Rc::new(number), Vec::new());

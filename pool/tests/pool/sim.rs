@@ -41,6 +41,7 @@ pub(crate) enum Answer {
     Waiting,
     Granted(ConnectionId),
     Warm,
+    Due,
     Failed(Failure<&'static str>),
     Refused(Refusal),
     Cancelled,
@@ -103,6 +104,7 @@ impl Sim {
             match action {
                 Action::Grant(grant, ticket) => self.grant(grant, ticket),
                 Action::Warm(ticket) => self.conclude(ticket, Answer::Warm),
+                Action::Due(ticket) => self.conclude(ticket, Answer::Due),
                 Action::Fail(failure, ticket) => self.conclude(ticket, Answer::Failed(failure)),
                 Action::Dial(id, route) => self.dials.push_back((id, route)),
                 Action::Abort(id) => {
@@ -134,6 +136,10 @@ impl Sim {
 
     pub(crate) fn warm_up(&mut self, route: Route, count: usize) -> Ticket {
         self.enter(|pool, ticket, now, out| pool.warm_up(&route, count, secs(10), ticket, now, out))
+    }
+
+    pub(crate) fn park(&mut self, route: Route, backoff: Duration) -> Ticket {
+        self.enter(|pool, ticket, now, out| pool.park(&route, now + backoff, ticket, now, out))
     }
 
     /// Whether the waiter was still there.
@@ -385,6 +391,7 @@ pub(crate) const PLAIN: Demand<char> = Demand {
     exclusive: false,
     near: None,
     entry: Entry::New,
+    earns_budget: false,
     lease_timeout: Duration::MAX,
     deadline: None,
 };

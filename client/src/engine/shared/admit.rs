@@ -134,7 +134,7 @@ impl Engine {
     }
 
     /// Finds another connection for a waiter that was admitted before.
-    fn lease_again(&self, waiter: Waiter, entry: Entry, now: Instant) {
+    pub(super) fn lease_again(&self, waiter: Waiter, entry: Entry, now: Instant) {
         let common = waiter.common();
         let route = common
             .check_deadline(now)
@@ -163,6 +163,7 @@ impl Engine {
             near: self.mailboxes.current_reactor(),
             entry,
             exclusive,
+            earns_budget: !exclusive && options.extras.is_some(),
             lease_timeout: options.lease_timeout,
             deadline: *deadline,
         };

@@ -110,8 +110,15 @@ impl Lessee {
     fn lease(&mut self, turn: &Turn) -> Result<Option<Lease>> {
         let Self { client, seat, actions } = self;
         let (entry, lease_timeout, deadline) = (Entry::New, Duration::MAX, turn.deadline());
-        let demand =
-            Demand { tag: None, near: None, entry, exclusive: false, lease_timeout, deadline };
+        let demand = Demand {
+            tag: None,
+            earns_budget: false,
+            near: None,
+            entry,
+            exclusive: false,
+            lease_timeout,
+            deadline,
+        };
         let (route, now) = (client.hosts[turn.host()].0, Instant::now());
 
         let mut state = client.state.lock();
@@ -174,6 +181,7 @@ fn carry_out(client: &Client, actions: &mut Vec<Action<Blocking>>) -> Result<()>
             Action::Abort(_)
             | Action::Timer(_)
             | Action::Warm(_)
+            | Action::Due(_)
             | Action::DropRoute(_)
             | Action::DropError(()) => {}
         }

@@ -98,6 +98,7 @@ impl Driver {
             tag: None,
             near: Some(0),
             entry: Entry::New,
+            earns_budget: false,
             exclusive: false,
             lease_timeout: Duration::from_secs(30),
             deadline: Some(self.now + Duration::from_secs(300)),

@@ -36,6 +36,7 @@ impl Model {
             [leases().count(), count(Phase::Idle), waiters().count(), count(Phase::Connecting)]
         );
         assert_eq!(stats.connections, count(Phase::Leased) + count(Phase::Idle));
+        assert_eq!(stats.backing_off, self.parked.iter().filter(|one| includes(one.route)).count());
         assert_eq!(stats.oldest_lease, leases().max());
         assert_eq!(stats.oldest_waiter, waiters().map(|waiter| self.now - waiter.since).max());
     }
@@ -110,6 +111,9 @@ impl Model {
         {
             let end = one.opened.checked_add(one.ttl).filter(|_| one.retired.is_none());
             assert!(end.is_none_or(|end| covers(self.timer, end)), "no timer for {one:?}");
+        }
+        for parked in &self.parked {
+            assert!(covers(self.timer, parked.not_before), "no timer for {parked:?}");
         }
         for idle in self.idle() {
             assert!(idle.end().is_none_or(|end| covers(idle.timer, end)), "no timer for {idle:?}");

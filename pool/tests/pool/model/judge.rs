@@ -31,6 +31,7 @@ impl Model {
             best = shared.map(|one| one.id).collect();
         }
         let refusal = self.refusal(&waiter, !best.is_empty());
+        self.note_for_budget(&waiter, refusal);
         let counters = &mut self.routes[route].counters;
         match (refusal, waiter.demand().map(|demand| demand.entry)) {
             (Some(Refusal::QueueFull(_)), _) => counters.queue_full += 1,
@@ -62,6 +63,10 @@ impl Model {
                 let warm_up = self.take_waiter(ticket).expect("it is answered once");
                 assert!(self.open(warm_up.route) >= self.target(&warm_up));
                 self.note("Warm");
+            }
+            Action::Due(ticket) => self.judge_due(ticket),
+            Action::Fail(Failure::Closed, ticket) if self.unpark(ticket).is_some() => {
+                assert!(self.closed)
             }
             Action::Fail(failure, ticket) => self.judge_failure(failure, ticket),
             Action::Dial(id, route) => self.judge_dial(id, route),
@@ -124,7 +129,9 @@ impl Model {
 
     fn overflows(&self, waiter: &Waiter) -> bool {
         self.waiters.len() >= self.limits.max_pending
-            && waiter.demand().is_none_or(|demand| demand.entry == Entry::New)
+            && waiter
+                .demand()
+                .is_none_or(|demand| matches!(demand.entry, Entry::New | Entry::Retry))
     }
 
     /// The last of each longest line, if it would still be no shorter than that of `route`.
@@ -372,7 +379,7 @@ impl Model {
     }
 
     /// Records the name of a variant.
-    fn note(&mut self, outcome: impl Debug) {
+    pub(super) fn note(&mut self, outcome: impl Debug) {
         let text = format!("{outcome:?}");
         self.seen.extend(
             text.split(|c: char| !c.is_alphabetic())

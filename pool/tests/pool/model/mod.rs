@@ -7,6 +7,7 @@
 
 mod audit;
 mod judge;
+mod retries;
 mod state;
 
 use std::collections::BTreeSet;
@@ -37,8 +38,8 @@ fn the_pool_agrees_with_a_naive_model() {
         seen.append(&mut run.model.seen);
     });
     // Otherwise the events have become too tame to test some rule.
-    let outcomes = "Abort Deadline Dial Displaced Grant IdleTimeout LeaseTimeout MadeRoom OnDemand \
-        OverLimit QueueFull ServerDeclined SharedReplay Shutdown Stream Ttl Warm";
+    let outcomes = "Abort Deadline Dial Displaced Due Grant IdleTimeout LeaseTimeout MadeRoom OnDemand \
+        OverLimit QueueFull RefusedRetry ServerDeclined SharedReplay Shutdown Stream Ttl Warm";
     for outcome in outcomes.split(' ') {
         assert!(seen.contains(outcome), "no run came to {outcome}");
     }
@@ -69,7 +70,7 @@ impl Run {
             _ => (0..routes, &[1]),
         };
         Self {
-            pool: Pool::new(limits, order),
+            pool: Pool::new(limits, order).with_budget(retries::BUDGET),
             model: Model::new(limits, order),
             waiter_ids: Vec::new(),
             routes,
@@ -87,6 +88,7 @@ impl Run {
         let out = &mut actions;
         let events = if self.capacities == [1] { 100 } else { 106 };
         match self.rng.u8(..events) {
+            _ if self.rng.u8(..16) == 0 => self.retry(route, out),
             0..26 => self.lease(route, out),
             26..28 => self.warm_up(route, out),
             28..47 => self.release(out),
@@ -145,7 +147,7 @@ impl Run {
         self.model.closed = true;
         assert!(self.pool.close(self.model.now, &mut actions));
         self.conclude(actions);
-        assert!(self.model.waiters.is_empty());
+        assert!(self.model.waiters.is_empty() && self.model.parked.is_empty());
         for _ in 0..10_000 {
             if self.model.connections.is_empty() {
                 return;
@@ -157,12 +159,13 @@ impl Run {
 
     fn lease(&mut self, route: usize, out: &mut Actions) {
         let (rng, now) = (&mut self.rng, self.model.now);
-        let entries = [Entry::FollowUp, Entry::Requeue, Entry::Replay];
+        let entries = [Entry::FollowUp, Entry::Requeue, Entry::Replay, Entry::Retry];
         let demand = Demand {
             tag: self.tags.chars().nth(rng.usize(..4)),
             exclusive: rng.u8(..8) == 0,
             near: rng.bool().then(|| rng.usize(..4)),
             entry: entries.get(rng.usize(..16)).copied().unwrap_or(Entry::New),
+            earns_budget: rng.bool(),
             lease_timeout: duration(rng, 0),
             deadline: now.checked_add(duration(rng, 0)),
         };
@@ -199,7 +202,8 @@ impl Run {
         if let Some(waiter) = &cancelled {
             self.model.routes[waiter.route].counters.abandoned_waits += 1;
         }
-        let expected = cancelled.map(|_| ticket);
+        let expected =
+            (cancelled.is_some() || self.model.unpark(ticket).is_some()).then_some(ticket);
         assert_eq!(self.pool.waiter(id).copied(), expected);
         assert_eq!(self.pool.cancel(id, self.model.now, out), expected);
     }

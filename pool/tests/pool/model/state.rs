@@ -8,6 +8,7 @@ use moorline_pool::{
     Limits, Opened, ReuseOrder, RouteSettings, Types,
 };
 
+use super::retries::{Account, Parked};
 use crate::sim::{Route, Ticket, epoch, secs};
 
 pub(super) const ROUTES: usize = 6;
@@ -41,6 +42,7 @@ pub(super) struct Model {
     pub(super) connections: Vec<Connection>,
     /// In the order of service, except that replays go before all others.
     pub(super) waiters: Vec<Waiter>,
+    pub(super) parked: Vec<Parked>,
     pub(super) timer: Option<Instant>,
     pub(super) dialled: Vec<ConnectionId>,
     pub(super) granted: Vec<LeaseId>,
@@ -74,6 +76,7 @@ pub(super) struct Model {
 pub(super) struct RouteFacts {
     pub(super) settings: RouteSettings,
     pub(super) counters: Counters,
+    pub(super) account: Account,
     pub(super) closes: Vec<CloseReason>,
     pub(super) dial_error: Option<&'static str>,
     /// A dial has failed or been slow, and none has succeeded since.
@@ -149,6 +152,7 @@ impl Model {
             routes: Default::default(),
             connections: Vec::new(),
             waiters: Vec::new(),
+            parked: Vec::new(),
             timer: None,
             dialled: Vec::new(),
             granted: Vec::new(),
@@ -497,6 +501,7 @@ impl Model {
     pub(super) fn is_kept(&self, route: Route) -> bool {
         self.held(route) + self.pending(route) > 0
             || self.routes[route].settings != RouteSettings::default()
+            || self.parked.iter().any(|parked| parked.route == route)
     }
 
     pub(super) fn pending(&self, route: Route) -> usize {
