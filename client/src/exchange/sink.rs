@@ -13,6 +13,7 @@ use crate::message::{
     Decompressed, Delivery, Error, Fields, Head, Phase, ResponseHead, header_map,
 };
 use crate::policy::next::{Circumstances, Next, Resend};
+use crate::request::BufferCache;
 use crate::sync::contain;
 
 /// What an exchange wants of the response. This is the whole of back-pressure.
@@ -145,19 +146,24 @@ impl Exchange {
     }
 
     /// Call this only while the exchange [`Wants`](Interest::Wants) it. All of `data` is taken.
-    pub(crate) fn handle_data(&mut self, data: &[u8]) -> Result<(), Error> {
+    pub(crate) fn handle_data(&mut self, data: &[u8], scratch: &mut Scratch) -> Result<(), Error> {
         match &mut self.sink.decompressor {
             Some(decompressor) => decompressor.push(data),
-            None => self.deliver(data)?,
+            None => self.deliver(data, &mut scratch.buffers)?,
         }
         Ok(())
     }
 
-    pub(crate) fn handle_trailers(&mut self, fields: Fields<'_>) -> Result<(), Error> {
+    pub(crate) fn handle_trailers(
+        &mut self,
+        fields: Fields<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<(), Error> {
         self.heed_answer(true, fields);
         let is_decompressed = self.sink.decompressor.is_some();
         let kept = fields.iter().filter(|field| !(is_decompressed && is_about_coded_bytes(field)));
-        let trailers = header_map(kept, &Bytes::copy_from_slice(fields.bytes))?;
+        let trailers =
+            header_map(kept, &Bytes::copy_from_slice(fields.bytes), &mut scratch.buffers.names)?;
         self.sink.trailers = (!trailers.is_empty()).then(|| Box::new(trailers));
         Ok(())
     }
@@ -260,7 +266,7 @@ impl Exchange {
         let start = scratch.budget.begin_step();
         let data = decompressor.step(&mut scratch.decompressed)?;
         scratch.budget.charge_step(start, data.len());
-        self.deliver(data)?;
+        self.deliver(data, &mut scratch.buffers)?;
         if self.sink.pace == Pace::Paused
             && scratch.windows.are_crowded()
             && let Some(decompressor) = &mut self.sink.decompressor
@@ -270,11 +276,11 @@ impl Exchange {
         Ok(())
     }
 
-    fn deliver(&mut self, data: &[u8]) -> Result<(), Error> {
+    fn deliver(&mut self, data: &[u8], buffers: &mut BufferCache) -> Result<(), Error> {
         let left = self.sink.allowance.checked_sub(data.len() as u64);
         self.sink.allowance =
             left.ok_or_else(|| Error::body_too_large(self.request.max_body_size()))?;
-        if !data.is_empty() && !self.request.deliver_data(data)? {
+        if !data.is_empty() && !self.request.deliver_data(data, buffers)? {
             self.sink.pace = Pace::Paused;
         }
         Ok(())

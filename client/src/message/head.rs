@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::ETAG;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, StatusCode, Version};
 
 use super::body_fields::is_about_coded_bytes;
 use super::headers::is_credential;
-use super::{Error, ErrorKind, Field, Fields};
+use super::{Error, ErrorKind, Field, Fields, NameCache};
 
 /// The head of a final response as it came, whichever protocol that was by.
 #[derive(Clone, Copy)]
@@ -82,11 +82,16 @@ impl<'a> ResponseHead<'a> {
     }
 
     /// An owned response, whose header values share `copy`, a copy of the head's bytes.
-    pub(crate) fn to_response<B>(self, copy: &Bytes, body: B) -> Result<http::Response<B>, Error> {
+    pub(crate) fn to_response<B>(
+        self,
+        copy: &Bytes,
+        names: &mut NameCache,
+        body: B,
+    ) -> Result<http::Response<B>, Error> {
         let mut response = http::Response::new(body);
         *response.status_mut() = self.status();
         *response.version_mut() = self.version();
-        *response.headers_mut() = header_map(self.fields(), copy)?;
+        *response.headers_mut() = header_map(self.fields(), copy, names)?;
         if let Some(etag) = self.weak_etag() {
             response.headers_mut().insert(ETAG, etag.clone());
         }
@@ -133,6 +138,7 @@ impl Decompressed {
 pub(crate) fn header_map<'a>(
     fields: impl Iterator<Item = Field<'a>>,
     copy: &Bytes,
+    names: &mut NameCache,
 ) -> Result<HeaderMap, Error> {
     let unfit = |error: http::Error| {
         Error::new(ErrorKind::Protocol, "a response header cannot be represented")
@@ -141,7 +147,7 @@ pub(crate) fn header_map<'a>(
     let most = fields.size_hint().1.unwrap_or(0);
     let mut map = HeaderMap::try_with_capacity(most).map_err(|error| unfit(error.into()))?;
     for field in fields {
-        let name = HeaderName::from_bytes(field.name).map_err(|error| unfit(error.into()))?;
+        let name = names.parse(field.name).map_err(|error| unfit(error.into()))?;
         let value = copy.slice(field.value_offset..field.value_offset + field.value.len());
         let mut value =
             HeaderValue::from_maybe_shared(value).map_err(|error| unfit(error.into()))?;

@@ -2,12 +2,13 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
-use std::{fmt, future, io};
+use std::{fmt, future, io, mem};
 
 use bytes::Bytes;
 use http::{HeaderMap, Version};
 use http_body::{Frame, SizeHint};
 
+use super::collect::MOST_PREALLOCATED;
 use crate::message::{Delivery, Error, Info, Phase, ResponseHead};
 use crate::request::{Arrival, Finished, Handle};
 use crate::sync::pipe::{self, Item};
@@ -43,13 +44,14 @@ pub struct Body {
     /// Only HTTP/2 lets trailers follow a body of known length.
     is_http2: bool,
     most_collected: u64,
-    /// The record as it was at the head, for an error that is found here.
-    at_head: Box<Info>,
-    end: Option<End>,
+    /// The request's record as it was at the head, until the body has ended well.
+    info: Info,
+    /// The trailers, or the error.
+    end: Option<Result<Option<Box<HeaderMap>>, Error>>,
     has_yielded_trailers: bool,
 }
 
-pub(super) type End = Result<Box<Finished>, Error>;
+pub(super) type End = Result<Finished, Error>;
 
 impl Body {
     /// Waits for the next bytes of the body, and yields `None` at its end.
@@ -59,16 +61,13 @@ impl Body {
 
     /// Collects the rest of the body in memory, up to `max_body_size`, which is 256 MiB by default.
     pub async fn bytes(mut self) -> Result<Bytes, Error> {
-        let mut whole = Vec::new();
-        while let Some(chunk) = self.chunk().await? {
-            if (whole.len() + chunk.len()) as u64 > self.most_collected {
-                let error = Error::body_too_large(self.most_collected);
-                return Err(error.with_context(
-                    Phase::Body,
-                    Delivery::ResponseBegun,
-                    Info::clone(&self.at_head),
-                ));
-            }
+        let first = self.chunk_within_limit(0).await?.unwrap_or_default();
+        let Some(second) = self.chunk_within_limit(first.len()).await? else { return Ok(first) };
+        let expected = self.remaining.unwrap_or(0).min(MOST_PREALLOCATED as u64) as usize;
+        let mut whole = Vec::with_capacity(first.len() + second.len() + expected);
+        whole.extend_from_slice(&first);
+        whole.extend_from_slice(&second);
+        while let Some(chunk) = self.chunk_within_limit(whole.len()).await? {
             whole.extend_from_slice(&chunk);
         }
         Ok(whole.into())
@@ -81,20 +80,20 @@ impl Body {
 
     /// The header fields that followed the body, once it has been read to its end.
     pub fn trailers(&self) -> Option<&HeaderMap> {
-        self.end.as_ref()?.as_ref().ok()?.trailers.as_deref()
+        self.end.as_ref()?.as_ref().ok()?.as_deref()
     }
 
     /// The request's complete record, once the body has been read to its end. The record in the
     /// response was taken earlier, at the head.
     pub fn info(&self) -> Option<&Info> {
-        Some(self.end.as_ref()?.as_ref().map_or_else(Error::info, |finished| &finished.info))
+        Some(self.end.as_ref()?.as_ref().map_or_else(Error::info, |_| &self.info))
     }
 
     pub(super) fn new(
         pipe: pipe::Reader<End>,
         head: &ResponseHead<'_>,
         arrival: &Arrival<'_>,
-        at_head: Info,
+        info: Info,
         most_collected: u64,
     ) -> Self {
         Self {
@@ -104,7 +103,7 @@ impl Body {
             came_early: arrival.is_uploading,
             is_http2: head.version() == Version::HTTP_2,
             most_collected,
-            at_head: Box::new(at_head),
+            info,
             end: None,
             has_yielded_trailers: false,
         }
@@ -125,19 +124,28 @@ impl Body {
         let has_none = |end: &End| end.as_ref().is_ok_and(|finished| finished.trailers.is_none());
         match &self.end {
             _ if !self.is_http2 || self.has_yielded_trailers => false,
-            Some(end) => !has_none(end),
+            Some(end) => !matches!(end, Ok(None)),
             None => !self.pipe.will_end_with(has_none),
         }
     }
 
+    async fn chunk_within_limit(&mut self, collected: usize) -> Result<Option<Bytes>, Error> {
+        match self.chunk().await? {
+            Some(chunk) if (collected + chunk.len()) as u64 > self.most_collected => {
+                Err(self.stamp(Error::body_too_large(self.most_collected)))
+            }
+            chunk => Ok(chunk),
+        }
+    }
+
+    /// Completes an error that is found on this side of the pipe.
+    fn stamp(&self, error: Error) -> Error {
+        error.with_context(Phase::Body, Delivery::ResponseBegun, self.info.clone())
+    }
+
     fn poll_data(&mut self, most: usize, waker: &Waker) -> Poll<Result<Option<Bytes>, Error>> {
         if let Err(error) = self.handle.process().refuse_if_forked() {
-            let info = Info::clone(&self.at_head);
-            return Poll::Ready(Err(error.with_context(
-                Phase::Body,
-                Delivery::ResponseBegun,
-                info,
-            )));
+            return Poll::Ready(Err(self.stamp(error)));
         }
         if self.end.is_none() {
             match ready!(self.pipe.poll(most, waker)) {
@@ -145,7 +153,11 @@ impl Body {
                     self.remaining = self.remaining.map(|left| left - data.len() as u64);
                     return Poll::Ready(Ok(Some(data)));
                 }
-                Item::End(end) => self.end = Some(end),
+                Item::End(Ok(Finished { info, trailers })) => {
+                    self.info = info;
+                    self.end = Some(Ok(trailers));
+                }
+                Item::End(Err(error)) => self.end = Some(Err(error)),
                 Item::PastEnd => self.end = None,
             }
         }
@@ -181,7 +193,7 @@ impl http_body::Body for Body {
         let body = self.get_mut();
         Poll::Ready(match ready!(body.poll_data(usize::MAX, cx.waker())).transpose() {
             Some(data) => Some(data.map(Frame::data)),
-            None if std::mem::replace(&mut body.has_yielded_trailers, true) => None,
+            None if mem::replace(&mut body.has_yielded_trailers, true) => None,
             None => body.trailers().map(|trailers| Ok(Frame::trailers(trailers.clone()))),
         })
     }
@@ -201,7 +213,7 @@ impl http_body::Body for Body {
 
 impl Drop for Body {
     fn drop(&mut self) {
-        if !self.handle.process().has_forked() && !self.pipe.has_ended() {
+        if self.end.is_none() && !self.handle.process().has_forked() && !self.pipe.has_ended() {
             self.handle.leave_unread();
         }
     }

@@ -4,7 +4,7 @@ use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Response};
 
 use crate::message::{Error, ResponseHead};
-use crate::request::{Arrival, Finished, Flow, Recipient};
+use crate::request::{Arrival, BufferCache, Finished, Flow, Recipient};
 
 /// The header fields that followed a body. A collected response that had any has them among
 /// its extensions.
@@ -28,23 +28,31 @@ impl<F: FnOnce(Result<Response<Bytes>, Error>) + Send> Recipient for Collector<F
     }
 
     fn head(&mut self, head: &ResponseHead<'_>, mut arrival: Arrival<'_>) -> Result<Flow, Error> {
-        let expected = head.body_length().unwrap_or(0).min(MOST_PREALLOCATED) as usize;
-        let (section, is_small) = (head.bytes(), expected <= MOST_SHARED);
-        let mut buffer = arrival.buffer(section.len() + if is_small { expected } else { 0 });
-        buffer.extend_from_slice(section);
-        let copy = buffer.split().freeze();
-        let body = match head.body_length() {
-            Some(_) if is_small => buffer,
-            Some(length) if length == expected as u64 => arrival.buffer(expected),
+        self.response = arrival.copy(head)?;
+        let body = self.response.body_mut();
+        match head.body_length() {
+            Some(length) if length <= body.capacity() as u64 => {}
+            Some(length) if length <= MOST_PREALLOCATED as u64 => {
+                *body = arrival.buffer(length as usize)
+            }
             // It will grow, which is done in place only if nothing shares it.
-            _ => BytesMut::with_capacity(expected),
-        };
-        self.response = head.to_response(&copy, body)?;
+            Some(_) => *body = BytesMut::with_capacity(MOST_PREALLOCATED),
+            None => {}
+        }
         Ok(Flow::Continue)
     }
 
-    fn data(&mut self, data: &[u8]) -> Flow {
-        self.response.body_mut().extend_from_slice(data);
+    fn data(&mut self, data: &[u8], buffers: &mut BufferCache) -> Flow {
+        let body = self.response.body_mut();
+        let needed = body.len() + data.len();
+        if needed > body.capacity() && needed <= MOST_PREALLOCATED {
+            // The first piece is often the only one.
+            let mut larger =
+                buffers.take(if body.is_empty() { needed } else { needed.next_power_of_two() });
+            larger.extend_from_slice(body);
+            *body = larger;
+        }
+        body.extend_from_slice(data);
         Flow::Continue
     }
 
@@ -61,7 +69,5 @@ impl<F: FnOnce(Result<Response<Bytes>, Error>) + Send> Recipient for Collector<F
     }
 }
 
-/// A body up to this size shares the head's allocation.
-const MOST_SHARED: usize = 4 * 1024;
 /// `Content-Length` is only a claim. Past this, memory is taken as the bytes come.
-const MOST_PREALLOCATED: u64 = 2 * 1024 * 1024;
+pub(super) const MOST_PREALLOCATED: usize = 2 * 1024 * 1024;

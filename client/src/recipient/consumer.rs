@@ -5,7 +5,7 @@ use std::fmt;
 use std::task::{Poll, Waker};
 
 use crate::message::{Error, ResponseHead};
-use crate::request::{Arrival, Finished, Flow, Handle, Recipient};
+use crate::request::{Arrival, BufferCache, Finished, Flow, Handle, Recipient};
 use crate::sync::oneshot;
 
 /// Takes a response piece by piece and with no copy, when given to
@@ -128,7 +128,7 @@ impl<C: Consumer> Recipient for Feeder<C> {
             .map_or(Flow::Cancel, |consumer| consumer.head(head, arrival.handle)))
     }
 
-    fn data(&mut self, data: &[u8]) -> Flow {
+    fn data(&mut self, data: &[u8], _: &mut BufferCache) -> Flow {
         self.consumer.as_mut().map_or(Flow::Cancel, |consumer| consumer.data(data))
     }
 

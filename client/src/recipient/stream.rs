@@ -2,16 +2,16 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::{Poll, Wake};
 use std::time::Instant;
 
-use bytes::Bytes;
+use bytes::BytesMut;
 use http::Response;
 
 use super::body::{Body, End};
 use crate::config::COLLECTED_BODY_SIZE;
 use crate::message::{Error, ResponseHead};
-use crate::request::{Arrival, Finished, Flow, Handle, Recipient};
+use crate::request::{Arrival, BufferCache, Finished, Flow, Handle, Recipient};
 use crate::sync::{oneshot, pipe};
 
 type Promise = oneshot::Sender<Result<Response<Body>, Error>>;
@@ -27,8 +27,8 @@ enum State {
     Streaming {
         pipe: pipe::Writer<End>,
         handle: Handle,
-        /// What the pipe's reader wakes when it has made room.
-        resume: Waker,
+        /// Room for the next pieces.
+        spare: BytesMut,
     },
     Ended,
 }
@@ -42,25 +42,31 @@ impl Streamer {
 
 impl Recipient for Streamer {
     fn head(&mut self, head: &ResponseHead<'_>, mut arrival: Arrival<'_>) -> Result<Flow, Error> {
-        let mut response = head.to_response(&Bytes::copy_from_slice(head.bytes()), ())?;
+        let mut response = arrival.copy(head)?;
         let info = arrival.info();
         response.extensions_mut().insert(info.clone());
 
         let (pipe, reader) = pipe::pipe();
         let body = Body::new(reader, head, &arrival, info, self.most_collected);
         let handle = arrival.handle.clone();
-        let resume = Arc::new(Resume(handle.clone())).into();
-        let streaming = State::Streaming { pipe, handle, resume };
+        let streaming = State::Streaming { pipe, handle, spare: mem::take(response.body_mut()) };
         if let State::AwaitingHead(promise) = mem::replace(&mut self.state, streaming) {
-            promise.send(Ok(response.map(|()| body)));
+            promise.send(Ok(response.map(|_| body)));
         }
         Ok(Flow::Continue)
     }
 
-    fn data(&mut self, data: &[u8]) -> Flow {
-        let State::Streaming { pipe, handle, resume } = &self.state else { return Flow::Cancel };
-        pipe.push(Bytes::copy_from_slice(data));
-        match pipe.poll_room(resume) {
+    fn data(&mut self, data: &[u8], buffers: &mut BufferCache) -> Flow {
+        let State::Streaming { pipe, handle, spare } = &mut self.state else { return Flow::Cancel };
+        if spare.capacity() < data.len() {
+            *spare = buffers.take(data.len().max(SMALLEST_BUFFER));
+        }
+        spare.extend_from_slice(data);
+        pipe.push(spare.split().freeze());
+        if pipe.has_room() {
+            return Flow::Continue;
+        }
+        match pipe.poll_room(&Arc::new(Resume(handle.clone())).into()) {
             Poll::Ready(Ok(())) => Flow::Continue,
             Poll::Ready(Err(pipe::Closed)) => {
                 handle.leave_unread();
@@ -77,7 +83,7 @@ impl Recipient for Streamer {
 
     fn end(&mut self, result: Result<Finished, Error>) {
         match (mem::replace(&mut self.state, State::Ended), result) {
-            (State::Streaming { pipe, .. }, result) => pipe.end(result.map(Box::new)),
+            (State::Streaming { pipe, .. }, result) => pipe.end(result),
             (State::AwaitingHead(promise), Err(error)) => promise.send(Err(error)),
             // Only a response that has had its head can succeed, and none ends twice.
             (State::AwaitingHead(_), Ok(_)) | (State::Ended, _) => {}
@@ -85,6 +91,7 @@ impl Recipient for Streamer {
     }
 }
 
+/// What the pipe's reader wakes when it has made room.
 struct Resume(Handle);
 
 impl Wake for Resume {
@@ -92,3 +99,6 @@ impl Wake for Resume {
         self.0.resume();
     }
 }
+
+/// Tiny pieces share one.
+const SMALLEST_BUFFER: usize = 1024;

@@ -7,10 +7,13 @@ use std::collections::VecDeque;
 
 use bytes::BytesMut;
 
+use crate::message::NameCache;
+
 #[derive(Default)]
 pub(crate) struct BufferCache {
     small: Shelf,
     large: Shelf,
+    pub(crate) names: NameCache,
 }
 
 #[derive(Default)]
@@ -79,8 +82,8 @@ fn fits(capacity: usize, size: usize) -> bool {
     (size..=2 * size).contains(&capacity)
 }
 
-const LARGE: usize = 128 * 1024;
-const MOST_SMALL_BYTES: usize = 256 * 1024;
+const LARGE: usize = 32 * 1024;
+const MOST_SMALL_BYTES: usize = 512 * 1024;
 const MOST_LARGE_BYTES: usize = 8 * 1024 * 1024;
 /// As many as one connection has streams.
 const MOST_BUFFERS: usize = 256;

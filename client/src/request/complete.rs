@@ -32,8 +32,12 @@ impl Request {
     }
 
     /// Returns whether the recipient wants more now.
-    pub(crate) fn deliver_data(&mut self, data: &[u8]) -> Result<bool, Error> {
-        let flow = catch("a response's recipient", || self.recipient.data(data))?;
+    pub(crate) fn deliver_data(
+        &mut self,
+        data: &[u8],
+        buffers: &mut BufferCache,
+    ) -> Result<bool, Error> {
+        let flow = catch("a response's recipient", || self.recipient.data(data, buffers))?;
         Ok(self.follow(flow))
     }
 
@@ -45,7 +49,7 @@ impl Request {
     /// The lease must have been released, so that the callback can have the same connection.
     pub(crate) fn succeed(mut self: Box<Self>, trailers: Option<Box<HeaderMap>>, now: Instant) {
         contain("a response's callback", move || {
-            let info = self.common.trace.report(&self.message.url, now);
+            let info = self.common.trace.report(self.message.url.take(), now);
             self.finish_meter(None);
             self.end(Ok(Finished { info, trailers }));
         });

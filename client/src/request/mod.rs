@@ -101,7 +101,7 @@ impl Common {
 
     /// Adds the record so far to `error`. `url` is what was being asked for.
     pub(crate) fn stamp(&mut self, error: Error, url: &Url, now: Instant) -> Error {
-        let info = self.trace.report(url, now);
+        let info = self.trace.report(url.clone(), now);
         error.with_context(self.trace.phase(), self.trace.delivery(), info)
     }
 }

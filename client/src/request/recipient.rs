@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bytes::BytesMut;
-use http::HeaderMap;
+use http::{HeaderMap, Response};
 
 use super::{BufferCache, Handle, Trace};
 use crate::message::{Error, Info, ResponseHead, Url};
@@ -19,7 +19,7 @@ pub(crate) trait Recipient: Send {
 
     fn head(&mut self, head: &ResponseHead<'_>, arrival: Arrival<'_>) -> Result<Flow, Error>;
 
-    fn data(&mut self, data: &[u8]) -> Flow;
+    fn data(&mut self, data: &[u8], buffers: &mut BufferCache) -> Flow;
 
     /// When a reader that has paused the body last took from its buffer.
     fn last_read(&self) -> Option<Instant> {
@@ -64,7 +64,15 @@ pub(crate) struct Arrival<'a> {
 impl Arrival<'_> {
     /// The request's record so far.
     pub(crate) fn info(&mut self) -> Info {
-        self.trace.report(self.url, self.now)
+        self.trace.report(self.url.clone(), self.now)
+    }
+
+    /// An owned copy of `head`. Its body is an empty buffer, with room for all of a small one.
+    pub(crate) fn copy(&mut self, head: &ResponseHead<'_>) -> Result<Response<BytesMut>, Error> {
+        let room = head.body_length().filter(|&length| length <= MOST_SHARED).unwrap_or(0);
+        let mut buffer = self.buffers.take(head.bytes().len() + room as usize);
+        buffer.extend_from_slice(head.bytes());
+        head.to_response(&buffer.split().freeze(), &mut self.buffers.names, buffer)
     }
 
     /// An empty buffer with room for `size` bytes.
@@ -72,3 +80,6 @@ impl Arrival<'_> {
         self.buffers.take(size)
     }
 }
+
+/// A body up to this size shares the head's allocation.
+const MOST_SHARED: u64 = 4 * 1024;

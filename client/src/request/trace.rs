@@ -70,8 +70,8 @@ impl Trace {
     }
 
     /// The record as it stands at `now`.
-    pub(crate) fn report(&mut self, url: &Url, now: Instant) -> Info {
+    pub(crate) fn report(&mut self, url: Url, now: Instant) -> Info {
         self.enter(self.phase, now);
-        Info { url: Some(url.clone()), ..self.info }
+        Info { url: Some(url), ..self.info }
     }
 }

@@ -8,6 +8,7 @@ mod panics;
 mod park;
 pub(crate) mod pipe;
 mod process;
+mod wakes;
 
 pub(crate) use std::sync::atomic::AtomicUsize;
 
@@ -17,6 +18,7 @@ use parking_lot::MutexGuard;
 pub(crate) use self::panics::{catch, contain};
 pub(crate) use self::park::{block_on, forbid_blocking, refuse_to_block};
 pub(crate) use self::process::Process;
+pub(crate) use self::wakes::{holding_wakes, release_wakes, wake_soon};
 
 /// Hands the lock straight to a thread that waits for it, if one does.
 pub(crate) fn unlock_fair<T>(guard: MutexGuard<'_, T>) {

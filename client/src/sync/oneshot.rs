@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::Mutex;
+use super::{Mutex, wake_soon};
 
 pub(crate) fn channel<T>() -> (Sender<T>, Receiver<T>) {
     let slot = Arc::new(Mutex::new(Slot::Empty(None)));
@@ -28,7 +28,7 @@ impl<T> Sender<T> {
         let before = mem::replace(&mut *slot.lock(), Slot::Filled(result));
         // A waker is the user's code, so it runs with the lock released.
         if let Slot::Empty(Some(waker)) = before {
-            waker.wake();
+            wake_soon(waker);
         }
     }
 }

@@ -8,12 +8,12 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::{Mutex, Process};
+use super::{Mutex, Process, wake_soon};
 
 /// A pipe whose writer says with an `End` how the stream ended.
 pub(crate) fn pipe<End>() -> (Writer<End>, Reader<End>) {
     let shared = Arc::new(Mutex::new(State {
-        chunks: VecDeque::new(),
+        chunks: Chunks::default(),
         weight: 0,
         ending: Ending::Open,
         reader_gone: false,
@@ -35,15 +35,21 @@ impl<End> Writer<End> {
         let mut state = self.0.lock();
         if !state.reader_gone && !chunk.is_empty() {
             state.weight += weight(&chunk);
-            state.chunks.push_back(chunk);
+            state.chunks.push(chunk);
             wake(state.reader.take(), state);
         }
+    }
+
+    /// Whether `poll_room` would find room.
+    pub(crate) fn has_room(&self) -> bool {
+        let state = self.0.lock();
+        !state.is_closed() && state.weight < CAPACITY
     }
 
     pub(crate) fn poll_room(&self, waker: &Waker) -> Poll<Result<(), Closed>> {
         let waker = waker.clone();
         let mut state = self.0.lock();
-        if state.reader_gone || !state.ending.is_open() {
+        if state.is_closed() {
             return Poll::Ready(Err(Closed));
         }
         if state.weight < CAPACITY {
@@ -75,6 +81,7 @@ impl<End> Writer<End> {
         }
     }
 
+    /// When the reader last came while the writer waited.
     pub(crate) fn last_read(&self) -> Option<Instant> {
         self.0.lock().last_read
     }
@@ -95,10 +102,12 @@ pub(crate) enum Item<End> {
 impl<End> Reader<End> {
     /// The next chunk, or its first `most` bytes, which must not be zero.
     pub(crate) fn poll(&self, most: usize, waker: &Waker) -> Poll<Item<End>> {
-        let (waker, now) = (waker.clone(), Instant::now());
+        let waker = waker.clone();
         let mut state = self.state.lock();
-        state.last_read = Some(now);
-        let Some(mut chunk) = state.chunks.pop_front() else {
+        if state.writer.is_some() {
+            state.last_read = Some(Instant::now());
+        }
+        let Some(chunk) = state.take(most) else {
             if !state.ending.is_open() {
                 return Poll::Ready(match mem::replace(&mut state.ending, Ending::Read) {
                     Ending::Written(end) => Item::End(end),
@@ -109,12 +118,6 @@ impl<End> Reader<End> {
             drop(state);
             return Poll::Pending;
         };
-        state.weight -= weight(&chunk);
-        if chunk.len() > most {
-            let rest = chunk.split_off(most);
-            state.weight += weight(&rest);
-            state.chunks.push_front(rest);
-        }
         // Waiting for half the pipe saves a wake-up for each small read.
         let has_room = state.weight <= CAPACITY / 2;
         wake(state.writer.take_if(|_| has_room), state);
@@ -145,13 +148,45 @@ impl<End> Drop for Reader<End> {
 }
 
 struct State<End> {
-    chunks: VecDeque<Bytes>,
+    chunks: Chunks,
     weight: usize,
     ending: Ending<End>,
     reader_gone: bool,
     reader: Option<Waker>,
     writer: Option<Waker>,
     last_read: Option<Instant>,
+}
+
+impl<End> State<End> {
+    fn is_closed(&self) -> bool {
+        self.reader_gone || !self.ending.is_open()
+    }
+
+    fn take(&mut self, most: usize) -> Option<Bytes> {
+        let first = self.chunks.first.as_mut()?;
+        if first.len() > most {
+            self.weight -= most;
+            return Some(first.split_to(most));
+        }
+        self.weight -= weight(first);
+        mem::replace(&mut self.chunks.first, self.chunks.rest.pop_front())
+    }
+}
+
+/// A body that comes in one piece allocates no queue.
+#[derive(Default)]
+struct Chunks {
+    first: Option<Bytes>,
+    rest: VecDeque<Bytes>,
+}
+
+impl Chunks {
+    fn push(&mut self, chunk: Bytes) {
+        match self.first {
+            None => self.first = Some(chunk),
+            Some(_) => self.rest.push_back(chunk),
+        }
+    }
 }
 
 enum Ending<End> {
@@ -170,7 +205,7 @@ impl<End> Ending<End> {
 fn wake<Guard>(waker: Option<Waker>, lock: Guard) {
     drop(lock);
     if let Some(waker) = waker {
-        waker.wake();
+        wake_soon(waker);
     }
 }
 

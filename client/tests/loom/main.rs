@@ -27,11 +27,16 @@ use std::task::{Poll, Wake, Waker};
 use loom::model;
 use loom::sync::Condvar;
 
-use crate::sync::{Mutex, Process};
+use crate::sync::{Mutex, Process, wake_soon};
 
 mod sync {
     pub(crate) use loom::sync::atomic::AtomicUsize;
     pub(crate) use std::mem::drop as unlock_fair;
+
+    /// No thread of the model is in a reactor's turn, so none holds a wake-up back.
+    pub(crate) fn wake_soon(waker: std::task::Waker) {
+        waker.wake();
+    }
 
     /// loom's mutex, with parking_lot's `lock`.
     #[derive(Default)]

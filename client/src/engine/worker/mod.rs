@@ -26,7 +26,7 @@ use self::connection::Connection;
 use self::decoding::DecodeQueues;
 use super::shared::{Engine, LocalMail, Mail, Waiter, has_local_mail, next_local_mail};
 use crate::message::Error;
-use crate::sync::contain;
+use crate::sync::{contain, holding_wakes, release_wakes};
 use crate::wire::{self, Event};
 
 type Context = moorline_reactor::Context<Connection>;
@@ -52,9 +52,9 @@ impl Runner {
 
     /// Does one turn, and sleeps for at most `timeout`. Returns false once the engine has stopped.
     pub(super) fn turn(&mut self, timeout: Option<Duration>) -> bool {
-        self.engine
-            .mailboxes
-            .act_as(self.index, &mut self.local_mail, || self.reactor.turn(timeout))
+        self.engine.mailboxes.act_as(self.index, &mut self.local_mail, || {
+            holding_wakes(|| self.reactor.turn(timeout))
+        })
     }
 
     /// Runs `work` under the rules of a callback.
@@ -189,11 +189,13 @@ impl Handler for Worker {
 
     fn end_turn(&mut self, cx: &mut Context) -> bool {
         if !self.decode_queues.are_empty() {
+            release_wakes();
             self.serve_decode_queues(cx);
         }
         self.scratch.exchange.budget.renew(None);
         self.handle_local_mail(cx);
         self.flush_wires(cx);
+        release_wakes();
         self.local_mail_left = LOCAL_MAIL_PER_TURN;
         self.handshakes_left = HANDSHAKE_STEPS_PER_TURN;
         let must_decode = !self.decode_queues.are_empty() && self.prepare_decode_queues(cx);

@@ -12,7 +12,7 @@ use moorline_pool::WaiterId;
 use crate::exchange::BlockingReads;
 use crate::message::{Error, NextFrame, Payload, ResponseHead, Stream};
 use crate::request::signals::Place;
-use crate::request::{Address, Arrival, Finished, Flow, Owner, Recipient};
+use crate::request::{Address, Arrival, BufferCache, Finished, Flow, Owner, Recipient};
 use crate::sync::{Mutex, Process, pipe};
 
 /// What the recipient has had, and what it will do.
@@ -66,7 +66,7 @@ impl Recipient for Recorder {
         Ok(record.react())
     }
 
-    fn data(&mut self, data: &[u8]) -> Flow {
+    fn data(&mut self, data: &[u8], _: &mut BufferCache) -> Flow {
         let record = &mut *self.0.lock();
         record.require(record.status.is_some(), "data before the head");
         record.require(!record.is_paused || record.is_dropped, "data during a pause");

@@ -400,8 +400,10 @@ impl Link {
                 let head = Head { status, version, fields, body_length, keep_alive_timeout: None };
                 exchange.handle_head(&head, false, scratch, now)
             })?,
-            Part::Data(data) => exchange.handle_data(&data)?,
-            Part::Trailers(fields) => with_fields(fields, |it| exchange.handle_trailers(it))?,
+            Part::Data(data) => exchange.handle_data(&data, scratch)?,
+            Part::Trailers(fields) => {
+                with_fields(fields, |it| exchange.handle_trailers(it, scratch))?
+            }
             Part::End => exchange.handle_end(),
         }
         Ok(true)

@@ -110,6 +110,11 @@ impl Url {
         self.credentials.take().map(|credentials| *credentials)
     }
 
+    /// Moves the text out, which saves a long URL a copy. Only a drop may follow.
+    pub(crate) fn take(&mut self) -> Self {
+        Self { text: std::mem::take(&mut self.text), credentials: None, ..*self }
+    }
+
     pub(crate) fn scheme(&self) -> &'static str {
         if self.secure { "https" } else { "http" }
     }

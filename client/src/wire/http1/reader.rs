@@ -211,10 +211,10 @@ impl Reader {
         match (event, self.addressee(feed)) {
             (Event::Head(head), _) => self.handle_head(&head, feed, scratch)?,
             (Event::Interim(status), Some(exchange)) => exchange.handle_interim(status),
-            (Event::Data(data), Some(exchange)) => exchange.handle_data(data)?,
+            (Event::Data(data), Some(exchange)) => exchange.handle_data(data, scratch)?,
             (Event::Data(data), None) => self.discard(data.len() as u64),
             (Event::Trailers(fields), Some(exchange)) => {
-                exchange.handle_trailers(head::neutral_fields(fields))?
+                exchange.handle_trailers(head::neutral_fields(fields), scratch)?
             }
             (Event::Interim(_) | Event::Trailers(_), None) | (Event::NeedMore | Event::End, _) => {}
         }

@@ -122,8 +122,10 @@ impl Http2 {
             stream.handle_end();
         }
         match part {
-            Part::Data(data) => stream.handle_data(data, &mut self.connection, now),
-            Part::Trailers(fields) => stream.exchange.handle_trailers(neutral(fields, spans)),
+            Part::Data(data) => stream.handle_data(data, &mut self.connection, turn),
+            Part::Trailers(fields) => {
+                stream.exchange.handle_trailers(neutral(fields, spans), turn.scratch)
+            }
             Part::Interim(status) => {
                 stream.exchange.handle_input(now);
                 stream.exchange.handle_interim(status);

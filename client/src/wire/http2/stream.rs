@@ -181,13 +181,13 @@ impl Stream {
         &mut self,
         data: &[u8],
         connection: &mut Connection,
-        now: Instant,
+        turn: &mut Turn<'_>,
     ) -> Result<(), Error> {
         match self.exchange.interest() {
             Interest::Discards => {}
             Interest::Wants if self.unread.is_empty() => {
-                self.exchange.handle_input(now);
-                self.exchange.handle_data(data)?;
+                self.exchange.handle_input(turn.now);
+                self.exchange.handle_data(data, turn.scratch)?;
                 connection.release_capacity(self.id, data.len());
             }
             _ => self.unread.extend(data),
@@ -221,7 +221,7 @@ impl Stream {
             match self.exchange.interest() {
                 Interest::Decompresses => self.exchange.decompress(turn.scratch)?,
                 Interest::Wants if !self.unread.is_empty() => {
-                    self.deliver_unread(connection, turn.now)?
+                    self.deliver_unread(connection, turn)?
                 }
                 Interest::Queued(queue) if !matches!(self.download, Download::Queued { .. }) => {
                     self.download = Download::Queued { is_whole: self.is_whole() };
@@ -232,11 +232,15 @@ impl Stream {
         }
     }
 
-    fn deliver_unread(&mut self, connection: &mut Connection, now: Instant) -> Result<(), Error> {
+    fn deliver_unread(
+        &mut self,
+        connection: &mut Connection,
+        turn: &mut Turn<'_>,
+    ) -> Result<(), Error> {
         let (front, _) = self.unread.as_slices();
         let length = front.len().min(LARGEST_PIECE);
-        self.exchange.handle_input(now);
-        self.exchange.handle_data(&front[..length])?;
+        self.exchange.handle_input(turn.now);
+        self.exchange.handle_data(&front[..length], turn.scratch)?;
         connection.release_capacity(self.id, length);
         self.unread.drain(..length);
         if self.unread.is_empty() {
