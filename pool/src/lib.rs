@@ -21,7 +21,7 @@
 //!
 //! - `leased + available + connecting` is within each limit, unless the limit was just lowered.
 //! - No waiter waits while an idle connection suits it, or while a stream or a dial for it is
-//!   allowed.
+//!   allowed. A connection that is paused, or withheld during a probe, suits none.
 //! - A route with nothing in it and no settings of its own is gone.
 //!
 //! A call takes at most logarithmic time for each action that it yields, whatever the number of

@@ -35,7 +35,9 @@ impl<T: Types> Pool<T> {
         let outcome = if let Some((connection, idle_for)) = found {
             let idle_before = Some(idle_for);
             let lease = Lease { connection, since: now, idle_before, waited: Duration::ZERO };
-            Leased::Granted(self.grant(lease, demand.tag, demand.exclusive), waiter)
+            let grant = self.grant(lease, demand.tag, demand.exclusive);
+            self.widen_for_long_streams(route, now, actions);
+            Leased::Granted(grant, waiter)
         } else if !matches!(entry, Entry::New | Entry::Retry) || self.admit(route, now, actions) {
             let kind = if test == Some(Test::New) { Kind::Replay } else { Kind::Ordinary };
             Leased::Queued(self.waiters.add(&mut self.routes, route, kind, demand, waiter, now))

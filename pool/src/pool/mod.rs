@@ -4,6 +4,8 @@
 //! - `releasing`: leases end, and a connection that has none is offered to the waiters;
 //! - `retrying`: a retry is paid for, and sits out its backoff;
 //! - `streams`: leases share a connection;
+//! - `widening`: a sustained load is spread over more connections;
+//! - `withholding`: a connection gets no lease while its peer is probed;
 //! - `closing`: connections expire, are retired and are removed;
 //! - `dialing`: dials start and end;
 //! - `review`: one route is brought up to date, which ends every change;
@@ -25,6 +27,8 @@ mod retrying;
 mod review;
 mod silence;
 mod streams;
+mod widening;
+mod withholding;
 
 use std::time::{Duration, Instant};
 

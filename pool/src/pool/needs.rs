@@ -61,6 +61,11 @@ impl<T: Types> Pool<T> {
         !has_slot && self.is_due_a_first_dial(key, now)
     }
 
+    /// Whether the route's record allows a dial that no waiter needs.
+    pub(super) fn may_dial_standby(&self, key: usize, now: Instant) -> bool {
+        self.permission(key, Need::Standby, now) == Permission::Now
+    }
+
     /// Whether the route has no dial in flight, and its record allows one for a waiter.
     pub(super) fn is_due_a_first_dial(&self, key: usize, now: Instant) -> bool {
         let route = &self.routes[key];
@@ -78,36 +83,10 @@ impl<T: Types> Pool<T> {
         }
         // A route with waiters has to take its turn.
         let may_dial = route.queue.waiting() == 0 && route.reach.standing() == Standing::Proven;
-        if may_dial
-            && !self.closed
-            && self.has_room()
-            && self.permission(key, Need::Standby, now) == Permission::Now
-        {
+        if may_dial && !self.closed && self.has_room() && self.may_dial_standby(key, now) {
             self.dial(key, now, actions);
         } else {
             self.routes[key].replacements = 0;
-        }
-    }
-
-    /// Under a sustained load, a route that is short of its width dials into the slot that one of
-    /// its streams has just freed. A claim would never be served at the route's limit, where some
-    /// waiter always comes first. With one dial at a time, the waiters are short of one slot at most.
-    pub(super) fn widen(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
-        let route = &self.routes[key];
-        let holdings = &route.holdings;
-        let is_narrow = holdings.usable() < route.width.min(holdings.leases().len());
-        if !is_narrow || !holdings.dials().is_empty() || !route.surge.is_worth_a_dial(now) {
-            return;
-        }
-        let has_slot = route.has_room(&self.limits) && self.has_room();
-        if has_slot
-            && !self.closed
-            && !self.claims.has_other_than(key)
-            && self.permission(key, Need::Standby, now) == Permission::Now
-        {
-            self.routes[key].surge.handle_dial(now);
-            self.dial(key, now, actions);
-            self.review(key, now, actions);
         }
     }
 
@@ -168,6 +147,7 @@ impl<T: Types> Pool<T> {
         if route.capacity == Capacity::Shared(0) {
             from = from.max(route.reach.next_standby());
         }
+        from = from.max(self.hopes_for_withheld_until(key));
         from.filter(|&from| now < from).map_or(Permission::Now, Permission::From)
     }
 

@@ -71,7 +71,7 @@ impl<T: Types> Pool<T> {
         // The connection goes on without this slot, which is free for the best claim.
         let route = self.connections[key].route;
         self.end_lease(lease, now);
-        self.widen(route, now, actions);
+        self.widen_for_surge(route, now, actions);
         self.reconcile(route, now, actions);
         None
     }
@@ -106,7 +106,7 @@ impl<T: Types> Pool<T> {
     }
 
     /// Decides what becomes of a connection that has just opened, whose last lease is ending, or
-    /// that is idle and no longer paused. Returns when to check it, if it is idle then.
+    /// that is idle and serves again. Returns when to check it, if it is idle then.
     pub(super) fn offer(
         &mut self,
         key: usize,
@@ -137,6 +137,17 @@ impl<T: Types> Pool<T> {
         self.connections.find(id)?.next_check()
     }
 
+    /// Offers a connection whose pause or probe may have ended, if it is idle.
+    pub(super) fn offer_again(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
+        let record = &self.connections[key];
+        let State::Idle { life, .. } = record.state else { return };
+        match record.expiry(now.saturating_duration_since(record.since), now) {
+            Some(reason) => self.close_connection(key, reason, now, actions),
+            // If the connection stays idle, the timer that it has is still right.
+            None => _ = self.offer(key, IdleTerms { life, nearly_spent: false }, now, actions),
+        }
+    }
+
     fn fate(&mut self, key: usize, now: Instant) -> Fate {
         let record = &self.connections[key];
         let (route, queue) = (record.route, &self.routes[record.route].queue);
@@ -153,7 +164,7 @@ impl<T: Types> Pool<T> {
         if !is_new && record.is_past_ttl(now) {
             return Fate::Close(CloseReason::Ttl);
         }
-        if queue.waiting() == 0 || record.capacity == 0 {
+        if queue.waiting() == 0 || !record.is_serving() {
             return Fate::Idle;
         }
         if let Some(replay) = queue.replays().first()

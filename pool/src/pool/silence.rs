@@ -95,7 +95,7 @@ impl<T: Types> Pool<T> {
         let key = self.routes[route].holdings.idle().front()?;
         let record = &self.connections[key];
         let idle_for = now.saturating_duration_since(record.since);
-        let is_usable = record.capacity > 0 && record.expiry(idle_for, now).is_none();
+        let is_usable = record.is_serving() && record.expiry(idle_for, now).is_none();
         (is_usable && record.tag.as_ref() == tag).then_some((key, idle_for))
     }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::Pool;
 use crate::records::{Need, Outlook, State, Takers, Vacancy};
-use crate::{Action, Capacity, CloseReason, ConnectionId, Demand, IdleTerms, Types};
+use crate::{Action, Capacity, CloseReason, ConnectionId, Demand, Types};
 
 /// A connection that has room, and the waiters that could have it.
 #[derive(Clone, Copy, Debug)]
@@ -41,16 +41,8 @@ impl<T: Types> Pool<T> {
         if !record.is_retired() {
             self.routes[route].capacity = Capacity::of(capacity);
         }
-        if let State::Idle { life, .. } = record.state
-            && was_paused
-        {
-            match record.expiry(now.saturating_duration_since(record.since), now) {
-                Some(reason) => self.close_connection(id.key, reason, now, actions),
-                // If the connection stays idle, the timer that it has is still right.
-                None => {
-                    _ = self.offer(id.key, IdleTerms { life, nearly_spent: false }, now, actions)
-                }
-            }
+        if was_paused {
+            self.offer_again(id.key, now, actions);
         }
         self.reconcile(route, now, actions);
     }

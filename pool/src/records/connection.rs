@@ -19,6 +19,8 @@ pub(crate) struct Connection<T: Types> {
     pub(crate) leases: List,
     /// How many leases it has had, up to 255.
     pub(crate) uses: u8,
+    /// Its peer is being asked whether it is alive.
+    pub(crate) is_withheld: bool,
 
     // What its dial found.
     pub(crate) home: Option<Home<T::Handle>>,
@@ -85,6 +87,8 @@ pub(crate) enum Vacancy {
     Stream,
     /// Its capacity is zero for now.
     Paused,
+    /// It has room, which nobody gets until its peer has shown life.
+    Withheld,
 }
 
 impl<T: Types> Connection<T> {
@@ -98,6 +102,7 @@ impl<T: Types> Connection<T> {
             tag: None,
             leases: List::default(),
             uses: 0,
+            is_withheld: false,
             home: None,
             capacity: 0,
             ttl: None,
@@ -117,7 +122,7 @@ impl<T: Types> Connection<T> {
     }
 
     pub(crate) fn vacancy(&self) -> Option<Vacancy> {
-        match self.state {
+        let vacancy = match self.state {
             State::Connecting { .. } => None,
             _ if self.is_retired() => None,
             _ if self.capacity == 0 => Some(Vacancy::Paused),
@@ -126,7 +131,16 @@ impl<T: Types> Connection<T> {
                 let has_room = (1..usize::from(self.capacity)).contains(&self.leases.len());
                 (has_room && !is_exclusive).then_some(Vacancy::Stream)
             }
+        };
+        match vacancy {
+            Some(Vacancy::Whole | Vacancy::Stream) if self.is_withheld => Some(Vacancy::Withheld),
+            _ => vacancy,
         }
+    }
+
+    /// Whether the connection is neither paused nor withheld.
+    pub(crate) fn is_serving(&self) -> bool {
+        self.capacity > 0 && !self.is_withheld
     }
 
     pub(crate) fn is_retired(&self) -> bool {

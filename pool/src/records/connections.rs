@@ -215,7 +215,7 @@ impl<T: Types> Connections<T> {
         let record = &mut self.records[key];
         if record.outlook == Outlook::Sound {
             let holdings = &mut routes[record.route].holdings;
-            holdings.ready -= usize::from(record.capacity > 0 && is_ready(record));
+            holdings.ready -= usize::from(record.is_serving() && is_ready(record));
             holdings.ending += 1;
             record.outlook = Outlook::Expiring;
         }
@@ -231,6 +231,13 @@ impl<T: Types> Connections<T> {
         let holdings = &mut routes[record.route].holdings;
         self.unshelve(holdings, key);
         self.records[key].set_capacity(capacity);
+        self.shelve(holdings, key);
+    }
+
+    pub(crate) fn set_withheld(&mut self, routes: &mut Routes<T>, key: usize, is_withheld: bool) {
+        let holdings = &mut routes[self.records[key].route].holdings;
+        self.unshelve(holdings, key);
+        self.records[key].is_withheld = is_withheld;
         self.shelve(holdings, key);
     }
 
@@ -309,6 +316,10 @@ impl<T: Types> Connections<T> {
                 holdings.paused += 1;
                 return;
             }
+            Some(Vacancy::Withheld) => {
+                holdings.withheld += 1;
+                return;
+            }
             None => return,
         };
         shelves.add(&mut self.shelf_links, key, record);
@@ -323,6 +334,10 @@ impl<T: Types> Connections<T> {
             Some(Vacancy::Stream) => &mut holdings.shared,
             Some(Vacancy::Paused) => {
                 holdings.paused -= 1;
+                return;
+            }
+            Some(Vacancy::Withheld) => {
+                holdings.withheld -= 1;
                 return;
             }
             None => return,

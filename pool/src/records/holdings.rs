@@ -24,6 +24,8 @@ pub(crate) struct Holdings<T: Types> {
     pub(super) shared: Shelves<T>,
     /// How many connections have a capacity of zero, and are not retired.
     pub(super) paused: usize,
+    /// How many connections have room that is withheld.
+    pub(super) withheld: usize,
 }
 
 impl<T: Types> Holdings<T> {
@@ -42,6 +44,10 @@ impl<T: Types> Holdings<T> {
     /// Whether some connection that is not retired has a capacity of zero.
     pub(crate) fn is_paused(&self) -> bool {
         self.paused > 0
+    }
+
+    pub(crate) fn has_withheld(&self) -> bool {
+        self.withheld > 0
     }
 
     pub(crate) fn open(&self) -> usize {
@@ -142,6 +148,7 @@ impl<T: Types> Default for Holdings<T> {
             whole: Shelves::default(),
             shared: Shelves::default(),
             paused: 0,
+            withheld: 0,
         }
     }
 }

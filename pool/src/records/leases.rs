@@ -54,6 +54,11 @@ impl Leases {
         self.all.front()
     }
 
+    /// The leases of a route, oldest first.
+    pub(crate) fn of_route(&self, list: &List) -> impl Iterator<Item = &Lease> {
+        self.route_links.iter(list).map(|key| &self[key])
+    }
+
     #[inline]
     pub(super) fn add(
         &mut self,

@@ -43,6 +43,8 @@ pub(crate) struct Route<T: Types> {
     pub(crate) load: Load,
     pub(crate) surge: Surge,
     pub(crate) suspicion: Option<Suspicion>,
+    /// When a connection was last withheld.
+    pub(crate) last_withheld: Option<Instant>,
 }
 
 #[derive(Debug)]
@@ -74,6 +76,7 @@ impl<T: Types> Route<T> {
             load: Load::default(),
             surge: memory.surge,
             suspicion: None,
+            last_withheld: None,
         }
     }
 

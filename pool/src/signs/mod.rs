@@ -12,5 +12,5 @@ pub(crate) use self::headroom::Headroom;
 pub(crate) use self::load::Load;
 pub(crate) use self::reach::{Probe, Reach, Standing};
 pub(crate) use self::rhythm::{BUSY_GAP, Rhythm};
-pub(crate) use self::surge::Surge;
+pub(crate) use self::surge::{SUSTAINED_AFTER, Surge};
 pub(crate) use self::suspicion::{Suspicion, Test};

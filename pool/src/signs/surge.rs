@@ -44,6 +44,6 @@ impl Surge {
 const BUSY_LEASES: usize = 4;
 const LONGEST_GAP: Duration = Duration::from_millis(100);
 /// Several times `LONGEST_GAP`, so that a few bursts in a row are not enough.
-const SUSTAINED_AFTER: Duration = Duration::from_millis(500);
+pub(crate) const SUSTAINED_AFTER: Duration = Duration::from_millis(500);
 /// A server that closes each further connection at once is not dialled in a loop.
 const DIAL_PAUSE: Duration = Duration::from_millis(50);

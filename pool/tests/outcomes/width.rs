@@ -35,6 +35,26 @@ fn a_route_that_is_always_at_its_limit_is_widened_too() {
 }
 
 #[test]
+fn a_few_long_streams_are_spread_too_but_not_a_batch_that_nothing_follows() {
+    for_each_seed(10, |rng| {
+        let width = rng.usize(2..=4);
+        let server = Server { width, ..Server::answering_in(secs(2)).negotiating(100) };
+        let mut world = World::new(200, 50, rng);
+        world.add_server(Server { answer_time: AnswerTime::Random(secs(2)), ..server.clone() });
+        add_callers(&mut world, 4, secs(100), rng);
+        world.run_until(secs(100));
+        assert_eq!(world.dials.len(), width);
+        assert_spread(&world, width, secs(10));
+
+        let mut world = World::new(200, 50, rng);
+        world.add_server(server);
+        (0..20).for_each(|_| world.add_caller(Caller::new(0, Pace::Once)));
+        world.run_until(secs(5));
+        assert_eq!(world.dials.len(), 1);
+    });
+}
+
+#[test]
 fn the_further_connections_age_out_under_light_traffic() {
     for_each_seed(5, |rng| {
         let (mut world, width) = wide_world(ms(2), rng);

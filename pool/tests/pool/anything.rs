@@ -27,9 +27,14 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
             };
             let capacity = capacities[rng.usize(..capacities.len())].max(is_calm.into());
             let grant = rng.choice(&sim.leases).copied();
-            let events = if is_sharing { 106 } else { 100 };
+            let events = if is_sharing { 112 } else { 100 };
             match (rng.u8(..if is_calm { 50 } else { events }), grant) {
-                _ if step == 600 => opened.iter().for_each(|&id| sim.set_capacity(id, capacity)),
+                _ if step == 600 => {
+                    for &id in &opened {
+                        sim.set_capacity(id, capacity);
+                        sim.answer_probe(id);
+                    }
+                }
                 (0..20, Some(grant)) => sim.release(grant.connection),
                 (20..35, _) if !sim.dials.is_empty() => {
                     sim.capacity = capacity;
@@ -55,7 +60,11 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
                 (94..99, Some(grant)) => sim.remove(grant.connection, CloseReason::FoundDead),
                 (99, _) => sim.configure(route, None, rng.usize(..4)),
                 (100..104, Some(grant)) => sim.set_capacity(grant.connection, capacity),
-                (104.., Some(grant)) => sim.retire(grant.connection, CloseReason::ServerDeclined),
+                (104..106, Some(grant)) => {
+                    sim.retire(grant.connection, CloseReason::ServerDeclined)
+                }
+                (106..109, Some(grant)) => sim.probe(grant.connection),
+                (109.., _) => rng.choice(&opened).into_iter().for_each(|&id| sim.answer_probe(id)),
                 _ => {}
             }
             waiting.retain(|&ticket| sim.answer(ticket) == Waiting);

@@ -14,3 +14,4 @@ mod silence;
 mod sim;
 mod streams;
 mod warmth;
+mod withholding;

@@ -190,6 +190,16 @@ impl Sim {
         self.call(|pool, now, actions| pool.handle_give_up(lease, give_up, now, actions));
     }
 
+    /// Has the driver probe a connection, as the holder of its oldest lease is giving up.
+    pub(crate) fn probe(&mut self, id: ConnectionId) {
+        let lease = self.leases[self.oldest_lease(id)].lease;
+        self.call(|pool, now, actions| pool.handle_probe(lease, now, actions));
+    }
+
+    pub(crate) fn answer_probe(&mut self, id: ConnectionId) {
+        self.call(|pool, now, actions| pool.handle_probe_answered(id, now, actions));
+    }
+
     /// New connections, leased.
     pub(crate) fn leased<const N: usize>(&mut self, route: Route) -> [ConnectionId; N] {
         self.ask_many::<N>(route).map(|_| self.connect())

@@ -6,6 +6,7 @@
 //! Whether the choices are good ones is for the simulation in `tests/outcomes`.
 
 mod audit;
+mod events;
 mod judge;
 mod retries;
 mod state;
