@@ -31,6 +31,8 @@ pub(crate) enum Metric {
     QuietP99,
     #[serde(rename = "page_faults_per_request")]
     PageFaults,
+    #[serde(rename = "context_switches_per_request")]
+    Switches,
     Threads,
     #[serde(rename = "peak_resident_mib")]
     Memory,
@@ -72,6 +74,7 @@ impl Metric {
             Self::QuietP50 => "p50 µs before",
             Self::QuietP99 => "p99 µs before",
             Self::PageFaults => "page faults",
+            Self::Switches => "switches",
             Self::Threads => "threads",
             Self::Memory => "peak MiB",
             Self::ExtraMemory => "extra MiB",

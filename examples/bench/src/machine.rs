@@ -60,12 +60,15 @@ pub(crate) struct Usage {
     /// User and system time.
     pub(crate) cpu: Duration,
     pub(crate) page_faults: i64,
+    /// Context switches, whether a thread slept or was preempted.
+    pub(crate) switches: i64,
 }
 
 /// The call doubles as the marker that [`crate::syscalls`] looks for.
 pub(crate) fn usage() -> Usage {
     let usage = getrusage(UsageWho::RUSAGE_SELF).expect("RUSAGE_SELF is always valid");
-    Usage { cpu: cpu_time(&usage), page_faults: usage.minor_page_faults() }
+    let switches = usage.voluntary_context_switches() + usage.involuntary_context_switches();
+    Usage { cpu: cpu_time(&usage), page_faults: usage.minor_page_faults(), switches }
 }
 
 /// User and system time of the child processes that have ended.

@@ -18,6 +18,7 @@ mod server;
 mod syscalls;
 mod trial;
 mod wire;
+mod work;
 mod workload;
 
 use std::process::ExitCode;
@@ -80,6 +81,9 @@ fn benchmark(options: &Options) -> Result<()> {
     drop(conductor);
 
     report.judge();
+    if let Some(matrix) = report::table::matrix(&report) {
+        println!("{matrix}");
+    }
     if options.baseline.is_some() {
         println!("{}", report::table::comparisons(&report));
     }

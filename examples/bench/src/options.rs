@@ -11,7 +11,8 @@ use clap::{Args, Parser, Subcommand};
 use http::Uri;
 
 use crate::contestant::Contestant;
-use crate::workload::{Event, WORKLOADS, Workload};
+use crate::work::Sample;
+use crate::workload::{Event, Group, WORKLOADS, Workload};
 
 /// Measures moorline against the sync model, other clients and a bare mio loop.
 #[derive(Parser)]
@@ -37,9 +38,9 @@ pub(crate) struct Options {
     /// List the workloads and who takes part in each
     #[arg(long)]
     pub(crate) list: bool,
-    /// Run only these workloads
+    /// Run only these workloads, or groups of them
     #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
-    #[arg(value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|workload| workload.name)))]
+    #[arg(value_parser = PossibleValuesParser::new(selectable_names()))]
     workloads: Vec<String>,
     /// Run only these contestants
     #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
@@ -59,10 +60,13 @@ pub(crate) struct Options {
     /// Requests a second in the fixed-rate workloads [default: half of hyper-util's maximum]
     #[arg(long, value_name = "PER_SECOND")]
     pub(crate) rate: Option<NonZeroU32>,
+    /// What the first round's sizes and headers are drawn from; each round takes the next number
+    #[arg(long, default_value_t = fastrand::u32(..), hide_default_value = true)]
+    pub(crate) seed: u32,
     /// Run everything briefly, to check that it works; the timings mean nothing
     #[arg(long)]
     pub(crate) smoke: bool,
-    /// Start nginx on loopback for the workloads that it can serve, and for h2-nginx
+    /// Start nginx on loopback for the workloads that it can serve, and for those that need it
     #[arg(long)]
     pub(crate) nginx: bool,
     /// Load a server of yours instead; it must answer a GET of this URL with 200
@@ -100,12 +104,20 @@ impl Options {
         Duration::from_millis(self.round_ms.get())
     }
 
+    /// What is fetched in a round, if the workload draws it.
+    pub(crate) fn sample(&self, workload: &Workload, round: usize) -> Option<Sample> {
+        Some(Sample { work: workload.work?, seed: u64::from(self.seed) + round as u64 })
+    }
+
     pub(crate) fn pins(&self) -> bool {
         !self.no_pin && !self.smoke && self.url.is_none()
     }
 
     fn event(&self, workload: &'static Workload) -> Option<Event> {
-        let named = self.workloads.is_empty() || self.workloads.iter().any(|w| w == workload.name);
+        let is_its = |name: &String| {
+            name == workload.name || Some(name.as_str()) == workload.group.map(Group::name)
+        };
+        let named = self.workloads.is_empty() || self.workloads.iter().any(is_its);
         if !named || (self.url.is_some() && !workload.suits_any_server()) {
             return None;
         }
@@ -123,6 +135,10 @@ impl Options {
         sizes.dedup();
         (!contestants.is_empty()).then_some(Event { workload, contestants, sizes })
     }
+}
+
+fn selectable_names() -> impl Iterator<Item = &'static str> {
+    Group::ALL.map(Group::name).into_iter().chain(WORKLOADS.iter().map(|workload| workload.name))
 }
 
 fn smoke_sizes(workload: &Workload) -> Vec<usize> {
@@ -146,6 +162,8 @@ const EXAMPLES: &str = "\
 Examples:
   moorline-bench --nginx
   moorline-bench -w closed-64,https -c moorline,hyper-util --rounds 15
+  moorline-bench -w matrix --nginx --rounds 3
+  moorline-bench -w service -c moorline-await,hyper-util --nginx --seed 7
   moorline-bench -w h2,h2-tls,h2-nginx --nginx
   moorline-bench -w closed-64,allocations,syscalls,idle -c moorline -r 41 --baseline ./old-bench
   moorline-bench -w closed-64 -c moorline -r 1 --round-ms 5000 --under 'perf record -g'

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 /// moorline alone also sends `Connection: keep-alive`, as it does by default over HTTP/1.1.
 pub(crate) const USER_AGENT: &str = "moorline-bench";
 pub(crate) const ACCEPT: &str = "*/*";
+pub(crate) const JSON: &str = "application/json";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Resource {
@@ -63,11 +64,7 @@ impl Resource {
     pub(crate) fn body(self) -> Vec<u8> {
         match self {
             Self::Large => letters(1 << 20),
-            Self::Huge => {
-                let mut body = letters(PERIOD).repeat(HUGE_LENGTH.div_ceil(PERIOD));
-                body.truncate(HUGE_LENGTH);
-                body
-            }
+            Self::Huge => long_letters(HUGE_LENGTH),
             _ => letters(128),
         }
     }
@@ -82,7 +79,7 @@ pub(crate) struct Post {
 impl Post {
     /// The same in every request, because h2load and the bare loop cannot vary them.
     pub(crate) const FIELDS: [(&str, &str); 10] = [
-        ("content-type", "application/json"),
+        ("content-type", JSON),
         ("accept-language", "en-GB,en;q=0.8"),
         ("authorization", "Bearer bm90LWEtc2VjcmV0LWJ1dC1hcy1sb25nLWFzLW1hbnktYS1yZWFsLXRva2Vu"),
         ("cache-control", "no-cache"),
@@ -156,6 +153,13 @@ impl Write for Bulk {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Letters that repeat, since millions of random ones would be slow to draw in a debug build.
+pub(crate) fn long_letters(count: usize) -> Vec<u8> {
+    let mut body = letters(PERIOD).repeat(count.div_ceil(PERIOD));
+    body.truncate(count);
+    body
 }
 
 /// The same random letters in every process, so that bytes out of place are noticed.

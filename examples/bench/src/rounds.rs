@@ -43,7 +43,7 @@ impl<'a> Conductor<'a> {
         let wrapper = shlex::split(options.under.as_deref().unwrap_or_default());
         let wrapper = wrapper.context("--under has an unclosed quote")?;
         if let Some(baseline) = &options.baseline {
-            let is_benchmark = knows(baseline, &CLOSED_64)?;
+            let is_benchmark = knows(baseline, &CLOSED_64, Contestant::Moorline)?;
             ensure!(
                 is_benchmark,
                 "--baseline {} is not a build of moorline-bench",
@@ -67,7 +67,7 @@ impl<'a> Conductor<'a> {
     /// Why this machine cannot play the event, if it cannot.
     pub(crate) fn obstacle(&self, event: &Event) -> Option<String> {
         let size = *event.sizes.iter().max()?;
-        if let Err(need) = self.servers.endpoint(event.workload, event.workload.resource, size) {
+        if let Err(need) = self.servers.origin(event.workload) {
             return Some(need.to_string());
         }
         if event.contestants.contains(&Contestant::H2load) && !h2load::is_installed() {
@@ -107,12 +107,12 @@ impl<'a> Conductor<'a> {
                 let who = format!("{whose}{contestant} with {size} {}", workload.load.size_label());
                 let name = workload.name;
                 self.progress.set_message(format!("{name}, round {}/{rounds}: {who}", round + 1));
-                let trial = Trial { rate, ..self.trial(workload, contestant, size)? };
+                let trial = Trial { rate, ..self.trial(workload, contestant, size, round)? };
                 entries[index].rounds.push(self.launch(&trial, build).context(who)?);
                 self.progress.inc(1);
             }
         }
-        let server = self.servers.endpoint(workload, workload.resource, 0)?.server;
+        let server = self.servers.origin(workload)?.server;
         Ok(Results::new(workload, server, rate, entries))
     }
 
@@ -130,17 +130,21 @@ impl<'a> Conductor<'a> {
         }
     }
 
-    /// Who takes turns in a round. The baseline sits out a workload that is newer than it is.
+    /// Who takes turns in a round. The baseline sits out what is newer than it is.
     fn entries(&self, event: &Event) -> Result<Vec<Entry>> {
-        let has_baseline = match &self.options.baseline {
-            Some(baseline) => knows(baseline, event.workload)?,
-            None => false,
-        };
+        let mut in_baseline = Vec::new();
+        if let Some(baseline) = &self.options.baseline {
+            for &contestant in event.contestants.iter().filter(|each| each.is_moorline()) {
+                if knows(baseline, event.workload, contestant)? {
+                    in_baseline.push(contestant);
+                }
+            }
+        }
         let mut entries = Vec::new();
         for &size in &event.sizes {
             for &contestant in &event.contestants {
                 entries.push(Entry::new(contestant, size));
-                if has_baseline && contestant.is_moorline() {
+                if in_baseline.contains(&contestant) {
                     entries.push(Entry::of_baseline(contestant, size));
                 }
             }
@@ -158,7 +162,7 @@ impl<'a> Conductor<'a> {
             return Ok(rate);
         }
         self.progress.set_message("finding hyper-util's maximum rate");
-        let trial = self.trial(&CLOSED_64, Contestant::HyperUtil, CLOSED_64.sizes[0])?;
+        let trial = self.trial(&CLOSED_64, Contestant::HyperUtil, CLOSED_64.sizes[0], 0)?;
         let maxima = (0..self.options.rounds.get().min(3))
             .map(|_| Ok(run(&env::current_exe()?, &trial, &[])?[&Metric::Throughput]))
             .collect::<Result<Vec<_>>>()?;
@@ -168,7 +172,14 @@ impl<'a> Conductor<'a> {
         Ok(rate)
     }
 
-    fn trial(&self, workload: &Workload, contestant: Contestant, size: usize) -> Result<Trial> {
+    fn trial(
+        &self,
+        workload: &Workload,
+        contestant: Contestant,
+        size: usize,
+        round: usize,
+    ) -> Result<Trial> {
+        let sample = self.options.sample(workload, round);
         let Options { smoke, requests, .. } = *self.options;
         let round = self.options.round();
         let scaled = |full: u64| if smoke { full / 64 } else { full };
@@ -186,13 +197,19 @@ impl<'a> Conductor<'a> {
             Resource::Huge if smoke => Resource::Large,
             resource => resource,
         };
+        let target = match (sample, resource) {
+            (Some(sample), _) => format!("/{}", sample.name()),
+            (None, Resource::Gathered) => format!("{}?{size}", resource.path()),
+            (None, _) => resource.path().to_owned(),
+        };
         Ok(Trial {
             contestant,
             load: workload.load,
             size,
             resource,
+            sample,
             http2: workload.http2.is_some(),
-            endpoint: self.servers.endpoint(workload, resource, size)?,
+            endpoint: self.servers.endpoint(workload, &target)?,
             warm_up: if requests.is_some() { Duration::ZERO } else { round / 3 },
             length,
             rate: None,
@@ -214,9 +231,10 @@ impl<'a> Conductor<'a> {
     }
 }
 
-/// Whether another build of the benchmark has the workload.
-fn knows(program: &Path, workload: &Workload) -> Result<bool> {
-    let output = Command::new(program).args(["--list", "-w", workload.name]).output();
+/// Whether another build of the benchmark has the workload and the contestant.
+fn knows(program: &Path, workload: &Workload, contestant: Contestant) -> Result<bool> {
+    let arguments = ["--list", "-w", workload.name, "-c", &contestant.to_string()];
+    let output = Command::new(program).args(arguments).output();
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;
     Ok(output.status.success())
 }

@@ -78,7 +78,7 @@ impl Connection {
         let id = self.oldest_id + 2 * self.streams.len() as u32;
         self.streams.push_back(Some(Stream { turn, received: 0 }));
         let block = if id == 1 { &self.first_block } else { &self.later_block };
-        match &self.job.post {
+        match self.job.post() {
             None => write_frame(&mut self.output, HEADERS, END_HEADERS | END_STREAM, id, block),
             Some(post) => {
                 write_frame(&mut self.output, HEADERS, END_HEADERS, id, block);
@@ -193,14 +193,14 @@ fn write_frame(output: &mut Vec<u8>, kind: u8, flags: u8, stream: u32, payload: 
 /// The request's fields as literals to be indexed (RFC 7541 §6.2.1), and as those indices (§6.1).
 fn field_blocks(job: &Job) -> (Vec<u8>, Vec<u8>) {
     let mut fields = vec![
-        (":method", if job.post.is_some() { "POST" } else { "GET" }),
+        (":method", if job.post().is_some() { "POST" } else { "GET" }),
         (":scheme", if job.is_https() { "https" } else { "http" }),
         (":authority", job.authority()),
         (":path", job.target()),
         ("user-agent", USER_AGENT),
         ("accept", ACCEPT),
     ];
-    let length = job.post.as_ref().map(|post| post.body.len().to_string());
+    let length = job.post().map(|post| post.body.len().to_string());
     if let Some(length) = &length {
         fields.extend(Post::FIELDS);
         fields.push(("content-length", length));

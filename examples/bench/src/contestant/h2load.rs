@@ -64,7 +64,7 @@ fn run(job: &Job, requests: u64) -> Result<Run> {
     command.arg("--connection-inactivity-timeout=60s");
     let mut fields = vec![("user-agent", USER_AGENT), ("accept", ACCEPT)];
     let mut upload = NamedTempFile::new()?;
-    if let Some(post) = &job.post {
+    if let Some(post) = job.post() {
         upload.write_all(post.body)?;
         command.arg("--data").arg(upload.path());
         fields.extend(Post::FIELDS);

@@ -1,6 +1,6 @@
 //! The clients, each set up as those who know it would, and all doing the same work.
 //!
-//! All parse the URL once, send the same three headers with no-delay on, keep a connection for
+//! All parse the URL once unless the work gives it as text, send the same three headers with no-delay on, keep a connection for
 //! each request in flight, use rustls with aws-lc-rs, and check every status and body. moorline
 //! keeps its default timeouts; the peers have none unless the workload sets one. The workloads
 //! under pressure state their own limits.
@@ -10,10 +10,13 @@
 mod bare_http2;
 mod bare_loop;
 pub(crate) mod h2load;
+mod hyper_util;
 mod moorline;
+mod reqwest;
+mod streams;
 mod sync_model;
+mod tasks;
 mod threads;
-mod tokio_peers;
 mod ureq;
 
 use std::fmt;
@@ -40,6 +43,12 @@ pub(crate) enum Contestant {
     MoorlineWait,
     /// A consumer that borrows each body on the reactor
     MoorlineConsumer,
+    /// `send().await`, in the tasks and on the runtime that hyper-util gets
+    MoorlineAwait,
+    /// `send_streaming().await` on that runtime, read chunk by chunk
+    MoorlineStreaming,
+    /// The tower service on that runtime, read frame by frame
+    MoorlineTower,
     /// `send_then` with busy polling
     MoorlineBusy,
     /// `send_then` on two IO threads
@@ -52,8 +61,14 @@ pub(crate) enum Contestant {
     Ureq,
     /// The pooled client on a current-thread tokio runtime
     HyperUtil,
+    /// The same, reading each body frame by frame
+    HyperUtilStreaming,
+    /// The same, and a thread for each request in flight that blocks on it
+    HyperUtilBlocking,
     /// On a current-thread tokio runtime
     Reqwest,
+    /// The same, reading each body frame by frame
+    ReqwestStreaming,
     /// nghttp2's load generator, on one connection
     H2load,
     /// The limit: a mio loop that writes fixed bytes, with no pool, parser or timer
@@ -62,8 +77,7 @@ pub(crate) enum Contestant {
 
 impl Contestant {
     pub(crate) fn is_moorline(self) -> bool {
-        use Contestant::*;
-        !matches!(self, SyncModel | Ureq | HyperUtil | Reqwest | H2load | BareLoop)
+        self.to_string().starts_with("moorline")
     }
 }
 
@@ -80,15 +94,14 @@ pub(crate) type Submit = Box<dyn FnMut(Turn)>;
 pub(crate) fn start(job: &'static Job) -> Result<Submit> {
     use Contestant::*;
     match job.trial.contestant {
-        Moorline | MoorlineBusy | MoorlineIo2 | MoorlineIo4 => by_callback(job, client(job)?),
-        MoorlineWait => moorline::by_wait(job, client(job)?),
-        MoorlineConsumer => moorline::by_consumer(job, client(job)?),
         SyncModel => sync_model::start(job),
         Ureq => ureq::start(job),
-        HyperUtil => tokio_peers::hyper_util(job),
-        Reqwest => tokio_peers::reqwest(job),
+        HyperUtil | HyperUtilStreaming | HyperUtilBlocking => hyper_util::start(job),
+        Reqwest => reqwest::collecting(job),
+        ReqwestStreaming => reqwest::streaming(job),
         H2load => bail!("h2load runs only closed loops and downloads"),
         BareLoop => Ok(bare_loop::start(job)),
+        _ => moorline::start(job),
     }
 }
 

@@ -39,9 +39,9 @@ pub(super) fn start(job: &'static Job) -> Result<Submit> {
         hosts: hosts.collect::<Result<_>>()?,
         state: Mutex::new(State { pool, streams: Slab::new() }),
     });
-    threads::start(job, || {
+    threads::start(job, move || {
         let (mut lessee, mut codec) = (Lessee::new(client.clone()), Codec::new());
-        move |turn: &Turn| {
+        Ok(move |turn: &Turn| {
             let Some((grant, mut stream)) = lessee.lease(turn)? else {
                 ensure!(job.trial.load.timeout().is_some(), "the pool failed a request");
                 return Ok(Outcome::Failed);
@@ -50,11 +50,14 @@ pub(super) fn start(job: &'static Job) -> Result<Submit> {
             let is_reusable = matches!(exchanged, Ok((_, true)));
             lessee.release(grant, is_reusable.then_some(stream))?;
             match exchanged {
-                Ok((response, _)) => job.expected.whole(response.status().into(), response.body()),
+                Ok((response, _)) => {
+                    job.expected.head(response.status(), response.headers())?;
+                    job.expected.body(response.body())
+                }
                 Err(error) if is_timeout(&error) => Ok(Outcome::TimedOut),
                 Err(error) => Err(error),
             }
-        }
+        })
     })
 }
 

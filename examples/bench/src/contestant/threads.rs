@@ -10,10 +10,14 @@ use crate::trial::{Job, Outcome, Turn};
 use crate::workload::Load;
 
 /// The threads are started ahead and kept, as a service's workers would be. In a closed loop each
-/// takes one turn from the channel and never returns to it.
-pub(super) fn start<F>(job: &'static Job, new_worker: impl Fn() -> F) -> Result<Submit>
+/// takes one turn from the channel and never returns to it. Each makes its own worker, which may
+/// then hold what cannot be sent.
+pub(super) fn start<F>(
+    job: &'static Job,
+    new_worker: impl Fn() -> Result<F> + Clone + Send + 'static,
+) -> Result<Submit>
 where
-    F: FnMut(&Turn) -> Result<Outcome> + Send + 'static,
+    F: FnMut(&Turn) -> Result<Outcome>,
 {
     let (sender, turns) = crossbeam_channel::unbounded::<Turn>();
     // The lanes of a closed loop start together, or the first would starve the thread that is still
@@ -21,8 +25,13 @@ where
     let start_line =
         (job.trial.load == Load::Closed).then(|| Arc::new(Barrier::new(job.trial.size)));
     for _ in 0..job.trial.peer_limit() {
-        let (turns, start_line, mut fetch) = (turns.clone(), start_line.clone(), new_worker());
+        let (turns, start_line, new_worker) =
+            (turns.clone(), start_line.clone(), new_worker.clone());
         let work = move || {
+            let mut fetch = match new_worker() {
+                Ok(fetch) => fetch,
+                Err(error) => return job.fail(error),
+            };
             for mut turn in turns {
                 if let Some(start_line) = &start_line {
                     start_line.wait();
@@ -38,5 +47,6 @@ where
         };
         thread::Builder::new().spawn(work).context("cannot start a thread")?;
     }
-    Ok(Box::new(move |turn| sender.send(turn).expect("the threads outlive the sender")))
+    // The threads are gone only if the trial has failed.
+    Ok(Box::new(move |turn| _ = sender.send(turn)))
 }

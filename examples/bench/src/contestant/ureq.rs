@@ -1,19 +1,20 @@
 //! ureq, the blocking client that people really use.
 
+use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use http::Uri;
+use anyhow::{Context, Result, bail};
+use http::{Response, Uri};
 use rustls::pki_types::CertificateDer;
-use ureq::Agent;
-use ureq::config::ConfigBuilder;
+use ureq::config::{AutoHeaderValue, ConfigBuilder};
 use ureq::tls::{Certificate, TlsConfig};
 use ureq::typestate::AgentScope;
+use ureq::{Agent, Body};
 
 use super::{Submit, threads};
-use crate::payload::{ACCEPT, USER_AGENT};
-use crate::trial::{Job, Outcome, Turn};
+use crate::payload::{ACCEPT, JSON, USER_AGENT};
+use crate::trial::{Ask, Job, Outcome, Turn};
 
 pub(super) fn start(job: &'static Job) -> Result<Submit> {
     let config = config(&job.roots)
@@ -21,19 +22,40 @@ pub(super) fn start(job: &'static Job) -> Result<Submit> {
         .max_idle_connections_per_host(job.trial.size)
         // A global timeout would make ureq start a resolver thread for every request.
         .timeout_recv_response(job.trial.load.timeout());
+    let config = if job.accepts_gzip() { config.accept_encoding("gzip") } else { config };
     let agent = config.build().new_agent();
     let fetch = move |_: &Turn| {
-        let response = match agent.get(job.uri.clone()).call() {
+        let response = match send(job, &agent)? {
             Err(ureq::Error::Timeout(_)) => return Ok(Outcome::TimedOut),
             response => response?,
         };
         let (head, body) = response.into_parts();
         // `read_to_vec` would grow its buffer step by step.
-        let mut bytes = Vec::with_capacity(body.content_length().unwrap_or(0).try_into()?);
+        let mut bytes = Vec::with_capacity(job.expected.length().unwrap_or(0));
+        job.expected.head(head.status, &head.headers)?;
         body.into_reader().read_to_end(&mut bytes)?;
-        job.expected.whole(head.status.as_u16(), &bytes)
+        job.expected.body(&bytes)
     };
-    threads::start(job, || fetch.clone())
+    threads::start(job, move || Ok(fetch.clone()))
+}
+
+/// The outer error is the benchmark's, and the inner one ureq's.
+fn send(job: &Job, agent: &Agent) -> Result<Result<Response<Body>, ureq::Error>> {
+    let post = || agent.post(job.uri.clone());
+    Ok(match &job.ask {
+        Ask::Get => agent.get(job.uri.clone()).call(),
+        Ask::Service(calls, body) => {
+            let call = calls.next();
+            let request = agent.post(&call.url);
+            let request =
+                call.fields().fold(request, |request, (name, value)| request.header(name, value));
+            request.send(&body[..])
+        }
+        Ask::Json(order) => post().content_type(JSON).send(order.to_json()),
+        Ask::Bytes(body) => post().send(&body[..]),
+        Ask::File(path) => post().send(File::open(path)?),
+        Ask::Post(_) | Ask::Channel(_) => bail!("ureq takes no part in this work"),
+    })
 }
 
 /// A request of the benchmark's own, outside any measurement.
@@ -56,4 +78,5 @@ fn config(roots: &[CertificateDer<'_>]) -> ConfigBuilder<AgentScope> {
         .no_delay(true)
         .user_agent(USER_AGENT)
         .accept(ACCEPT)
+        .accept_encoding(AutoHeaderValue::None)
 }

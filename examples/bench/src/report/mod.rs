@@ -2,6 +2,7 @@
 
 mod baseline;
 mod chart;
+mod matrix;
 pub(crate) mod table;
 mod targets;
 
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use self::baseline::Comparison;
+use self::matrix::Cell;
 use self::targets::Verdict;
 use crate::contestant::Contestant;
 use crate::figures::{Figures, Metric, Spread};
@@ -25,6 +27,7 @@ use crate::workload::{Load, Workload};
 pub(crate) struct Report {
     pub(crate) setup: Setup,
     targets: Vec<Verdict>,
+    matrix: Vec<Cell>,
     comparisons: Vec<Comparison>,
     pub(crate) workloads: Vec<Results>,
     pub(crate) failures: Vec<String>,
@@ -35,6 +38,7 @@ impl Report {
         let setup = Setup {
             arguments: std::env::args().skip(1).collect(),
             machine: format!("{}, {placement}", machine::describe()),
+            seed: options.seed,
             rounds: options.rounds.get(),
             round: match options.requests {
                 Some(requests) => format!("{requests} requests"),
@@ -45,6 +49,7 @@ impl Report {
         Self {
             setup,
             targets: Vec::new(),
+            matrix: Vec::new(),
             comparisons: Vec::new(),
             workloads: Vec::new(),
             failures: Vec::new(),
@@ -53,6 +58,7 @@ impl Report {
 
     /// Holds the results against the targets, and against the baseline.
     pub(crate) fn judge(&mut self) {
+        self.matrix = matrix::cells(&self.workloads);
         self.targets = targets::judge(&self.workloads);
         self.comparisons = self.workloads.iter().flat_map(baseline::compare).collect();
     }
@@ -71,6 +77,7 @@ impl Report {
 pub(crate) struct Setup {
     arguments: Vec<String>,
     machine: String,
+    seed: u32,
     rounds: usize,
     round: String,
     timings_count: bool,
@@ -79,6 +86,7 @@ pub(crate) struct Setup {
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\nA round measures each contestant for {}.", self.machine, self.round)?;
+        writeln!(f, "Sizes and headers that vary are drawn from --seed {}.", self.seed)?;
         write!(f, "Figures are medians; ratios are taken round by round, as median (range).")?;
         if !self.timings_count {
             write!(

@@ -1,18 +1,21 @@
 //! Tables for the terminal, in Markdown so that they can be pasted.
 
+use std::iter;
+
 use comfy_table::presets::ASCII_MARKDOWN;
 use comfy_table::{CellAlignment, Table};
 
 use super::{Report, Results, targets};
 use crate::figures::{Spread, rounded};
-use crate::workload::WORKLOADS;
+use crate::workload::{Group, WAYS, WORKLOADS};
 
 pub(crate) fn catalogue() -> Table {
-    let mut table = table(["workload", "what", "sizes", "--url", "contestants"]);
-    for workload in WORKLOADS {
+    let mut table = table(["workload", "group", "what", "sizes", "--url", "contestants"]);
+    for workload in WORKLOADS.iter() {
         let contestants: Vec<_> = workload.contestants.iter().map(ToString::to_string).collect();
         table.add_row([
             workload.name,
+            workload.group.map_or("", Group::name),
             workload.title,
             &format!("{:?} {}", workload.sizes, workload.load.size_label()),
             if workload.suits_any_server() { "yes" } else { "no" },
@@ -46,6 +49,32 @@ pub(crate) fn results(results: &Results) -> String {
     table.column_iter_mut().skip(1).for_each(|each| each.set_cell_alignment(CellAlignment::Right));
     let terms: String = workload.terms.iter().flat_map(|line| [line, "\n"]).collect();
     format!("{}: {} ({})\n{terms}\n{table}\n", workload.name, workload.title, results.conditions())
+}
+
+/// The cells as a grid, and then the worst of them. `None` if the run had none.
+pub(crate) fn matrix(report: &Report) -> Option<String> {
+    let cells = Some(&report.matrix).filter(|cells| !cells.is_empty())?;
+    let mut grid = table(iter::once("workload").chain(WAYS.map(|way| way.name)));
+    for name in report.workloads.iter().map(|results| results.name) {
+        let row = WAYS.map(|way| cells.iter().find(|it| (it.workload, it.way) == (name, way.name)));
+        if row.iter().any(Option::is_some) {
+            let row =
+                row.map(|cell| cell.map_or("-".into(), |it| format!("{:.2}", it.ratio.median)));
+            grid.add_row(iter::once(name.to_owned()).chain(row));
+        }
+    }
+
+    let behind = cells.iter().filter(|cell| !cell.is_ahead()).count();
+    let mut worst = table(["workload", "contestant", "best peer", "CPU ÷ the peer's"]);
+    for cell in cells.iter().take(behind.max(FEWEST_GAPS)) {
+        let (ours, peer) = (cell.contestant.to_string(), cell.best_peer.to_string());
+        worst.add_row([cell.workload, &ours, &peer, &ratio(&cell.ratio)]);
+    }
+    Some(format!(
+        "CPU per request ÷ that of the best peer that is fed the same way\n\n{grid}\n\n\
+         The worst first; {behind} of {} cells are behind\n\n{worst}\n",
+        cells.len()
+    ))
 }
 
 pub(crate) fn comparisons(report: &Report) -> String {
@@ -104,3 +133,6 @@ fn table(header: impl Into<comfy_table::Row>) -> Table {
     table.load_style(ASCII_MARKDOWN).set_header(header);
     table
 }
+
+/// How many of the worst cells are listed even if they are ahead.
+const FEWEST_GAPS: usize = 5;

@@ -4,7 +4,7 @@
 
 use serde::Serialize;
 
-use super::{Entry, Results, table};
+use super::{Entry, Results, matrix, table};
 use crate::contestant::Contestant::{self, *};
 use crate::figures::Metric::{self, *};
 use crate::figures::{Spread, rounded};
@@ -20,7 +20,18 @@ pub(super) struct Verdict {
 
 /// A verdict on each target whose workload ran at its own size with the contestants that it names.
 pub(super) fn judge(all: &[Results]) -> Vec<Verdict> {
-    TARGETS.iter().filter_map(|target| target.judge(all)).collect()
+    TARGETS.iter().filter_map(|target| target.judge(all)).chain(every_cell(all)).collect()
+}
+
+fn every_cell(all: &[Results]) -> Option<Verdict> {
+    let cells = matrix::cells(all);
+    let ahead = cells.iter().filter(|cell| cell.is_ahead()).count();
+    (!cells.is_empty()).then(|| Verdict {
+        work: "CPU in every cell of the matrix that ran",
+        goal: "below the best peer".to_owned(),
+        measured: format!("{ahead} of {}", cells.len()),
+        met: ahead == cells.len(),
+    })
 }
 
 /// At how many busy reactors the pool's lock would be held all the time.
@@ -60,6 +71,11 @@ enum Goal {
 }
 
 impl Target {
+    const fn by(mut self, contestant: Contestant) -> Self {
+        self.contestant = contestant;
+        self
+    }
+
     fn judge(&self, all: &[Results]) -> Option<Verdict> {
         let ours = entry(all, self.workload, self.contestant)?;
         let results = all.iter().find(|results| results.name == self.workload)?;
@@ -128,7 +144,8 @@ const fn target(work: &'static str, workload: &'static str, metric: Metric, goal
     Target { work, workload, contestant: Moorline, metric, goal }
 }
 
-pub(super) const COUNT: usize = TARGETS.len();
+/// The table, and [`every_cell`].
+pub(super) const COUNT: usize = TARGETS.len() + 1;
 
 const TARGETS: &[Target] = {
     use Goal::*;
@@ -137,20 +154,15 @@ const TARGETS: &[Target] = {
         target("CPU per request, 64 in flight", "closed-64", Cpu, Times(0.4, Ureq)),
         target("CPU per request, 1,000 in flight", "closed-1000", Cpu, Times(0.75, HyperUtil)),
         target("p50, one in flight", "closed-1", P50, Times(0.85, HyperUtil)),
-        Target {
-            contestant: MoorlineWait,
-            ..target("p50, one in flight, by `wait`", "closed-1", P50, Times(1.0, Ureq))
-        },
+        target("p50, one in flight, by `wait`", "closed-1", P50, Times(1.0, Ureq)).by(MoorlineWait),
         target("CPU per collected 1 MiB body", "large", Cpu, Times(1.0, HyperUtil)),
         target("CPU per HTTPS request, 64 in flight", "https", Cpu, Times(0.85, HyperUtil)),
         target("p99 at a fixed rate", "fixed-rate", P99, BelowEveryPeer),
         target("Goodput, 1.2 to 10 times overload", "overload", Goodput, OfCapacity(90.0)),
         target("% failed of a healthy host, beside dead ones", "dead-hosts", Failed, Never),
         target("Allocations per warm request", "allocations", Allocations, AtMost(8.0)),
-        Target {
-            contestant: MoorlineConsumer,
-            ..target("Allocations by consumer", "allocations", Allocations, AtMost(2.0))
-        },
+        target("Allocations by consumer", "allocations", Allocations, AtMost(2.0))
+            .by(MoorlineConsumer),
         target("Writes per warm request", "syscalls", Writes, AtMost(1.0)),
         target("Reads per warm request", "syscalls", Reads, AtMost(1.0)),
         target("`epoll_ctl` per warm request", "syscalls", Registrations, AtMost(0.0)),
@@ -163,14 +175,27 @@ const TARGETS: &[Target] = {
         target("Extra MiB, upload to a slow server", "upload", ExtraMemory, Under(16.0)),
         target("HTTP/2: CPU per request", "h2", Cpu, Times(0.4, HyperUtil)),
         target("HTTP/2: allocations per warm request", "h2-allocations", Allocations, AtMost(7.0)),
-        Target {
-            contestant: MoorlineConsumer,
-            ..target("HTTP/2: CPU per request, by consumer", "h2", Cpu, Times(1.0, H2load))
-        },
+        target("HTTP/2: CPU per request, by consumer", "h2", Cpu, Times(1.0, H2load))
+            .by(MoorlineConsumer),
         target("HTTP/2: CPU per request over TLS", "h2-tls", Cpu, Times(0.5, HyperUtil)),
         target("HTTP/2: CPU per request to nginx", "h2-nginx", Cpu, Times(0.75, HyperUtil)),
         target("HTTP/2: CPU per collected 1 MiB body", "h2-large", Cpu, Times(0.4, HyperUtil)),
         target("HTTP/2: MiB/s over 50 ms", "h2-distant", Bandwidth, AtLeastTimes(1.0, HyperUtil)),
+        target("CPU by `.await` on tokio", "tiny", Cpu, Times(0.95, HyperUtil)).by(MoorlineAwait),
+        target("CPU by `send_streaming`", "tiny", Cpu, Times(1.0, HyperUtil)).by(MoorlineStreaming),
+        target("Allocations by `send_streaming`", "tiny-allocations", Allocations, AtMost(10.0))
+            .by(MoorlineStreaming),
+        target("CPU by `send_streaming`, 1 MiB", "mebibyte", Cpu, Times(1.15, MoorlineAwait))
+            .by(MoorlineStreaming),
+        target("CPU of a service's request", "service", Cpu, Times(0.65, HyperUtil)),
+        target(
+            "Allocations of a service's request",
+            "service-allocations",
+            Allocations,
+            AtMost(12.0),
+        ),
+        target("CPU of a tiny GET", "tiny", Cpu, Times(1.1, BareLoop)),
+        target("CPU with a new connection each", "connect", Cpu, Times(1.0, HyperUtil)),
     ]
 };
 
@@ -183,12 +208,16 @@ mod tests {
 
     #[test]
     fn every_target_is_judged_by_a_full_run_and_can_be_missed() {
-        // moorline is slower than everybody, and slower the bigger the size.
+        // moorline is slower than everybody, and slower the bigger the size or if it streams.
         let all = WORKLOADS.iter().map(|workload| {
             let mut entries = Vec::new();
             for &size in workload.sizes {
                 for &contestant in workload.contestants {
-                    let value = if contestant.is_moorline() { 10.0 * size as f64 } else { 1.0 };
+                    let value = match contestant {
+                        MoorlineStreaming => 20.0 * size as f64,
+                        _ if contestant.is_moorline() => 10.0 * size as f64,
+                        _ => 1.0,
+                    };
                     let figure = |&metric| match metric {
                         Goodput | Bandwidth => (metric, 1.0 / value),
                         _ => (metric, value),

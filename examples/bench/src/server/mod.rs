@@ -6,6 +6,7 @@ mod capacity;
 mod embedded;
 mod nghttpd;
 mod nginx;
+mod nginx_sample;
 mod relay;
 
 use std::io::{self, BufRead, BufReader};
@@ -15,7 +16,7 @@ use std::process::{self, Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
@@ -26,7 +27,7 @@ pub(crate) use self::embedded::Census;
 use self::nghttpd::Nghttpd;
 use self::nginx::Nginx;
 use crate::options::Options;
-use crate::payload::Resource;
+use crate::work::{Sample, Work};
 use crate::workload::{Event, Http2Server, Load, Workload};
 
 /// Where a trial sends its requests.
@@ -36,6 +37,8 @@ pub(crate) struct Endpoint {
     pub(crate) url: String,
     /// A PEM file of roots to trust instead of the system's.
     pub(crate) roots: Option<PathBuf>,
+    /// A directory for the trial's files, which is removed when the run ends.
+    pub(crate) scratch: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -61,7 +64,7 @@ pub(crate) enum Servers {
     Users(Endpoint),
     Ours {
         embedded: Box<Embedded>,
-        nginx: Option<Nginx>,
+        nginx: Option<Box<Nginx>>,
         nghttpd: Option<Nghttpd>,
         directory: TempDir,
     },
@@ -71,37 +74,42 @@ impl Servers {
     pub(crate) fn start(options: &Options, programme: &[Event], open_files: usize) -> Result<Self> {
         if let Some(url) = &options.url {
             let (url, roots) = (url.to_string(), options.roots.clone());
-            return Ok(Self::Users(Endpoint { server: Server::Users, url, roots }));
+            return Ok(Self::Users(Endpoint { server: Server::Users, url, roots, scratch: None }));
         }
 
         let directory = tempfile::tempdir()?;
         issue_certificates(directory.path())?;
+        let samples = draw_samples(options, programme, &directory.path().join(FILES))?;
         let has_http2 = programme.iter().any(|event| event.workload.http2.is_some());
         let nghttpd = if has_http2 { nghttpd::start(directory.path())? } else { None };
         let embedded = start_embedded(directory.path(), nghttpd.as_ref().map(|it| it.http))?;
-        let nginx = options.nginx.then(|| nginx::start(directory.path(), open_files));
+        let nginx = options.nginx.then(|| nginx::start(directory.path(), open_files, &samples));
         Ok(Self::Ours {
             embedded: Box::new(embedded),
-            nginx: nginx.transpose()?,
+            nginx: nginx.transpose()?.map(Box::new),
             nghttpd,
             directory,
         })
     }
 
+    /// Where to fetch `target`, which a user's server has no need of.
+    pub(crate) fn endpoint(&self, workload: &Workload, target: &str) -> Result<Endpoint> {
+        let mut endpoint = self.origin(workload)?;
+        if let Self::Ours { .. } = self {
+            endpoint.url += target;
+        }
+        Ok(endpoint)
+    }
+
     /// Fails if the workload's server is not running, and says what it needs.
-    pub(crate) fn endpoint(
-        &self,
-        workload: &Workload,
-        resource: Resource,
-        size: usize,
-    ) -> Result<Endpoint> {
+    pub(crate) fn origin(&self, workload: &Workload) -> Result<Endpoint> {
         let (embedded, nginx, nghttpd, directory) = match self {
             Self::Users(endpoint) => return Ok(endpoint.clone()),
             Self::Ours { embedded, nginx, nghttpd, directory } => {
-                (embedded, nginx.as_ref(), nghttpd.as_ref(), directory)
+                (embedded, nginx.as_ref(), nghttpd.as_ref(), directory.path())
             }
         };
-        let Workload { load, tls, http2, .. } = *workload;
+        let Workload { load, resource, work, tls, http2, .. } = *workload;
         let either = |http, https| if tls { https } else { http };
         let nghttpd = || nghttpd.context("it needs nghttpd (in Debian, nghttp2-server)");
         let (server, address) = match (http2, nginx) {
@@ -112,8 +120,11 @@ impl Servers {
                 nghttpd().map(|_| (Server::Nghttpd, embedded.relay))?
             }
             (Some(Http2Server::Nginx), _) => {
-                (Server::Nginx, nginx.context("it needs --nginx")?.http2)
+                let nginx = nginx.context(NEEDS_NGINX)?;
+                let closing = either(nginx.closing_http2, nginx.closing_https2);
+                (Server::Nginx, if work == Some(Work::Connect) { closing } else { nginx.http2 })
             }
+            (None, None) if work.is_some() => bail!(NEEDS_NGINX),
             (None, Some(nginx))
                 if nginx::serves(resource) && !matches!(load, Load::Transfer(_)) =>
             {
@@ -124,10 +135,25 @@ impl Servers {
             }
         };
         let scheme = if tls { "https" } else { "http" };
-        let query = if resource == Resource::Gathered { format!("?{size}") } else { String::new() };
-        let url = format!("{scheme}://{address}{}{query}", resource.path());
-        Ok(Endpoint { server, url, roots: Some(directory.path().join(ROOT)) })
+        let (url, roots) = (format!("{scheme}://{address}"), Some(directory.join(ROOT)));
+        Ok(Endpoint { server, url, roots, scratch: Some(directory.to_owned()) })
     }
+}
+
+/// Draws all that the run will fetch, and writes each answer's body to a file in `files`.
+fn draw_samples(options: &Options, programme: &[Event], files: &Path) -> Result<Vec<Sample>> {
+    fs::create_dir(files)?;
+    let mut samples = Vec::new();
+    for round in 0..options.rounds.get() {
+        for sample in programme.iter().filter_map(|event| options.sample(event.workload, round)) {
+            let file = files.join(sample.name());
+            if !file.exists() {
+                fs::write(file, sample.encoded_answer_body()?)?;
+                samples.push(sample);
+            }
+        }
+    }
+    Ok(samples)
 }
 
 pub(crate) struct Embedded {
@@ -241,6 +267,9 @@ fn issue_certificates(directory: &Path) -> Result<()> {
     Ok(fs::write(directory.join(KEY), key.serialize_pem())?)
 }
 
+const NEEDS_NGINX: &str = "it needs --nginx";
+/// The directory that nginx and nghttpd serve.
+const FILES: &str = "files";
 const ROOT: &str = "root.pem";
 const CERTIFICATE: &str = "certificate.pem";
 const KEY: &str = "key.pem";

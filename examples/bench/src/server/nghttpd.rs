@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use super::{CERTIFICATE, KEY, Process, free_addresses, locate};
+use super::{CERTIFICATE, FILES, KEY, Process, free_addresses, locate};
 use crate::payload::Resource;
 
 pub(crate) struct Nghttpd {
@@ -19,8 +19,7 @@ pub(crate) struct Nghttpd {
 /// `None` if it is not installed.
 pub(super) fn start(directory: &Path) -> Result<Option<Nghttpd>> {
     let Some(program) = locate("nghttpd") else { return Ok(None) };
-    let files = directory.join("files");
-    fs::create_dir(&files)?;
+    let files = directory.join(FILES);
     for resource in [Resource::Small, Resource::Large, Resource::Huge, Resource::Receipt] {
         fs::write(files.join(resource.path().trim_start_matches('/')), resource.body())?;
     }
@@ -28,8 +27,8 @@ pub(super) fn start(directory: &Path) -> Result<Option<Nghttpd>> {
     let spawn = |address: SocketAddr, security: &[&str]| {
         let mut command = Command::new(&program);
         command.current_dir(directory).stdout(Stdio::null()).arg("--htdocs").arg(&files);
-        // The default of 64 KiB would let only half of the POSTs in flight be sent.
-        command.arg("--connection-window-bits=30");
+        // The defaults of 64 KiB would hold back an upload, and half of the POSTs in flight.
+        command.args(["--connection-window-bits=30", "--window-bits=23"]);
         command.arg(format!("--address={}", address.ip())).arg(address.port().to_string());
         Process::listening("nghttpd", command.args(security), address)
     };

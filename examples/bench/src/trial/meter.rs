@@ -232,6 +232,7 @@ impl Meter {
                 Metric::PageFaults,
                 (end.usage.page_faults - start.usage.page_faults) as f64 / requests,
             ),
+            (Metric::Switches, (end.usage.switches - start.usage.switches) as f64 / requests),
             (Metric::Throughput, requests / seconds),
         ]);
         let successes = self.successes.swap(0, Relaxed) as f64;

@@ -1,5 +1,7 @@
 //! One contestant under one load, alone in a process.
 
+mod ask;
+mod expected;
 mod latencies;
 mod load;
 mod meter;
@@ -10,12 +12,14 @@ mod transfer;
 use std::iter;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use http::Uri;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::ask::Ask;
+use self::expected::Expected;
 use self::meter::Meter;
 pub(crate) use self::meter::{Outcome, Turn};
 use crate::contestant::{self, Contestant, h2load};
@@ -23,6 +27,7 @@ use crate::figures::Figures;
 use crate::heap;
 use crate::payload::{Post, Resource};
 use crate::server::{Endpoint, Server};
+use crate::work::{Sample, Work};
 use crate::workload::{Load, Pressure};
 
 /// What a trial's process prints, as one line of JSON.
@@ -42,6 +47,8 @@ pub(crate) struct Trial {
     pub(crate) load: Load,
     pub(crate) size: usize,
     pub(crate) resource: Resource,
+    /// Takes the place of `resource`.
+    pub(crate) sample: Option<Sample>,
     #[serde(default)]
     pub(crate) http2: bool,
     pub(crate) endpoint: Endpoint,
@@ -105,8 +112,7 @@ pub(crate) struct Job {
     neighbours: Vec<Uri>,
     /// Empty unless the URL is HTTPS.
     pub(crate) roots: Vec<CertificateDer<'static>>,
-    /// With `None`, requests are GETs.
-    pub(crate) post: Option<Post>,
+    pub(crate) ask: Ask,
     pub(crate) expected: Expected,
     meter: Meter,
 }
@@ -127,23 +133,36 @@ impl Job {
             (Some("https"), None) => rustls_native_certs::load_native_certs().certs,
             _ => Vec::new(),
         };
-        let body = match trial.endpoint.server {
-            Server::Users => {
+        let expected = match (trial.sample, trial.endpoint.server) {
+            (Some(sample), _) => Expected::of_sample(sample)?,
+            (None, Server::Users) => {
                 let fetch = || contestant::fetch_once(&uri, &roots);
                 let (first, second) = (fetch()?, fetch()?);
-                (first == second).then_some(first)
+                Expected::new((first == second).then_some(first))
             }
-            _ => Some(trial.resource.body()),
+            (None, _) => Expected::new(Some(trial.resource.body())),
         };
-        let expected = Expected { body };
-        let post = (trial.resource == Resource::Receipt).then(Post::new);
-        let job = Self { trial, uri, neighbours, roots, post, expected, meter: Meter::new() };
+        let ask = Ask::new(&trial)?;
+        let job = Self { trial, uri, neighbours, roots, ask, expected, meter: Meter::new() };
         Ok(Box::leak(Box::new(job)))
     }
 
     /// What to fetch from each host, in the order of [`Turn::host`].
     pub(crate) fn uris(&self) -> impl Iterator<Item = &Uri> {
         iter::once(&self.uri).chain(&self.neighbours)
+    }
+
+    /// The one body that h2load and the bare loop can send.
+    pub(crate) fn post(&self) -> Option<&Post> {
+        match &self.ask {
+            Ask::Post(post) => Some(post),
+            _ => None,
+        }
+    }
+
+    /// No contestant offers to take a coding unless the work has one.
+    pub(crate) fn accepts_gzip(&self) -> bool {
+        self.trial.sample.is_some_and(|sample| sample.work == Work::Gzip)
     }
 
     pub(crate) fn is_https(&self) -> bool {
@@ -167,52 +186,4 @@ impl Job {
 /// The value of the `Host` header.
 pub(crate) fn authority(uri: &Uri) -> &str {
     uri.authority().map_or("", |authority| authority.as_str())
-}
-
-/// The check that every response of every contestant goes through.
-pub(crate) struct Expected {
-    /// `None` when a user's server gave two different bodies, which leaves the status to check.
-    body: Option<Vec<u8>>,
-}
-
-impl Expected {
-    pub(crate) fn whole(&self, status: u16, body: &[u8]) -> Result<Outcome> {
-        self.status(status)?;
-        self.piece(0, body)?;
-        self.end(body.len())
-    }
-
-    pub(crate) fn status(&self, status: u16) -> Result<()> {
-        ensure!(status == 200, "the status is {status}, not 200");
-        Ok(())
-    }
-
-    pub(crate) fn piece(&self, offset: usize, piece: &[u8]) -> Result<()> {
-        let fits = |body: &Vec<u8>| body.get(offset..).is_some_and(|rest| rest.starts_with(piece));
-        ensure!(self.body.as_ref().is_none_or(fits), "the body is wrong after byte {offset}");
-        Ok(())
-    }
-
-    pub(crate) fn end(&self, length: usize) -> Result<Outcome> {
-        ensure!(self.length().is_none_or(|all| all == length), "the body ends at byte {length}");
-        Ok(Outcome::Answered)
-    }
-
-    pub(crate) fn length(&self) -> Option<usize> {
-        self.body.as_ref().map(Vec::len)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wrong_status_or_body_is_an_error() {
-        let expected = Expected { body: Some(b"abc".to_vec()) };
-        assert!(expected.whole(200, b"abc").is_ok());
-        for (status, body) in [(404, "abc"), (200, "ab"), (200, "abcd"), (200, "abd"), (200, "")] {
-            assert!(expected.whole(status, body.as_bytes()).is_err(), "{status} {body:?}");
-        }
-    }
 }

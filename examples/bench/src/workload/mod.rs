@@ -1,22 +1,31 @@
 //! The catalogue of workloads.
 
+mod matrix;
+
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::matrix::{WAYS, Way};
 use crate::contestant::Contestant::{self, *};
 use crate::figures::Metric::{self, *};
 use crate::payload::Resource;
+use crate::work::Work;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
     pub(crate) title: &'static str,
+    pub(crate) group: Option<Group>,
     /// What the title leaves out, in lines that are printed below it.
     pub(crate) terms: &'static [&'static str],
     pub(crate) load: Load,
     /// Requests in flight and the size of every pool, unless [`Load`] says otherwise.
     pub(crate) sizes: &'static [usize],
     pub(crate) resource: Resource,
+    /// Takes the place of `resource`, and is drawn anew for each round.
+    pub(crate) work: Option<Work>,
     pub(crate) tls: bool,
     /// With `None`, every contestant is held to HTTP/1.1.
     pub(crate) http2: Option<Http2Server>,
@@ -28,7 +37,24 @@ pub(crate) struct Workload {
 impl Workload {
     pub(crate) fn suits_any_server(&self) -> bool {
         let is_plain_http1 = !self.tls && self.http2.is_none();
-        self.resource == Resource::Small && is_plain_http1 && self.load.is_plain_requests()
+        let is_small_get = self.resource == Resource::Small && self.work.is_none();
+        is_small_get && is_plain_http1 && self.load.is_plain_requests()
+    }
+}
+
+/// Workloads that `-w` can select with one name.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Group {
+    Matrix,
+}
+
+impl Group {
+    pub(crate) const ALL: [Self; 1] = [Self::Matrix];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Matrix => "matrix",
+        }
     }
 }
 
@@ -148,7 +174,10 @@ pub(crate) enum PoolShape {
     MostlyQuietRoutes,
 }
 
-pub(crate) static WORKLOADS: &[Workload] = &[
+pub(crate) static WORKLOADS: LazyLock<Vec<Workload>> =
+    LazyLock::new(|| [WITH_FIXED_INPUT, &matrix::workloads()].concat());
+
+const WITH_FIXED_INPUT: &[Workload] = &[
     Workload {
         name: "closed-1",
         title: "128-byte bodies, closed loop",
@@ -355,10 +384,12 @@ pub(crate) static WORKLOADS: &[Workload] = &[
 pub(crate) const CLOSED_64: Workload = Workload {
     name: "closed-64",
     title: "128-byte bodies, closed loop",
+    group: None,
     terms: &[],
     load: Load::Closed,
     sizes: &[64],
     resource: Resource::Small,
+    work: None,
     tls: false,
     http2: None,
     contestants: &[
