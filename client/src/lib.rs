@@ -62,11 +62,12 @@ mod sync;
 mod message;
 
 pub use moorline_pool::{CloseReason, Closes, Counters, ReuseOrder, Stats};
-pub use moorline_reactor::{Resolver, SystemResolver};
+pub use moorline_reactor::{Resolver, SystemResolver, ThreadRole};
 pub use {bytes, http};
 
 pub use crate::api::builder::ClientBuilder;
 pub use crate::api::client::Client;
+pub use crate::api::driver::Driver;
 pub use crate::api::lease::{Lease, LeaseBuilder};
 pub use crate::api::pending::Pending;
 pub use crate::api::request::RequestBuilder;

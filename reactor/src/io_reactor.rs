@@ -1,5 +1,6 @@
 //! An IO reactor, and what it does in one turn.
 
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -94,6 +95,13 @@ impl<M: Send + 'static> IoReactor<M> {
     }
 }
 
+/// The descriptor of the `Poll`, to sleep on after [`Reactor::prepare_to_sleep`].
+impl<M> AsFd for IoReactor<M> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.registry.as_fd()
+    }
+}
+
 /// An IO reactor with its handler. Nothing happens on it except during a [`turn`](Self::turn).
 ///
 /// Dropping it closes its mailbox and its sockets.
@@ -113,10 +121,16 @@ impl<H: Handler> Reactor<H> {
     /// The wait lasts at most `timeout`, rounded up to a millisecond, and `None` sets no limit. A
     /// turn may end sooner with nothing done.
     pub fn turn(&mut self, timeout: Option<Duration>) -> bool {
+        self.turn_unless(timeout, || false)
+    }
+
+    /// As [`turn`](Self::turn), but it does not wait once the caller `has_work`. Another thread that
+    /// makes that true must then call [`Sender::wake`].
+    pub fn turn_unless(&mut self, timeout: Option<Duration>, has_work: impl Fn() -> bool) -> bool {
         if self.cx.is_stopped {
             return false;
         }
-        self.wait(timeout);
+        self.wait(timeout, has_work);
         // Timers go by this time. After a slow handler, a later one would call a socket silent
         // whose data has come meanwhile.
         let now = Instant::now();
@@ -128,7 +142,7 @@ impl<H: Handler> Reactor<H> {
             self.queue_all_ready_sockets();
         }
 
-        let Self { poller, cx, handler, .. } = self;
+        let Self { cx, handler, .. } = self;
         for _ in 0..cx.schedule.runnable.len() {
             let Some(token) = cx.schedule.pop_runnable() else { break };
             handler.handle_ready(cx, token);
@@ -139,23 +153,64 @@ impl<H: Handler> Reactor<H> {
                 handler.handle_timer(cx, token, now);
             }
         }
-        for _ in 0..messages {
-            let Some(message) = poller.next_message() else { break };
-            handler.handle_message(cx, message);
-        }
-        self.handler_has_work = handler.end_turn(cx);
+        self.end_turn(messages);
         !self.cx.is_stopped
     }
 
-    fn wait(&mut self, timeout: Option<Duration>) {
-        let has_work = self.handler_has_work || !self.cx.schedule.runnable.is_empty();
-        if has_work || timeout == Some(Duration::ZERO) {
+    /// Does only the end of a turn, with no poll: the messages, and `end_turn`. The handler acts on
+    /// what the last poll said of its sockets. Returns how many messages there were.
+    pub fn handle_messages(&mut self) -> usize {
+        let messages = self.poller.waiting_messages().min(MESSAGES_PER_TURN);
+        self.end_turn(messages);
+        messages
+    }
+
+    /// Whether a message waits.
+    pub fn has_messages(&self) -> bool {
+        self.poller.waiting_messages() > 0
+    }
+
+    /// Whether the last turn has left work undone, apart from timers and messages.
+    pub fn is_behind(&self) -> bool {
+        // Events that are left in the kernel raise no new edge for whoever watches our descriptor.
+        self.has_work() || self.poller.is_full()
+    }
+
+    /// Has a message make the reactor's descriptor readable, until [`end_sleep`](Self::end_sleep).
+    /// Returns how long the caller may sleep on that before the next turn.
+    pub fn prepare_to_sleep(&self) -> Option<Duration> {
+        self.poller.sleep_flag().raise();
+        if self.is_behind() || self.has_messages() {
+            return Some(Duration::ZERO);
+        }
+        Some(self.cx.schedule.timers.next_timeout()?.saturating_duration_since(Instant::now()))
+    }
+
+    /// Saves senders the wake-up that [`prepare_to_sleep`](Self::prepare_to_sleep) asked for.
+    pub fn end_sleep(&self) {
+        self.poller.sleep_flag().lower();
+    }
+
+    fn has_work(&self) -> bool {
+        self.handler_has_work || !self.cx.schedule.runnable.is_empty()
+    }
+
+    fn end_turn(&mut self, messages: usize) {
+        for _ in 0..messages {
+            let Some(message) = self.poller.next_message() else { break };
+            self.handler.handle_message(&mut self.cx, message);
+        }
+        self.handler_has_work = self.handler.end_turn(&mut self.cx);
+    }
+
+    fn wait(&mut self, timeout: Option<Duration>, caller_has_work: impl Fn() -> bool) {
+        if self.has_work() || timeout == Some(Duration::ZERO) {
             return self.poller.check();
         }
         // A timeout beyond the clock's range is no limit.
         let limit = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let deadline = earliest([limit, self.cx.schedule.timers.next_timeout()]);
-        self.poller.wait(deadline, self.busy_poll);
+        self.poller.wait(deadline, self.busy_poll, caller_has_work);
     }
 
     /// Keys become tokens before any handler runs, so an event cannot reach a socket that has taken

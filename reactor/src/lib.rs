@@ -16,7 +16,9 @@ mod io_reactor;
 mod poller;
 mod schedule;
 mod send_queue;
+mod sleep;
 mod sockets;
+mod threads;
 mod timers;
 mod transport;
 mod wakeup;
@@ -28,7 +30,9 @@ pub use dial::{
 pub use io_reactor::{Context, Handler, IoReactor, Reactor};
 pub use poller::Sender;
 pub use schedule::Schedule;
+pub use sleep::sleep_on;
 pub use sockets::{Sockets, Token};
+pub use threads::{Spawner, ThreadRole};
 pub use timers::Timers;
 pub use transport::{Input, ReadBuffer, Transport};
 

@@ -24,8 +24,14 @@ impl<M> Sender<M> {
     /// Posts `message`, and wakes the reactor if it sleeps. If the reactor has ended, the message
     /// is dropped.
     pub fn send(&self, message: M) {
-        if self.queue.send(message).is_ok()
-            && self.bell.asleep.claim_wake_up()
+        if self.queue.send(message).is_ok() {
+            self.wake();
+        }
+    }
+
+    /// Wakes the reactor if it sleeps. Call this after adding work that it looks for before a sleep.
+    pub fn wake(&self) {
+        if self.bell.asleep.claim_wake_up()
             && let Some(waker) = &*self.bell.waker.read()
             && let Err(error) = waker.wake()
         {
@@ -75,19 +81,28 @@ impl<M> Poller<M> {
     }
 
     /// Waits for an event, a message or `deadline`, and spins for up to `spin` before it sleeps.
-    /// The wait may end early.
-    pub(crate) fn wait(&mut self, deadline: Option<Instant>, spin: Duration) {
-        if !spin.is_zero() && self.spin(deadline, spin) {
+    /// The wait may end early. It also ends once `has_work`, which [`Sender::wake`] announces.
+    pub(crate) fn wait(
+        &mut self,
+        deadline: Option<Instant>,
+        spin: Duration,
+        has_work: impl Fn() -> bool,
+    ) {
+        if !spin.is_zero() && self.spin(deadline, spin, &has_work) {
             return;
         }
         let timeout = deadline.map(|at| at.saturating_duration_since(Instant::now()));
         let slept = self.bell.asleep.sleep_unless(
-            || !self.mailbox.is_empty(),
+            || !self.mailbox.is_empty() || has_work(),
             || poll(&mut self.poll, &mut self.events, timeout),
         );
         if slept.is_none() {
             self.check();
         }
+    }
+
+    pub(crate) fn sleep_flag(&self) -> &SleepFlag {
+        &self.bell.asleep
     }
 
     /// The socket events of the last `check` or `wait`, each with its token's value.
@@ -109,13 +124,18 @@ impl<M> Poller<M> {
     }
 
     /// Polls without sleeping for up to `spin`. Returns whether there is something to do.
-    fn spin(&mut self, deadline: Option<Instant>, spin: Duration) -> bool {
+    fn spin(
+        &mut self,
+        deadline: Option<Instant>,
+        spin: Duration,
+        has_work: impl Fn() -> bool,
+    ) -> bool {
         let start = Instant::now();
         loop {
             self.check();
             let now = Instant::now();
             let is_due = deadline.is_some_and(|deadline| now >= deadline);
-            if is_due || !self.events.is_empty() || !self.mailbox.is_empty() {
+            if is_due || !self.events.is_empty() || !self.mailbox.is_empty() || has_work() {
                 return true;
             }
             if now - start >= spin {

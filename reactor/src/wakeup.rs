@@ -17,11 +17,20 @@ impl SleepFlag {
         has_work: impl FnOnce() -> bool,
         sleep: impl FnOnce() -> R,
     ) -> Option<R> {
+        self.raise();
+        let result = (!has_work()).then(sleep);
+        self.lower();
+        result
+    }
+
+    /// For a sleep in somebody else's loop. Look for work after this, and sleep only if there is none.
+    pub(crate) fn raise(&self) {
         self.0.store(true, Relaxed);
         fence(SeqCst);
-        let result = (!has_work()).then(sleep);
+    }
+
+    pub(crate) fn lower(&self) {
         self.0.store(false, Relaxed);
-        result
     }
 
     /// Call this after adding work. If it returns true, the caller must wake the reactor.

@@ -1,22 +1,24 @@
 //! The client's settings.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, thread};
 
 use http::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use moorline_pool::{BudgetSettings, Limits, ReuseOrder};
-use moorline_reactor::{DialConfig, Resolver, SocketOptions, SystemResolver};
+use moorline_reactor::{DialConfig, Resolver, SocketOptions, Spawner, SystemResolver, ThreadRole};
 
 use super::client::Client;
+use super::driver::Driver;
 use crate::config::tls::TlsConfig;
 use crate::config::{Config, MOST_STREAMS, Options, Protocol, Proxy, Replay, Retry};
-use crate::engine::{self, Setup};
+use crate::engine::{self, Engine, Setup};
 use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
+use crate::sync::refuse_to_block;
 
 /// The settings from which a [`Client`] is built.
 ///
@@ -50,7 +52,35 @@ impl ClientBuilder {
     ///
     /// Unless [`tls`](Self::tls) was set, this reads the system's root certificates. If there are
     /// none, only HTTPS requests fail.
-    pub fn build(mut self) -> Result<Client, Error> {
+    pub fn build(self) -> Result<Client, Error> {
+        let (client, ()) = self.start(|config, setup| Ok((engine::start(config, setup)?, ())))?;
+        Ok(client)
+    }
+
+    /// Builds a client whose one IO reactor is this thread, and the [`Driver`] with which to turn it.
+    ///
+    /// The client is the same as that of [`build`](Self::build), and any thread may use it. Only name
+    /// lookups, connects and the reading of uploaded files keep threads of their own.
+    /// [`io_threads`](Self::io_threads) must be 1 if it is set. In a callback this fails.
+    pub fn build_driven(self) -> Result<(Client, Driver), Error> {
+        refuse_to_block("build_driven")?;
+        let too_many = self.setup.io_threads.filter(|&count| count > 1).map(|count| {
+            let why = format!(
+                "is {count}, but the caller's thread is a driven client's only IO reactor: \
+                 leave it unset, or build a driven client on each thread"
+            );
+            invalid("io_threads", why)
+        });
+        self.refuse(too_many).start(|config, setup| {
+            let (engine, reactor) = engine::start_driven(config, setup)?;
+            Ok((engine, Driver::new(reactor)))
+        })
+    }
+
+    fn start<T>(
+        mut self,
+        start_engine: impl FnOnce(Config, Setup) -> Result<(Arc<Engine>, T), Error>,
+    ) -> Result<(Client, T), Error> {
         if let Some(error) = self.error {
             return Err(error);
         }
@@ -62,20 +92,21 @@ impl ClientBuilder {
                 self.setup.headers.try_insert(name, value).map_err(headers::too_many_headers)?;
             }
         }
-        let client = Client::start(engine::start(self.config, self.setup)?);
+        let (engine, driver) = start_engine(self.config, self.setup)?;
+        let client = Client::start(engine);
         for (url, limit) in self.route_limits {
             client.set_route_limit(url, Some(limit))?;
         }
         for (url, count) in self.min_idle {
             client.set_min_idle(url, count)?;
         }
-        Ok(client)
+        Ok((client, driver))
     }
 
     /// The number of IO reactors, the threads that serve connections and run callbacks. The default
     /// is 2, or 1 on one core, and the most is 1,024.
     pub fn io_threads(mut self, count: usize) -> Self {
-        self.setup.io_threads = count;
+        self.setup.io_threads = Some(count);
         let too_many = || invalid("io_threads", format!("must be at most {MOST_IO_THREADS}"));
         self.not_zero("io_threads", count).refuse((count > MOST_IO_THREADS).then(too_many))
     }
@@ -88,8 +119,31 @@ impl ClientBuilder {
     }
 
     /// Runs `hook` on each IO reactor as it starts, with its index. Use it to pin the thread.
+    ///
+    /// [`build_driven`](Self::build_driven) runs it on the calling thread, which is reactor 0.
     pub fn on_thread_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
         self.setup.on_thread_start = Some(Arc::new(hook));
+        self
+    }
+
+    /// Runs `hook` first on every thread that the client starts, with the thread's role. Use it to set
+    /// each one's cores or priority. It must not block.
+    ///
+    /// A thread inherits these from the one that starts it, with one exception on Linux. If the client
+    /// is built on a thread that is pinned to one core, and the main thread has several, all but the IO
+    /// reactors begin on the main thread's other cores.
+    ///
+    /// ```
+    /// use moorline::ThreadRole;
+    /// # fn pin_to(_: &[usize]) {}
+    ///
+    /// let builder = moorline::Client::builder().on_each_thread(|role| match role {
+    ///     ThreadRole::Io(index) => pin_to(&[2 + index]),
+    ///     _ => pin_to(&[0, 1]),
+    /// });
+    /// ```
+    pub fn on_each_thread(mut self, hook: impl Fn(ThreadRole) + Send + Sync + 'static) -> Self {
+        self.setup.watch_threads(hook);
         self
     }
 
@@ -438,7 +492,7 @@ impl ClientBuilder {
 impl Default for ClientBuilder {
     fn default() -> Self {
         let setup = Setup {
-            io_threads: thread::available_parallelism().map_or(1, |cores| cores.get().min(2)),
+            io_threads: None,
             busy_poll: Duration::ZERO,
             on_thread_start: None,
             headers: HeaderMap::new(),
@@ -450,6 +504,7 @@ impl Default for ClientBuilder {
                 overrides: HashMap::new(),
                 cache_time: Duration::from_secs(10),
                 socket: SocketOptions::default(),
+                spawner: Spawner::default(),
             },
         };
         let config = Config {

@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 pub(crate) mod client;
+pub(crate) mod driver;
 pub(crate) mod lease;
 pub(crate) mod pending;
 pub(crate) mod request;

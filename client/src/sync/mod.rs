@@ -15,8 +15,8 @@ pub(crate) use std::sync::atomic::AtomicUsize;
 pub(crate) use parking_lot::Mutex;
 use parking_lot::MutexGuard;
 
-pub(crate) use self::panics::{catch, contain};
-pub(crate) use self::park::{block_on, forbid_blocking, refuse_to_block};
+pub(crate) use self::panics::{catch, catch_own, contain, notice_user_code};
+pub(crate) use self::park::{block_on, block_with, forbid_blocking, is_in_turn, refuse_to_block};
 pub(crate) use self::process::Process;
 pub(crate) use self::wakes::{holding_wakes, release_wakes, wake_soon};
 

@@ -21,17 +21,40 @@ pub(crate) fn forbid_blocking<R>(turn: impl FnOnce() -> R) -> R {
     turn()
 }
 
+/// Whether this thread is in the turn of any client's reactor.
+pub(crate) fn is_in_turn() -> bool {
+    IS_IN_TURN.get()
+}
+
 /// Fails in the turn of any client's reactor, which may be what the caller would wait for.
 pub(crate) fn refuse_to_block(call: &str) -> Result<(), Error> {
-    if !IS_IN_TURN.get() {
+    if !is_in_turn() {
         return Ok(());
     }
     let message = format!("`{call}` blocks, so it cannot be called on a reactor, as in a callback");
     Err(Error::new(ErrorKind::BlockingOnReactor, message))
 }
 
+/// A way to block that does work meanwhile. It calls `poll` until that returns true, or gives up.
+type Blocker = fn(poll: &mut dyn FnMut(&Waker) -> bool);
+
+/// From now on this thread parks only when `blocker` has given up.
+pub(crate) fn block_with(blocker: Blocker) {
+    BLOCKER.set(Some(blocker));
+}
+
 /// The caller must have asked [`refuse_to_block`].
 pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+    if let Some(blocker) = BLOCKER.get() {
+        let mut state = Poll::Pending;
+        blocker(&mut |waker| {
+            state = poll(waker);
+            state.is_ready()
+        });
+        if let Poll::Ready(value) = state {
+            return value;
+        }
+    }
     let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker());
     loop {
         match poll(&waker) {
@@ -55,6 +78,7 @@ fn new_waker() -> Waker {
 
 thread_local! {
     static IS_IN_TURN: Cell<bool> = const { Cell::new(false) };
+    static BLOCKER: Cell<Option<Blocker>> = const { Cell::new(None) };
     /// Kept, so that a wait allocates nothing.
     static WAKER: Waker = new_waker();
 }

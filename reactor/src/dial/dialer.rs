@@ -3,11 +3,12 @@
 use std::hash::Hash;
 use std::io;
 use std::net::SocketAddr;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::dials::Dials;
 use super::{DialConfig, DialHandler, Order, Outcome};
+use crate::ThreadRole;
 use crate::poller::{Poller, Sender};
 use crate::timers::earliest;
 
@@ -34,8 +35,9 @@ impl<Id: Copy + Eq + Hash + Send + 'static> Dialer<Id> {
     ) -> io::Result<JoinHandle<()>> {
         let Self { poller, sender } = self;
         let wake = move || sender.send(Message::Answered);
+        let spawner = config.spawner.clone();
         let dials = Dials::new(config, poller.registry().try_clone()?, reactors, handler, wake);
-        thread::Builder::new().name("moorline-dial".into()).spawn(|| run(poller, dials))
+        spawner.spawn_aside(ThreadRole::Dial, || run(poller, dials))
     }
 }
 
@@ -84,7 +86,7 @@ enum Message<Id> {
 fn run<H: DialHandler>(mut poller: Poller<Message<H::Id>>, mut dials: Dials<H>) {
     let mut handler_timer = None;
     loop {
-        poller.wait(earliest([dials.next_timeout(), handler_timer]), Duration::ZERO);
+        poller.wait(earliest([dials.next_timeout(), handler_timer]), Duration::ZERO, || false);
 
         // Answers come first, so that no dial times out with its answer at hand.
         dials.take_answers();

@@ -66,7 +66,7 @@ impl<H: DialHandler> Dials<H> {
             dials: Slab::new(),
             keys: HashMap::new(),
             timers: Timers::default(),
-            lookups: Lookups::new(config.resolver, wake),
+            lookups: Lookups::new(config.resolver, config.spawner, wake),
             names: NameCache::new(config.overrides, config.cache_time),
             network: Network { registry, options: config.socket, book },
             reactors,

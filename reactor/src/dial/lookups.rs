@@ -1,11 +1,11 @@
 //! Name lookups. They block, so they run on the helper threads `moorline-dns`.
 
 use std::collections::HashMap;
+use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
@@ -14,6 +14,7 @@ use super::lane::Lane;
 use super::names::NameKind;
 use super::shortage::lack_of_descriptors;
 use crate::timers::earliest;
+use crate::{Spawner, ThreadRole};
 
 /// Turns a host name into addresses. A closure `Fn(&str) -> io::Result<Vec<IpAddr>>` is a resolver.
 ///
@@ -53,6 +54,7 @@ pub(super) struct Answer {
 /// dropped and its lookup has returned.
 pub(super) struct Lookups {
     resolver: Arc<dyn Resolver>,
+    spawner: Spawner,
     wake: Arc<dyn Fn() + Send + Sync>,
     by_host: HashMap<String, Lookup>,
     lanes: Lanes,
@@ -88,12 +90,14 @@ impl Lookups {
     /// `wake` is called when [`poll_answer`](Self::poll_answer) has something new.
     pub(super) fn new(
         resolver: Arc<dyn Resolver>,
+        spawner: Spawner,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let (job_sender, jobs) = unbounded();
         let (answer_sender, answers) = unbounded();
         Self {
             resolver,
+            spawner,
             wake: Arc::new(wake),
             by_host: HashMap::new(),
             lanes: Lanes::default(),
@@ -178,7 +182,7 @@ impl Lookups {
         }
         let (resolver, wake) = (self.resolver.clone(), self.wake.clone());
         let (jobs, answers) = (self.jobs.clone(), self.answer_sender.clone());
-        thread::Builder::new().name("moorline-dns".into()).spawn(move || {
+        self.spawner.spawn(ThreadRole::Dns, move || {
             while let Ok(Job::Resolve(host)) = jobs.recv() {
                 _ = answers.send(look_up(&*resolver, host));
                 wake();

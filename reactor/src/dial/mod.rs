@@ -25,6 +25,7 @@ pub use self::deadline::Deadline;
 pub use self::dialer::{DialSender, Dialer};
 pub use self::lookups::{Resolver, SystemResolver};
 pub use self::socket::SocketOptions;
+use crate::Spawner;
 
 /// Hears how dials go. It is called on the connecting reactor, and must not block.
 pub trait DialHandler: Send + 'static {
@@ -141,6 +142,8 @@ pub struct DialConfig {
     pub cache_time: Duration,
     /// The options of each socket.
     pub socket: SocketOptions,
+    /// Starts the connecting thread, and those of the lookups.
+    pub spawner: Spawner,
 }
 
 impl fmt::Debug for DialConfig {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::unbounded;
 use moorline_reactor::{
     Connected, Context, Deadline, DialConfig, DialError, DialHandler, Dialer, Handler, Order,
-    Reactor, Sender, SocketOptions, SystemResolver, Target,
+    Reactor, Sender, SocketOptions, Spawner, SystemResolver, Target,
 };
 
 /// The message of the tests' handlers, which run it.
@@ -33,6 +33,7 @@ pub(crate) fn connect<const N: usize>() -> [(Connected, TcpStream); N] {
     let port = listener.local_addr().unwrap().port();
     let ((dialer, orders), (deliver, sockets)) = (Dialer::new().unwrap(), unbounded());
     let config = DialConfig {
+        spawner: Spawner::default(),
         resolver: Arc::new(SystemResolver),
         overrides: HashMap::new(),
         cache_time: Duration::ZERO,

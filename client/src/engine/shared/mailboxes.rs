@@ -1,10 +1,12 @@
 //! Messages to the IO reactors.
 //!
 //! What a reactor sends to itself goes through a queue of its own, with no channel and no wake-up.
-//! It is handled once the current event has been, so no callback runs inside another.
+//! It is handled once the current event has been, so no callback runs inside another. The thread
+//! of a driver has such a queue between its turns too.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,6 +14,8 @@ use moorline_pool::{CloseReason, ConnectionId, Grant};
 use moorline_reactor::{Connected, Sender, Token};
 
 use super::{LinePlace, Waiter};
+use crate::engine::Mode;
+use crate::engine::driven::post_between_turns;
 use crate::message::Error;
 use crate::request::Request;
 use crate::sync::forbid_blocking;
@@ -45,6 +49,7 @@ pub(in crate::engine) enum Mail {
 
 pub(in crate::engine) struct Mailboxes {
     reactors: Vec<Sender<Mail>>,
+    mode: Mode,
     /// Spreads the mail that belongs to no connection over the reactors.
     next_reactor: AtomicUsize,
     /// Failures on their way. They have left the pool, so `max_pending` does not count them.
@@ -53,11 +58,19 @@ pub(in crate::engine) struct Mailboxes {
 
 /// What a reactor has sent to itself and not yet handled, between two of its turns.
 #[derive(Default)]
-pub(in crate::engine) struct LocalMail(VecDeque<Mail>);
+pub(in crate::engine) struct LocalMail(pub(in crate::engine) VecDeque<Mail>);
 
 impl Mailboxes {
-    pub(super) fn new(reactors: Vec<Sender<Mail>>) -> Self {
-        Self { reactors, next_reactor: AtomicUsize::new(0), undelivered: AtomicUsize::new(0) }
+    pub(in crate::engine) fn new(reactors: Vec<Sender<Mail>>, mode: Mode) -> Self {
+        Self { reactors, mode, next_reactor: AtomicUsize::new(0), undelivered: AtomicUsize::new(0) }
+    }
+
+    pub(super) fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    pub(in crate::engine) fn sender(&self, reactor: usize) -> Sender<Mail> {
+        self.reactors[reactor].clone()
     }
 
     pub(in crate::engine) fn reactor_count(&self) -> usize {
@@ -66,8 +79,10 @@ impl Mailboxes {
 
     pub(super) fn post(&self, reactor: usize, mail: Mail) {
         if self.current_reactor() == Some(reactor) {
-            LOCAL.with_borrow_mut(|queue| queue.push_back(mail));
-        } else {
+            with_local(|queue| queue.push_back(mail));
+        } else if self.mode == Mode::Threaded {
+            self.post_in_order(reactor, mail);
+        } else if let Some(mail) = post_between_turns(self, mail) {
             self.post_in_order(reactor, mail);
         }
     }
@@ -119,7 +134,7 @@ impl Mailboxes {
         local: &mut LocalMail,
         turn: impl FnOnce() -> R,
     ) -> R {
-        LOCAL.with_borrow_mut(|queue| std::mem::swap(queue, &mut local.0));
+        with_local(|queue| std::mem::swap(queue, &mut local.0));
         let _role = Role { outer: CURRENT.replace(Some((self, index))), local };
         forbid_blocking(turn)
     }
@@ -134,22 +149,29 @@ struct Role<'a> {
 impl Drop for Role<'_> {
     fn drop(&mut self) {
         CURRENT.set(self.outer);
-        LOCAL.with_borrow_mut(|queue| std::mem::swap(queue, &mut self.local.0));
+        with_local(|queue| std::mem::swap(queue, &mut self.local.0));
     }
 }
 
 pub(in crate::engine) fn next_local_mail() -> Option<Mail> {
-    LOCAL.with_borrow_mut(VecDeque::pop_front)
+    with_local(VecDeque::pop_front)
 }
 
 pub(in crate::engine) fn has_local_mail() -> bool {
-    LOCAL.with_borrow(|queue| !queue.is_empty())
+    with_local(|queue| !queue.is_empty())
+}
+
+fn with_local<R>(work: impl FnOnce(&mut VecDeque<Mail>) -> R) -> R {
+    LOCAL.with(|queue| work(&mut queue.borrow_mut()))
 }
 
 thread_local! {
     /// The pointer is only compared, and is set only while the mailboxes are borrowed.
     static CURRENT: Cell<Option<(*const Mailboxes, usize)>> = const { Cell::new(None) };
-    static LOCAL: RefCell<VecDeque<Mail>> = const { RefCell::new(VecDeque::new()) };
+    /// It holds memory only during a turn. With no destructor, it still serves a driver that another
+    /// thread-local's destructor drops.
+    static LOCAL: ManuallyDrop<RefCell<VecDeque<Mail>>> =
+        const { ManuallyDrop::new(RefCell::new(VecDeque::new())) };
 }
 
 /// Reached only while callbacks block the reactors and the senders go on regardless.

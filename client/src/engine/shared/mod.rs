@@ -30,14 +30,13 @@ use std::time::Instant;
 
 use http::HeaderMap;
 use moorline_pool::{ConnectionId, Pool, WaiterId};
-use moorline_reactor::{DialSender, Sender};
+use moorline_reactor::{DialSender, Spawner};
 
 pub(crate) use self::admit::refusal;
 pub(super) use self::dialing::DialReporter;
 use self::dials::Dials;
 use self::lifecycle::Lifecycle;
-use self::mailboxes::Mailboxes;
-pub(super) use self::mailboxes::{LocalMail, Mail, has_local_mail, next_local_mail};
+pub(super) use self::mailboxes::{LocalMail, Mail, Mailboxes, has_local_mail, next_local_mail};
 use self::pool_actions::PoolTypes;
 use self::readers::Readers;
 pub(crate) use self::reservation::Reservation;
@@ -74,21 +73,22 @@ impl Engine {
         config: Config,
         headers: HeaderMap,
         pool: Pool<PoolTypes>,
-        reactors: Vec<Sender<Mail>>,
+        mailboxes: Mailboxes,
         dialer: DialSender<ConnectionId>,
+        spawner: Spawner,
     ) -> Self {
         Self {
             config,
             process: Process::default(),
             default_headers: DefaultHeaders::new(headers),
-            mailboxes: Mailboxes::new(reactors),
+            mailboxes,
             dials: Dials::new(dialer),
             lessons: Lessons::default(),
             threads: Threads::default(),
             meters: Meters::default(),
             pool: SharedPool::new(pool),
             lifecycle: Lifecycle::default(),
-            readers: Arc::default(),
+            readers: Arc::new(Readers::new(spawner)),
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{Engine, Mail};
-use crate::message::Error;
+use crate::engine::Mode;
+use crate::engine::driven::resident;
+use crate::message::{Error, ErrorKind};
 use crate::sync::refuse_to_block;
 
 impl Engine {
@@ -19,16 +21,40 @@ impl Engine {
         self.process.refuse_if_forked()?;
         refuse_to_block("shutdown")?;
         self.close();
-        if !self.threads.wait_until_told_to_end(grace) {
-            self.lifecycle.seal();
-            self.close_pool();
-            self.mailboxes.post_to_all(|| Mail::Abort);
+        if let Some(reactor) = resident(&self.mailboxes) {
+            reactor.turn_for(grace);
+            reactor.abandon();
+            return Ok(());
         }
+        if !self.threads.told_to_end.wait(grace) {
+            self.abort();
+        }
+        if self.mailboxes.mode() == Mode::Driven
+            && !self.threads.wait_for_driver()
+            && !self.lifecycle.has_stopped()
+        {
+            let message = "the client is shut down, but its driver is not being turned: the requests \
+                           that are left complete when it is next turned, or dropped";
+            return Err(Error::new(ErrorKind::Shutdown, message));
+        }
+        self.join_threads();
+        Ok(())
+    }
+
+    /// Refuses every request, and has those that are left failed. It only signals.
+    pub(in crate::engine) fn abort(&self) {
+        self.lifecycle.seal();
+        self.close();
+        self.close_pool();
+        self.mailboxes.post_to_all(|| Mail::Abort);
+    }
+
+    /// The threads must have been told to end.
+    pub(in crate::engine) fn join_threads(&self) {
         self.threads.join();
         for dial in self.dials.ids() {
             self.fail_dial(dial, Error::shutdown());
         }
-        Ok(())
     }
 
     /// The last request and lease have ended.
@@ -37,7 +63,7 @@ impl Engine {
         self.mailboxes.post_to_all(|| Mail::Stop);
         self.dials.stop();
         self.readers.stop();
-        self.threads.note_told_to_end();
+        self.threads.told_to_end.open();
     }
 
     fn close_pool(&self) {

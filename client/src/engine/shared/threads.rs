@@ -1,5 +1,7 @@
-//! The reactors' threads, for a shutdown to wait on.
+//! The reactors' threads, and the driver that may stand in for one, for a shutdown to wait on.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -8,8 +10,10 @@ use parking_lot::{Condvar, Mutex};
 #[derive(Default)]
 pub(in crate::engine) struct Threads {
     handles: Mutex<Vec<JoinHandle<()>>>,
-    are_told_to_end: Mutex<bool>,
-    told: Condvar,
+    pub(super) told_to_end: Latch,
+    pub(in crate::engine) driver_stopped: Latch,
+    /// Rises as each of a driver's turns begins and ends, so it is odd during one.
+    driver_steps: AtomicUsize,
 }
 
 impl Threads {
@@ -17,20 +21,23 @@ impl Threads {
         self.handles.lock().push(thread);
     }
 
-    pub(super) fn note_told_to_end(&self) {
-        *self.are_told_to_end.lock() = true;
-        self.told.notify_all();
+    /// A turn begins or ends. Only the driver's thread may call this.
+    pub(in crate::engine) fn note_driver_step(&self) {
+        self.driver_steps.store(self.driver_steps.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
-    /// Returns false if they have not been told within `limit`.
-    pub(super) fn wait_until_told_to_end(&self, limit: Duration) -> bool {
-        let mut are_told = self.are_told_to_end.lock();
-        let not_yet = |are_told: &mut bool| !*are_told;
-        match Instant::now().checked_add(limit) {
-            Some(end) => _ = self.told.wait_while_until(&mut are_told, not_yet, end),
-            None => self.told.wait_while(&mut are_told, not_yet),
+    /// Waits for the driver to stop. Returns false if nobody turns it, as its thread may be waiting
+    /// for the caller.
+    pub(super) fn wait_for_driver(&self) -> bool {
+        loop {
+            let steps = self.driver_steps.load(Relaxed);
+            if self.driver_stopped.wait(PATIENCE_WITH_DRIVER) {
+                return true;
+            }
+            if steps.is_multiple_of(2) && steps == self.driver_steps.load(Relaxed) {
+                return false;
+            }
         }
-        *are_told
     }
 
     pub(super) fn join(&self) {
@@ -42,3 +49,31 @@ impl Threads {
         }
     }
 }
+
+/// An event that happens once.
+#[derive(Default)]
+pub(in crate::engine) struct Latch {
+    is_open: Mutex<bool>,
+    opened: Condvar,
+}
+
+impl Latch {
+    pub(in crate::engine) fn open(&self) {
+        *self.is_open.lock() = true;
+        self.opened.notify_all();
+    }
+
+    /// Returns false if it has not opened within `limit`.
+    pub(super) fn wait(&self, limit: Duration) -> bool {
+        let mut is_open = self.is_open.lock();
+        let not_yet = |is_open: &mut bool| !*is_open;
+        match Instant::now().checked_add(limit) {
+            Some(end) => _ = self.opened.wait_while_until(&mut is_open, not_yet, end),
+            None => self.opened.wait_while(&mut is_open, not_yet),
+        }
+        *is_open
+    }
+}
+
+/// Far longer than an event loop goes without a turn that is due.
+const PATIENCE_WITH_DRIVER: Duration = Duration::from_secs(1);

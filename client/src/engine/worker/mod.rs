@@ -14,54 +14,24 @@ mod connection;
 mod decoding;
 mod grant;
 mod reserved;
+mod runner;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use moorline_pool::CloseReason;
-use moorline_reactor::{Handler, IoReactor, Reactor, Token};
+use moorline_reactor::{Handler, Token};
 
 use self::connection::Connection;
 use self::decoding::DecodeQueues;
-use super::shared::{Engine, LocalMail, Mail, Waiter, has_local_mail, next_local_mail};
+pub(super) use self::runner::Runner;
+use super::shared::{Engine, Mail, Waiter, has_local_mail, next_local_mail};
 use crate::message::Error;
-use crate::sync::{contain, holding_wakes, release_wakes};
+use crate::sync::{catch_own, contain, release_wakes};
 use crate::wire::{self, Event};
 
 type Context = moorline_reactor::Context<Connection>;
-
-/// An IO reactor that any thread can turn.
-pub(super) struct Runner {
-    engine: Arc<Engine>,
-    index: usize,
-    reactor: Reactor<Worker>,
-    local_mail: LocalMail,
-}
-
-impl Runner {
-    pub(super) fn new(
-        engine: Arc<Engine>,
-        index: usize,
-        reactor: IoReactor<Mail>,
-        busy_poll: Duration,
-    ) -> Self {
-        let reactor = reactor.with_handler(Worker::new(engine.clone(), index), busy_poll);
-        Self { engine, index, reactor, local_mail: LocalMail::default() }
-    }
-
-    /// Does one turn, and sleeps for at most `timeout`. Returns false once the engine has stopped.
-    pub(super) fn turn(&mut self, timeout: Option<Duration>) -> bool {
-        self.engine.mailboxes.act_as(self.index, &mut self.local_mail, || {
-            holding_wakes(|| self.reactor.turn(timeout))
-        })
-    }
-
-    /// Runs `work` under the rules of a callback.
-    pub(super) fn within_turn<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        self.engine.mailboxes.act_as(self.index, &mut self.local_mail, work)
-    }
-}
 
 struct Worker {
     engine: Arc<Engine>,
@@ -104,7 +74,7 @@ impl Worker {
         token: Token,
         work: impl FnOnce(&mut Self, &mut Context),
     ) {
-        if !contain("the work on a connection", || work(self, cx)) {
+        if catch_own("the work on a connection", || work(self, cx)).is_err() {
             self.abort(cx, token, CloseReason::Failed, Error::panicked());
         }
     }

@@ -17,6 +17,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use moorline_reactor::Spawner;
 use parking_lot::{Condvar, Mutex};
 
 use self::job::Job;
@@ -25,6 +26,7 @@ use crate::sync::pipe;
 
 #[derive(Default)]
 pub(super) struct Readers {
+    spawner: Spawner,
     /// No job may be dropped under this lock, since its drop takes it.
     state: Mutex<State>,
     wake_worker: Condvar,
@@ -58,6 +60,10 @@ impl State {
 }
 
 impl Readers {
+    pub(super) fn new(spawner: Spawner) -> Self {
+        Self { spawner, ..Self::default() }
+    }
+
     /// Returns the reactor's end of a new job. Dropping that ends the job.
     pub(super) fn start(
         self: &Arc<Self>,

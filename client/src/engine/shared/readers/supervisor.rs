@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use moorline_reactor::ThreadRole;
+
 use super::worker::{self, Activity};
 use super::{Readers, SHARED_WORKERS, Supervision};
 
 pub(super) fn spawn(readers: Arc<Readers>) -> io::Result<()> {
+    let spawner = readers.spawner.clone();
     let supervisor =
         Supervisor { readers, workers: Vec::new(), batch: SHARED_WORKERS, stuck_since: None };
-    thread::Builder::new().name("moorline-spawn".into()).spawn(|| supervisor.run()).map(drop)
+    spawner.spawn(ThreadRole::Spawn, || supervisor.run()).map(drop)
 }
 
 struct Supervisor {

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{fs, io};
 
+use moorline_reactor::ThreadRole;
 use parking_lot::Mutex;
 
 use super::job::Job;
@@ -15,8 +16,8 @@ pub(super) fn spawn(readers: &Arc<Readers>) -> io::Result<Arc<Activity>> {
     let activity = Arc::new(Activity::default());
     let (for_thread, shown) = (readers.clone(), activity.clone());
     readers.state.lock().workers += 1;
-    let builder = thread::Builder::new().name("moorline-upload".into());
-    if let Err(error) = builder.spawn(move || work(&for_thread, &shown)) {
+    if let Err(error) = readers.spawner.spawn(ThreadRole::Upload, move || work(&for_thread, &shown))
+    {
         readers.state.lock().workers -= 1;
         return Err(error);
     }

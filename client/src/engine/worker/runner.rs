@@ -1,0 +1,76 @@
+//! An IO reactor with its worker, as a value that its thread turns.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use moorline_reactor::{IoReactor, Reactor};
+
+use super::Worker;
+use crate::engine::shared::{Engine, LocalMail, Mail, has_local_mail};
+use crate::sync::{holding_wakes, notice_user_code};
+
+pub(in crate::engine) struct Runner {
+    engine: Arc<Engine>,
+    index: usize,
+    reactor: Reactor<Worker>,
+    local_mail: LocalMail,
+}
+
+impl Runner {
+    pub(in crate::engine) fn new(
+        engine: Arc<Engine>,
+        index: usize,
+        reactor: IoReactor<Mail>,
+        busy_poll: Duration,
+    ) -> Self {
+        let reactor = reactor.with_handler(Worker::new(engine.clone(), index), busy_poll);
+        Self { engine, index, reactor, local_mail: LocalMail::default() }
+    }
+
+    /// Does one turn, which sleeps for at most `timeout`, and not once the caller `has_work`. Returns
+    /// false once the engine has stopped.
+    pub(in crate::engine) fn turn_unless(
+        &mut self,
+        timeout: Option<Duration>,
+        has_work: impl Fn() -> bool,
+    ) -> bool {
+        self.act(|reactor| reactor.turn_unless(timeout, || has_local_mail() || has_work()))
+    }
+
+    fn act<R>(&mut self, work: impl FnOnce(&mut Reactor<Worker>) -> R) -> R {
+        let Self { engine, index, reactor, local_mail } = self;
+        engine.mailboxes.act_as(*index, local_mail, || holding_wakes(|| work(reactor)))
+    }
+}
+
+/// What only a driver needs.
+impl Runner {
+    /// Puts `mail` behind what the reactor has sent to itself.
+    pub(in crate::engine) fn take_mail(&mut self, mail: &mut VecDeque<Mail>) {
+        self.local_mail.0.append(mail);
+    }
+
+    /// Whether there is mail, and the last turn has left nothing that should come first.
+    pub(in crate::engine) fn has_only_mail(&self) -> bool {
+        (!self.local_mail.0.is_empty() || self.reactor.has_messages()) && !self.reactor.is_behind()
+    }
+
+    /// Handles the mail, with no poll. Returns true if that has only started requests, so that the
+    /// caller has nothing new to look at.
+    pub(in crate::engine) fn handle_mail(&mut self) -> bool {
+        let are_all_grants = self.local_mail.0.iter().all(|mail| matches!(mail, Mail::Grant(..)));
+        let mut from_elsewhere = 0;
+        let has_run_user_code =
+            notice_user_code(|| from_elsewhere = self.act(Reactor::handle_messages));
+        are_all_grants && from_elsewhere == 0 && !has_run_user_code
+    }
+
+    pub(in crate::engine) fn prepare_to_sleep(&self) -> Option<Duration> {
+        self.reactor.prepare_to_sleep()
+    }
+
+    pub(in crate::engine) fn end_sleep(&self) {
+        self.reactor.end_sleep();
+    }
+}

@@ -1,0 +1,48 @@
+//! Driven clients, and bounds on tests that could hang their own thread.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{panic, thread};
+
+use moorline::{Client, ClientBuilder, Driver};
+use moorline_tests::{Outcome, PATIENCE, Server, builder, echo_target};
+
+pub(crate) const NOW: Option<Duration> = Some(Duration::ZERO);
+
+/// Runs `test` on a thread of its own, so that a hang becomes a failure.
+pub(crate) fn bounded(test: impl FnOnce() + Send + 'static) {
+    let (alive, ended) = mpsc::channel::<()>();
+    let name = thread::current().name().unwrap_or_default().to_owned();
+    let thread = thread::Builder::new().name(name).spawn(move || {
+        let _alive = alive;
+        test();
+    });
+    assert_ne!(ended.recv_timeout(PATIENCE), Err(RecvTimeoutError::Timeout), "the test hangs");
+    thread.unwrap().join().unwrap_or_else(|panic| panic::resume_unwind(panic));
+}
+
+pub(crate) fn driven() -> (Client, Driver) {
+    driven_with(builder())
+}
+
+pub(crate) fn driven_with(settings: ClientBuilder) -> (Client, Driver) {
+    settings.io_threads(1).build_driven().expect("valid settings")
+}
+
+/// Turns with no limit on the sleep, so a lost wake-up is a hang.
+pub(crate) fn turn_until(driver: &mut Driver, mut is_done: impl FnMut() -> bool) {
+    while !is_done() {
+        assert!(driver.turn(None), "the client has ended");
+    }
+}
+
+/// A server that answers each request with its target.
+pub(crate) fn mirror() -> Server {
+    Server::start(echo_target)
+}
+
+/// The body of a response that must have come.
+#[track_caller]
+pub(crate) fn body(outcome: Outcome) -> String {
+    String::from_utf8(outcome.unwrap().into_body().into()).unwrap()
+}
