@@ -45,6 +45,10 @@ pub(crate) enum Contestant {
     MoorlineConsumer,
     /// `send().await`, in the tasks and on the runtime that hyper-util gets
     MoorlineAwait,
+    /// `send().await` under the driver, all in flight on its one thread
+    MoorlineDriven,
+    /// The driver's `block_on` for each request, with a thread and a client for each in flight
+    MoorlineBlockOn,
     /// `send_streaming().await` on that runtime, read chunk by chunk
     MoorlineStreaming,
     /// The tower service on that runtime, read frame by frame

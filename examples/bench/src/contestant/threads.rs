@@ -24,14 +24,21 @@ where
     // handing out turns to the rest.
     let start_line =
         (job.trial.load == Load::Closed).then(|| Arc::new(Barrier::new(job.trial.size)));
+    // Each thread says once whether it has its worker.
+    let (report, reports) = crossbeam_channel::unbounded();
     for _ in 0..job.trial.peer_limit() {
+        let report = report.clone();
         let (turns, start_line, new_worker) =
             (turns.clone(), start_line.clone(), new_worker.clone());
         let work = move || {
             let mut fetch = match new_worker() {
                 Ok(fetch) => fetch,
-                Err(error) => return job.fail(error),
+                Err(error) => {
+                    let _ = report.send(Err(error));
+                    return;
+                }
             };
+            let _ = report.send(Ok(()));
             for mut turn in turns {
                 if let Some(start_line) = &start_line {
                     start_line.wait();
@@ -47,6 +54,6 @@ where
         };
         thread::Builder::new().spawn(work).context("cannot start a thread")?;
     }
-    // The threads are gone only if the trial has failed.
-    Ok(Box::new(move |turn| _ = sender.send(turn)))
+    reports.iter().take(job.trial.peer_limit()).collect::<Result<()>>()?;
+    Ok(Box::new(move |turn| sender.send(turn).expect("the threads outlive the sender")))
 }

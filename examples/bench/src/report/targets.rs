@@ -181,6 +181,8 @@ const TARGETS: &[Target] = {
         target("HTTP/2: CPU per request to nginx", "h2-nginx", Cpu, Times(0.75, HyperUtil)),
         target("HTTP/2: CPU per collected 1 MiB body", "h2-large", Cpu, Times(0.4, HyperUtil)),
         target("HTTP/2: MiB/s over 50 ms", "h2-distant", Bandwidth, AtLeastTimes(1.0, HyperUtil)),
+        target("CPU by `.await` under the driver", "tiny", Cpu, Times(0.75, HyperUtil))
+            .by(MoorlineDriven),
         target("CPU by `.await` on tokio", "tiny", Cpu, Times(0.95, HyperUtil)).by(MoorlineAwait),
         target("CPU by `send_streaming`", "tiny", Cpu, Times(1.0, HyperUtil)).by(MoorlineStreaming),
         target("Allocations by `send_streaming`", "tiny-allocations", Allocations, AtMost(10.0))
@@ -195,6 +197,8 @@ const TARGETS: &[Target] = {
             AtMost(12.0),
         ),
         target("CPU of a tiny GET", "tiny", Cpu, Times(1.1, BareLoop)),
+        target("CPU by `block_on`, one in flight", "single", Cpu, Times(0.92, Ureq))
+            .by(MoorlineBlockOn),
         target("CPU with a new connection each", "connect", Cpu, Times(1.0, HyperUtil)),
     ]
 };

@@ -13,7 +13,7 @@ pub(crate) struct Way {
     pub(crate) peers: &'static [Contestant],
 }
 
-pub(crate) const WAYS: [Way; 6] = {
+pub(crate) const WAYS: [Way; 8] = {
     const COLLECTING: &[Contestant] = &[HyperUtil, Reqwest];
     const STREAMING: &[Contestant] = &[HyperUtil, Reqwest, HyperUtilStreaming, ReqwestStreaming];
     const BLOCKING: &[Contestant] = &[Ureq, HyperUtilBlocking];
@@ -21,6 +21,8 @@ pub(crate) const WAYS: [Way; 6] = {
         Way { name: "callback", contestant: Moorline, peers: COLLECTING },
         Way { name: "consumer", contestant: MoorlineConsumer, peers: STREAMING },
         Way { name: "await", contestant: MoorlineAwait, peers: COLLECTING },
+        Way { name: "driven", contestant: MoorlineDriven, peers: COLLECTING },
+        Way { name: "block-on", contestant: MoorlineBlockOn, peers: BLOCKING },
         Way { name: "wait", contestant: MoorlineWait, peers: BLOCKING },
         Way { name: "streaming", contestant: MoorlineStreaming, peers: STREAMING },
         Way { name: "tower", contestant: MoorlineTower, peers: STREAMING },
@@ -114,6 +116,8 @@ fn takes_part(contestant: Contestant, workload: &Workload) -> bool {
         Moorline => !is_fed,
         MoorlineConsumer => !is_fed && work != Work::Json,
         MoorlineStreaming => work != Work::Json,
+        // Each thread has a client, so over HTTP/2 they could not share a connection as peers do.
+        MoorlineBlockOn => is_http1 || workload.sizes == [1],
         // hyper-util has no decoder of its own to put in a stream.
         HyperUtilStreaming => work.has_long_answer() && work != Work::Gzip,
         ReqwestStreaming => work.has_long_answer(),

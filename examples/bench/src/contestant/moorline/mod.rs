@@ -3,6 +3,7 @@
 mod awaited;
 mod callbacks;
 mod caller;
+mod driven;
 
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ pub(super) fn start(job: &'static Job) -> Result<Submit> {
         Contestant::MoorlineAwait => awaited::by_await(caller()?),
         Contestant::MoorlineStreaming => awaited::by_streaming(caller()?),
         Contestant::MoorlineTower => awaited::by_tower(caller()?),
+        Contestant::MoorlineDriven => Ok(driven::by_await(job)),
+        Contestant::MoorlineBlockOn => driven::by_block_on(job),
         Contestant::MoorlineWait => by_wait(caller()?),
         _ => by_callback(job, client(job)?),
     }
