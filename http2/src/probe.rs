@@ -59,8 +59,22 @@ impl Probe {
         self.is_ping_welcome = true;
     }
 
+    #[inline]
+    pub(crate) fn is_under_way(&self) -> bool {
+        !matches!(self.state, State::Trusted)
+    }
+
+    /// The question may not have reached the server yet, so the time for its answer starts anew.
+    pub(crate) fn postpone(&mut self, now: Instant) {
+        match &mut self.state {
+            State::Trusted => {}
+            State::Asked { until } => *until = now + PROBE_TIMEOUT,
+            State::AskedAgain { until } => *until = now + SILENCE_TIMEOUT,
+        }
+    }
+
     pub(crate) fn handle_reset(&mut self, stream: u32, now: Instant) -> Option<Step> {
-        if !matches!(self.state, State::Trusted) {
+        if self.is_under_way() {
             return None;
         }
         let is_long_silent = now.duration_since(self.last_input) >= PROBE_TIMEOUT;

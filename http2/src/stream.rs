@@ -154,6 +154,11 @@ impl Streams {
         }
     }
 
+    pub(crate) fn awaits_turn(&self, number: u32) -> bool {
+        let stream = self.open.get(&number);
+        stream.is_some_and(|it| it.upload == Upload::Queued && it.send_window.available() > 0)
+    }
+
     /// The next stream in line that has window. It counts as starved until it is queued again.
     pub(crate) fn next_upload(&mut self) -> Option<(StreamId, usize)> {
         loop {

@@ -148,7 +148,7 @@ pub enum CloseReason {
     IdleTimeout,
     /// It reached its time to live.
     Ttl,
-    /// The peer closed or reset it while it was idle, with no `GOAWAY`.
+    /// The peer closed it, reset it or sent `GOAWAY` while it was idle.
     ClosedByPeer,
     /// It was leased from the pool, and turned out to be dead. Under HTTP/2 that includes an
     /// unanswered `PING`.
@@ -158,8 +158,9 @@ pub enum CloseReason {
     PresumedDead,
     /// The peer sent bytes that no request had asked for.
     StrayBytes,
-    /// The server would not keep it: `Connection: close` or HTTP/1.0, or under HTTP/2 a `GOAWAY`,
-    /// refused streams or a demand for HTTP/1.1. Many servers send `GOAWAY` as a matter of course.
+    /// The server would not keep it: `Connection: close` or HTTP/1.0, or under HTTP/2 refused
+    /// streams, a demand for HTTP/1.1, or a `GOAWAY` during a request, which many servers send as a
+    /// matter of course.
     ServerDeclined,
     /// It served as many requests as the server's `Keep-Alive` allows, or used up its stream ids.
     UseLimit,

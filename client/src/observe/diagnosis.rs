@@ -386,7 +386,7 @@ fn cure(reason: CloseReason) -> Option<(&'static str, &'static str)> {
         ServerDeclined => (
             "min_idle",
             "Have the server keep them: turn keep-alive on, or under HTTP/2 raise its \
-             limits on requests and idle time, at which it sends GOAWAY. Or reopen early with",
+             limit on requests, at which it sends GOAWAY. Or reopen early with",
         ),
         UseLimit => ("min_idle", "Raise the server's limit, or reopen early with"),
         StrayBytes | Unreusable => {

@@ -5,6 +5,7 @@
 
 mod http1;
 mod http2;
+mod send_queue;
 
 use std::collections::VecDeque;
 use std::io;
@@ -70,6 +71,10 @@ pub(crate) enum Event {
     Yield,
     /// The exchange of this number waits for its share of the reactor's decoding.
     AwaitsDecoding(DecodeQueue, u64),
+    /// The holder of this lease is giving up, and the silent server has been asked for a sign of life.
+    Probed(LeaseId),
+    /// That sign has come.
+    ProbeAnswered,
     /// The caller has stopped waiting. The lease goes on while the response is drained.
     GaveUp(LeaseId, GiveUp),
     /// The lease ended at this time, and the connection can serve another.

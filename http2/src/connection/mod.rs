@@ -270,6 +270,18 @@ impl Connection {
         self.state == State::Open
     }
 
+    /// Whether the server has been asked for a sign of life, and has sent nothing since.
+    #[inline]
+    pub fn is_probing(&self) -> bool {
+        self.state != State::Closed && self.probe.is_under_way()
+    }
+
+    /// The server is still taking a backlog of output. A probe may be behind that, and gets its
+    /// whole time from `now` on.
+    pub fn handle_send_progress(&mut self, now: Instant) {
+        self.probe.postpone(now);
+    }
+
     /// How many streams are open.
     #[inline]
     pub fn open_streams(&self) -> usize {

@@ -77,6 +77,11 @@ impl Connection {
         Some((stream, room.min(window)))
     }
 
+    /// Whether the stream's body is in line for a turn, and its own window has room.
+    pub fn awaits_turn(&self, stream: StreamId) -> bool {
+        self.streams.awaits_turn(stream.number)
+    }
+
     /// The body of a stream that let its turn pass has more to send.
     pub fn resume_upload(&mut self, stream: StreamId) {
         self.streams.queue_upload(stream.number, Upload::Starved);
@@ -147,12 +152,13 @@ mod tests {
 
     use super::*;
     use crate::stream::LAST_NUMBER;
-    use crate::{Config, Event};
+    use crate::{Config, Event, Remaining};
 
     #[test]
-    fn the_last_stream_id_retires_the_connection() {
+    fn the_last_stream_id_retires_the_connection_and_is_still_answered() {
         #[expect(clippy::disallowed_methods, reason = "an `Instant` has no other source")]
-        let mut connection = Connection::new(&Config::default(), Instant::now());
+        let now = Instant::now();
+        let mut connection = Connection::new(&Config::default(), now);
         connection.streams.skip_to(LAST_NUMBER - 2);
         let open = |connection: &mut Connection| {
             let body = BodyLength::None;
@@ -167,5 +173,16 @@ mod tests {
         assert_eq!(connection.poll_event(), Some(Event::Retire(Retire::StreamIds)));
         assert_eq!(open(&mut connection), Err(OpenError::Retired));
         assert_eq!(connection.open_streams(), 2);
+
+        // SETTINGS, and a 200 that ends the last stream.
+        let answer =
+            [b"\0\0\0\x04\0\0\0\0\0\0\0\x01\x01\x05", &LAST_NUMBER.to_be_bytes()[..], b"\x88"]
+                .concat();
+        let mut scratch = Scratch::default();
+        let received = connection.handle_input(&mut &answer[..], &mut scratch, now).unwrap();
+        assert_eq!(
+            (received.stream.number(), received.remaining),
+            (LAST_NUMBER, Remaining::Nothing)
+        );
     }
 }

@@ -1,9 +1,12 @@
 //! A request that is given up costs one stream. A connection that has gone silent is left.
 
+use std::time::Instant;
+
 use http::Method;
-use moorline::{CloseReason, ErrorKind, Flow};
+use moorline::{CloseReason, Delivery, ErrorKind, Flow};
 use moorline_tests::{
-    Fetch, MIB, ROOMY, SHORT, block_on, closes, consume, eventually, failure, noise, success,
+    Fetch, MIB, ROOMY, SHORT, block_on, closes, consume, eventually, failure, ms, noise, outlast,
+    success,
 };
 
 use crate::mock::Script;
@@ -112,6 +115,64 @@ fn a_storm_of_timeouts_stays_under_the_reset_limits_of_servers() {
     assert_eq!(resets.iter().max(), Some(&150), "{resets:?}");
 }
 
+/// Each round stays under the limit of 150 in 30 s.
+#[test]
+#[ignore = "takes half a minute"]
+fn resets_that_are_half_of_its_streams_replace_a_connection_at_200() {
+    let rig = Rig::with(knowing().idle_timeout(ms(60_000)), Script::default());
+    let link = rig.warm();
+    for round in 0..2 {
+        outlast(ms(30_000) * round);
+        for _ in 0..100 {
+            let Call { pending, stream } = rig.get();
+            drop(pending);
+            assert_eq!((stream.wait_for_reset(), &stream.link), (CANCEL, &link));
+        }
+    }
+    link.wait_for_close();
+    assert_ne!(rig.warm(), link);
+    assert_eq!(closes(&rig.client), [(CloseReason::Abandoned, 1)]);
+}
+
+#[test]
+fn a_timeout_on_a_sound_connection_costs_no_dial() {
+    let rig = Rig::new();
+    let link = rig.warm();
+    for _ in 0..3 {
+        assert!(rig.request(Method::GET).0.timeout(ROOMY).fail().is_timeout());
+        assert_eq!(rig.warm(), link);
+    }
+}
+
+#[test]
+fn no_request_follows_one_that_has_met_silence() {
+    let rig = Rig::new();
+    rig.warm().with(|session| session.is_deaf = true);
+    let request = || rig.client.post(rig.origin.url("/auto")).timeout(ROOMY);
+    assert_eq!(request().fail().kind(), ErrorKind::Timeout);
+    assert!(!request().succeed().reused);
+}
+
+#[test]
+#[ignore = "takes 16 s"]
+fn a_connection_that_stays_silent_fails_its_remaining_requests() {
+    let rig = Rig::new();
+    let patient = rig.post(10);
+    patient.link.sync();
+    patient.link.with(|session| session.is_deaf = true);
+    let began = Instant::now();
+    assert!(rig.request(Method::GET).0.timeout(ROOMY).fail().is_timeout());
+    outlast(ms(10_000));
+    let error = patient.fail();
+    assert_eq!(
+        (error.kind(), error.delivery()),
+        (ErrorKind::ConnectionClosed, Delivery::MaybeSent)
+    );
+    assert!(began.elapsed() >= ms(16_000), "{error}");
+    assert_eq!(closes(&rig.client), [(CloseReason::FoundDead, 1)]);
+    rig.warm();
+}
+
 #[test]
 fn a_silent_connection_is_found_and_left() {
     let rig = Rig::new();
@@ -130,6 +191,8 @@ fn a_connection_that_only_seemed_silent_still_serves_its_streams() {
     patient.link.sync();
     patient.link.with(|session| session.is_deaf = true);
     eventually(|| block_on(rig.client.get(rig.origin.url("/auto")).timeout(SHORT).send()).is_ok());
+    // The probe's timer is due before this one.
+    assert!(rig.request(Method::GET).0.timeout(ms(1100)).fail().is_timeout());
     patient.link.with(|session| session.is_deaf = false);
     let link = patient.link.clone();
     patient.serve();

@@ -13,6 +13,7 @@ mod negotiation;
 mod panics;
 mod pool;
 mod rig;
+mod slow_links;
 mod slow_readers;
 mod turnover;
 mod variety;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use http::Method;
 use moorline::{CloseReason, Delivery, ErrorKind, Replay, ResponseExt, Upload};
-use moorline_tests::{Fetch, MIB, assert_same, closes, eventually, noise};
+use moorline_tests::{Fetch, MIB, assert_same, closes, eventually, noise, success};
 
 use crate::mock::frame::*;
 use crate::mock::{OnRequest, Script, Stream};
@@ -174,7 +174,20 @@ fn an_idle_connection_that_is_sent_away_is_closed() {
     link.go_away(1, NO_ERROR);
     link.wait_for_close();
     assert_eq!(rig.post(10).serve().info().attempts, 1);
-    assert_eq!(closes(&rig.client), [(CloseReason::ServerDeclined, 1)]);
+    assert_eq!(closes(&rig.client), [(CloseReason::ClosedByPeer, 1)]);
+}
+
+#[test]
+fn a_server_that_sends_idle_connections_away_is_no_churn() {
+    let rig = Rig::new();
+    let earlier = rig.client.snapshot();
+    success(rig.client.warm_up(rig.origin.url("/"), 20));
+    for link in (0..20).map(|index| rig.origin.link(index)) {
+        link.sync();
+        link.go_away(0, NO_ERROR);
+        link.wait_for_close();
+    }
+    assert_eq!(rig.client.snapshot().diagnose(&earlier), []);
 }
 
 #[test]

@@ -131,6 +131,11 @@ impl Worker {
                 Event::AwaitsDecoding(queue, number) => {
                     self.decode_queues.join(queue, token, number)
                 }
+                Event::Probed(lease) => {
+                    let now = Instant::now();
+                    self.engine.change_pool(|pool, actions| pool.handle_probe(lease, now, actions));
+                }
+                Event::ProbeAnswered => self.end_probe(cx, token),
                 // Once an explicit lease has had an answer, what happens on it says nothing of the
                 // route's queue or of its idle connections.
                 Event::GaveUp(..) if reserved(cx, token).is_some_and(|it| it.was_answered) => {}
@@ -232,6 +237,12 @@ impl Worker {
         }
         let now = Instant::now();
         self.engine.change_pool(|pool, actions| pool.set_capacity(*id, capacity, now, actions));
+    }
+
+    fn end_probe(&self, cx: &mut Context, token: Token) {
+        let Some((_, Connection { id, .. })) = cx.sockets.get_mut(token) else { return };
+        let now = Instant::now();
+        self.engine.change_pool(|pool, actions| pool.handle_probe_answered(*id, now, actions));
     }
 
     fn retire(&self, cx: &mut Context, token: Token, reason: CloseReason) {

@@ -14,7 +14,6 @@
 mod head;
 mod keep_alive;
 mod reader;
-mod send_queue;
 mod transaction;
 mod writer;
 

@@ -9,12 +9,12 @@ use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use super::keep_alive::Terms;
 use super::reader::{Feed, Reader};
-use super::send_queue::{Look, SendQueue};
 use super::writer::{WriteError, Writer};
 use crate::config::Config;
 use crate::exchange::{Exchange, Interest};
 use crate::message::Error;
 use crate::policy::deadlines::{self, earliest};
+use crate::wire::send_queue::{Look, SendQueue};
 use crate::wire::{Event, Io, READS_PER_TURN, Slot, lost};
 
 pub(super) struct Transaction {

@@ -6,12 +6,14 @@
 //! - `stream`: one exchange's head, its upload, and what of its response has had to wait;
 //! - `receive`: the socket's bytes and the codec's events;
 //! - `send`: the one write of a turn, for all streams;
+//! - `transit`: the progress of what has been written, and is still in the kernel;
 //! - `errors`: what a stream's failure means to the caller, and to a resend.
 
 mod errors;
 mod receive;
 mod send;
 mod stream;
+mod transit;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -48,6 +50,8 @@ pub(crate) struct Http2 {
     has_answered: bool,
     /// Whether any request has had the connection from the pool, and not from its dial.
     is_reused: bool,
+    /// The pool has been told of a probe, and not yet of its answer.
+    has_reported_probe: bool,
     /// When the last exchange ended, or the connection was opened.
     quiet_since: Instant,
     /// How long from then the connection may stay idle.
@@ -104,6 +108,7 @@ impl Http2 {
             standing: Standing::Serving,
             has_answered: false,
             is_reused: false,
+            has_reported_probe: false,
             quiet_since: now,
             idle_life: config.idle_timeout,
         }
@@ -117,7 +122,7 @@ impl Http2 {
         let now = exchange.last_activity();
         if self.streams.is_empty() {
             // A GOAWAY or a close may be waiting, which the request need not run into.
-            self.receive(Occasion::Routine, io);
+            self.receive(Occasion::Idle, io);
         }
         self.is_reused |= exchange.is_on_reused_connection();
         if self.streams.capacity() == 0 {
@@ -157,7 +162,7 @@ impl Http2 {
     }
 
     pub(super) fn drive(&mut self, io: &mut Io<'_>) {
-        self.receive(Occasion::Routine, io);
+        self.receive(if self.is_idle() { Occasion::Idle } else { Occasion::Routine }, io);
         self.request_flush(&mut Turn::new(io, self.quiet_since));
     }
 
@@ -180,6 +185,7 @@ impl Http2 {
     }
 
     pub(super) fn handle_timeout(&mut self, now: Instant, io: &mut Io<'_>) {
+        self.look_at_send_queue(io.transport, now);
         if self.streams_due.take_if(|due| *due <= now).is_some() {
             for key in 0..self.streams.capacity() {
                 self.check_timeout(key, &mut Turn::new(io, now));
@@ -191,7 +197,8 @@ impl Http2 {
     }
 
     pub(super) fn next_timeout(&self) -> Option<Instant> {
-        earliest(self.streams_due, self.connection.next_timeout())
+        let of_connection = earliest(self.connection.next_timeout(), self.next_look_for_probe());
+        earliest(self.streams_due, of_connection)
     }
 
     /// A connection that is going away lives on for the exchanges that it has.
@@ -235,18 +242,23 @@ impl Http2 {
             Err(error) => self.fail(key, error, turn),
             Ok(()) if stream.is_done() => self.finish(key, turn),
             Ok(()) if stream.exchange.is_unwanted() => self.give_up(key, Error::cancelled(), turn),
-            Ok(()) => self.streams_due = earliest(self.streams_due, stream.next_timeout()),
+            Ok(()) => {
+                self.streams_due = earliest(self.streams_due, stream.next_timeout(&self.output))
+            }
         }
     }
 
     fn check_timeout(&mut self, key: usize, turn: &mut Turn<'_>) {
         let Some(stream) = self.streams.get_mut(key) else { return };
-        match stream.next_timeout() {
-            Some(due) if due <= turn.now => match stream.exchange.handle_timeout(false, turn.now) {
-                Ok(()) if stream.is_superseded() => self.finish(key, turn),
-                Ok(()) => self.advance(key, turn),
-                Err(error) => self.give_up(key, error, turn),
-            },
+        let is_in_transit = self.output.transit.holds(stream);
+        match stream.next_timeout(&self.output) {
+            Some(due) if due <= turn.now => {
+                match stream.exchange.handle_timeout(is_in_transit, turn.now) {
+                    Ok(()) if stream.is_superseded() => self.finish(key, turn),
+                    Ok(()) => self.advance(key, turn),
+                    Err(error) => self.give_up(key, error, turn),
+                }
+            }
             later => self.streams_due = earliest(self.streams_due, later),
         }
     }
@@ -264,6 +276,10 @@ impl Http2 {
 
     fn give_up(&mut self, key: usize, error: Error, turn: &mut Turn<'_>) {
         let (slot, exchange) = self.remove(key, turn.now);
+        if self.connection.is_probing() {
+            self.has_reported_probe = true;
+            turn.events.push_back(Event::Probed(slot.lease));
+        }
         note_give_up(slot, &exchange, &error, turn.events);
         self.report_end(Event::Returned(slot.lease), exchange.give_up(error), turn);
     }

@@ -25,6 +25,8 @@ type Spans = Vec<(Range<usize>, Range<usize>)>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Occasion {
     Routine,
+    /// Something has come while no stream was open.
+    Idle,
     /// An idle connection is about to be used. It is read whatever the poll has said, and a close
     /// that shows only now counts as found dead.
     Validation,
@@ -165,7 +167,7 @@ impl Http2 {
                 }
                 http2::Event::Retire(cause) => {
                     log::debug!("a connection to {} takes no more requests: {cause:?}", io.route);
-                    self.retire(retire_reason(&cause), &mut Turn::new(io, now));
+                    self.retire(retire_reason(&cause, occasion), &mut Turn::new(io, now));
                     // The retirement may start a dial, which must not offer HTTP/2 again.
                     if requires_http1(&cause) {
                         io.events.push_front(Event::Http1Required);
@@ -193,11 +195,14 @@ impl Http2 {
                 }
                 http2::Event::Closed(cause) => {
                     log::debug!("a connection to {} has ended: {cause}", io.route);
-                    let is_reused = self.is_reused || self.has_answered;
-                    let reason = close_reason(&cause, occasion, !cut_off.is_empty(), is_reused);
+                    let reason = self.close_reason(&cause, occasion, !cut_off.is_empty());
                     self.handle_closed(reason, mem::take(&mut cut_off), &mut Turn::new(io, now));
                 }
             }
+        }
+        if self.has_reported_probe && !self.connection.is_probing() {
+            self.has_reported_probe = false;
+            io.events.push_back(Event::ProbeAnswered);
         }
         // Each resend goes to the front of the pool's queue, so the oldest must be the last.
         io.events.extend(left_out.into_iter().rev());
@@ -225,6 +230,27 @@ impl Http2 {
             None => exchange.handle_failure(error),
         };
         (slot, ending)
+    }
+
+    fn close_reason(
+        &self,
+        cause: &ConnectionError,
+        occasion: Occasion,
+        has_cut_off: bool,
+    ) -> CloseReason {
+        use ConnectionError::{Closed, ClosedAtStart, GoAway, Unresponsive};
+        match (cause, self.standing) {
+            (GoAway(_), Standing::Retired(reason)) => reason,
+            (Unresponsive, _) => CloseReason::FoundDead,
+            (Closed | ClosedAtStart, _) if occasion == Occasion::Validation => {
+                CloseReason::FoundDead
+            }
+            (Closed | ClosedAtStart, _) if !has_cut_off => CloseReason::ClosedByPeer,
+            (Closed | ClosedAtStart, _) if self.is_reused || self.has_answered => {
+                CloseReason::FoundDead
+            }
+            _ => CloseReason::Failed,
+        }
     }
 
     /// The streams that are left have their whole responses, and only wait for their recipients.
@@ -262,29 +288,14 @@ fn requires_http1(cause: &Retire) -> bool {
     }
 }
 
-fn retire_reason(cause: &Retire) -> CloseReason {
+fn retire_reason(cause: &Retire, occasion: Occasion) -> CloseReason {
     match cause {
+        // That is how a server's idle timeout, or its restart, closes a connection.
+        Retire::GoAway(_) if occasion != Occasion::Routine => CloseReason::ClosedByPeer,
         Retire::GoAway(_) | Retire::Http1Required | Retire::Refusals => CloseReason::ServerDeclined,
         Retire::StreamIds => CloseReason::UseLimit,
         Retire::Resets => CloseReason::Abandoned,
         Retire::Silence => CloseReason::PresumedDead,
-    }
-}
-
-fn close_reason(
-    cause: &ConnectionError,
-    occasion: Occasion,
-    has_cut_off: bool,
-    is_reused: bool,
-) -> CloseReason {
-    use ConnectionError::{Closed, ClosedAtStart, GoAway, Unresponsive};
-    match cause {
-        GoAway(_) => CloseReason::ServerDeclined,
-        Unresponsive => CloseReason::FoundDead,
-        Closed | ClosedAtStart if occasion == Occasion::Validation => CloseReason::FoundDead,
-        Closed | ClosedAtStart if !has_cut_off => CloseReason::ClosedByPeer,
-        Closed | ClosedAtStart if is_reused => CloseReason::FoundDead,
-        _ => CloseReason::Failed,
     }
 }
 

@@ -8,6 +8,7 @@ use moorline_http2::{self as http2, Connection, Reach, StreamId};
 use moorline_reactor::Transport;
 
 use super::receive::Occasion;
+use super::transit::Transit;
 use super::{Http2, Standing, Turn};
 use crate::wire::{BYTES_PER_TURN, Event, Io, WRITES_PER_TURN};
 
@@ -21,6 +22,7 @@ pub(super) struct Output {
     marks: VecDeque<(u64, StreamId)>,
     /// The worker has been asked for a flush in this turn.
     is_flush_due: bool,
+    pub(super) transit: Transit,
 }
 
 impl Output {
@@ -114,7 +116,7 @@ impl Http2 {
             self.output.flushed = self.output.written;
             for key in 0..self.streams.capacity() {
                 if let Some(stream) =
-                    self.streams.get_mut(key).filter(|it| it.is_queued_within(&freed))
+                    self.streams.get_mut(key).filter(|it| freed.contains(&it.queued_until()))
                 {
                     stream.handle_written(&self.output, now);
                     self.advance(key, &mut Turn::new(io, now));

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use bytes::{Buf, Bytes};
@@ -14,6 +13,7 @@ use super::Turn;
 use super::send::Output;
 use crate::exchange::{Backlog, Exchange, Interest, Piece};
 use crate::message::{BodyLength, Delivery, Error, Header};
+use crate::policy::deadlines::earliest;
 use crate::policy::fields::Field;
 use crate::sync::contain;
 use crate::wire::{Event, Io, Slot};
@@ -107,7 +107,9 @@ impl Stream {
     ) -> Self {
         let (mut upload, mut unsent) = (Upload::Open, Bytes::new());
         if let Some(body) = exchange.take_small_body(SMALL_BODY) {
-            match &body[connection.send_data(id, body, true)..] {
+            let taken = connection.send_data(id, body, true);
+            output.transit.handle_upload(taken);
+            match &body[taken..] {
                 [] => upload = Upload::Queued,
                 rest => (upload, unsent) = (Upload::Ending(None), Bytes::copy_from_slice(rest)),
             }
@@ -147,11 +149,11 @@ impl Stream {
     }
 
     /// A response that is superseded gets the rest of the turn to end, which saves a reset.
-    pub(super) fn next_timeout(&self) -> Option<Instant> {
+    pub(super) fn next_timeout(&self, output: &Output) -> Option<Instant> {
         if self.is_superseded() {
             Some(self.exchange.last_activity())
         } else {
-            self.exchange.next_timeout()
+            earliest(self.exchange.next_timeout(), output.transit.next_look(self))
         }
     }
 
@@ -190,7 +192,7 @@ impl Stream {
                 self.exchange.handle_data(data, turn.scratch)?;
                 connection.release_capacity(self.id, data.len());
             }
-            _ => self.unread.extend(data),
+            _ => self.keep_unread(data),
         }
         Ok(())
     }
@@ -206,6 +208,13 @@ impl Stream {
     pub(super) fn leave_queue(&mut self, now: Instant) {
         self.download = if self.is_whole() { Download::Whole } else { Download::Arriving };
         self.exchange.handle_activity(now);
+    }
+
+    /// Doubling from an odd size would pass the window, which is a power of two.
+    fn keep_unread(&mut self, data: &[u8]) {
+        let length = self.unread.len();
+        self.unread.reserve_exact((length + data.len()).next_power_of_two() - length);
+        self.unread.extend(data);
     }
 
     fn is_whole(&self) -> bool {
@@ -258,7 +267,9 @@ impl Stream {
             return;
         }
         let is_last = matches!(self.upload, Upload::Ending(None));
-        self.unsent.advance(connection.send_data(self.id, &self.unsent, is_last));
+        let taken = connection.send_data(self.id, &self.unsent, is_last);
+        output.transit.handle_upload(taken);
+        self.unsent.advance(taken);
         if self.unsent.is_empty() && is_last {
             self.upload = Upload::Queued;
         }
@@ -270,9 +281,8 @@ impl Stream {
         self.exchange.handle_sent(1, self.backlog(output), now);
     }
 
-    /// Whether the stream's last frame ends within this part of the connection's output.
-    pub(super) fn is_queued_within(&self, positions: &RangeInclusive<u64>) -> bool {
-        positions.contains(&self.queued_until)
+    pub(super) fn queued_until(&self) -> u64 {
+        self.queued_until
     }
 
     fn backlog(&self, output: &Output) -> Backlog {

@@ -33,6 +33,8 @@ pub(crate) struct Script {
     /// The first connection writes nothing until it is told to.
     pub(crate) starts_mute: bool,
     pub(crate) writes_single_bytes: bool,
+    /// At about 160 kB a second, through a small receive buffer.
+    pub(crate) reads_slowly: bool,
     /// Runs when a request's head has come.
     pub(crate) on_request: OnRequest,
     /// A client that chooses `http/1.1` by ALPN gets its own bodies back in that version.
@@ -51,6 +53,7 @@ impl Default for Script {
             refills_connection: true,
             starts_mute: false,
             writes_single_bytes: false,
+            reads_slowly: false,
             on_request: |_, _| {},
             tls: None,
             speaks_early: false,
@@ -101,7 +104,7 @@ impl Origin {
     fn at(address: &SockAddr, script: Script) -> Self {
         let listener = Arc::new(Socket::new(address.domain(), Type::STREAM, None).unwrap());
         // Fixed, so that the kernel cannot absorb a flood.
-        listener.set_recv_buffer_size(1 << 18).unwrap();
+        listener.set_recv_buffer_size(if script.reads_slowly { 1 << 14 } else { 1 << 18 }).unwrap();
         listener.set_send_buffer_size(1 << 18).unwrap();
         listener.bind(address).unwrap();
         listener.listen(1024).unwrap();

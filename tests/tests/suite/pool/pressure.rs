@@ -108,18 +108,16 @@ fn what_min_idle_keeps_is_not_taken_for_routes_that_have_connections() {
 
 /// Sends ten requests in turn, by a client that has `idle` dead connections. A timeout keeps an HTTP/2
 /// connection until its PING has gone unanswered too, so there the next request waits for that.
-fn count_failures(client: &Client, idle: u64, send: impl Fn() -> Outcome) -> u64 {
-    let mut failures = 0;
-    for _ in 0..10 {
-        failures += u64::from(send().is_err());
-        if Protocol::under_test() == Protocol::Http2 {
-            eventually(|| {
-                let closes = client.stats().counters.closes.total();
-                closes == if failures < 3 { failures } else { idle }
-            });
-        }
-    }
-    failures
+/// Under HTTP/2 a connection that has timed out keeps its slot while it is probed, so on a full route
+/// a dead one makes room for a dial.
+fn dropped_unanswered(client: &Client) -> u64 {
+    let closes = client.stats().counters.closes;
+    let made_room = Protocol::either(0, closes.get(CloseReason::MadeRoom));
+    closes.get(CloseReason::PresumedDead) + made_room
+}
+
+fn count_failures(send: impl Fn() -> Outcome) -> usize {
+    (0..10).filter(|_| send().is_err()).count()
 }
 
 #[test]
@@ -136,10 +134,10 @@ fn idle_connections_that_die_without_a_word_cost_three_requests() {
         success(client.warm_up(server.url("/"), 50));
         let earlier = client.snapshot();
         let post = || client.post(server.url("/")).read_timeout(ms(700)).try_fetch();
-        assert_eq!(count_failures(&client, 50, post), 3);
+        assert_eq!(count_failures(post), 3);
         finish(Vec::from_iter((0..50).map(|_| client.post(server.url("/")).send())));
         let presumed = if is_reset { 47 } else { Protocol::either(47, 50) };
-        assert_eq!(client.stats().counters.closes.get(CloseReason::PresumedDead), presumed);
+        eventually(|| dropped_unanswered(&client) == presumed);
         assert_eq!(kinds(&client, &earlier), [finding]);
     }
 }
@@ -160,9 +158,8 @@ fn idle_connections_that_die_without_a_word_cost_explicit_leases_no_more() {
         settled(&client);
         result
     };
-    assert_eq!(count_failures(&client, 20, post), 3);
-    let presumed = client.stats().counters.closes.get(CloseReason::PresumedDead);
-    assert_eq!(presumed, Protocol::either(17, 20));
+    assert_eq!(count_failures(post), 3);
+    eventually(|| dropped_unanswered(&client) == Protocol::either(17, 20));
     assert_eq!(kinds(&client, &earlier), [FindingKind::SilentlyDropped]);
 }
 

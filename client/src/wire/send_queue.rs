@@ -1,4 +1,4 @@
-//! Sees a server take a request that has left us and is still in the kernel.
+//! Sees a server take requests that have left us and are still in the kernel.
 //!
 //! The kernel holds up to megabytes for a socket, and reports room only when a good part is free.
 //! So a server that reads slowly and steadily causes no event for a long time, and none at all after
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 #[derive(Default)]
 pub(super) struct SendQueue {
     last_look: Option<Look>,
-    /// The server has taken the whole request.
+    /// The server has taken all that there is to write.
     is_emptied: bool,
 }
 
@@ -18,7 +18,7 @@ pub(super) struct SendQueue {
 pub(super) struct Look {
     pub(super) at: Instant,
     pub(super) queued: usize,
-    /// How much of the request had been written by then.
+    /// How much had been written by then.
     pub(super) written: u64,
 }
 
@@ -45,8 +45,13 @@ impl SendQueue {
         self.is_emptied = look.queued == 0 && !has_more_to_write;
         match self.last_look.replace(look) {
             Some(before) if before.written == look.written => look.queued != before.queued,
-            // The first look since a write has nothing to compare with, so it starts the clock.
-            _ => look.queued > 0,
+            // Writes that only pile up, as further requests do on a dead connection, are no progress.
+            Some(before) => {
+                let added = look.written - before.written;
+                look.queued > 0 && (look.queued as u64) < before.queued as u64 + added
+            }
+            // The first look has nothing to compare with, so it starts the clock.
+            None => look.queued > 0,
         }
     }
 }
