@@ -18,6 +18,10 @@ impl Extras {
 }
 
 impl Options {
+    pub(crate) fn retry(&self) -> Option<&Retry> {
+        self.extras.as_ref()?.retry.as_ref()
+    }
+
     pub(crate) fn set_retry(&mut self, retry: Option<Retry>) -> Result<(), Error> {
         retry.as_ref().map(Retry::check).transpose()?;
         self.change_extras(|extras| extras.retry = retry.filter(|retry| retry.times > 0));

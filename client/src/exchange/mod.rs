@@ -14,6 +14,7 @@
 
 mod budget;
 mod decompress;
+mod keeping;
 mod sink;
 mod source;
 #[cfg(test)]
@@ -177,16 +178,23 @@ impl Exchange {
         self.handle_failure(error)
     }
 
-    /// The request must end now, whatever its response was about to lead to.
+    /// The request must end now, whatever its response was about to lead to, unless that is a retry.
     pub(crate) fn give_up(self, error: Error) -> Ending {
-        Ending::Failed(self.into_parts().0, error, None)
+        match self.into_parts() {
+            // The pool finds a cancel, a shutdown or the deadline, and the request then falls back.
+            (request, sink::Outcome::Resend(retry @ Resend::Retry(_))) => {
+                Ending::Resend(request, retry)
+            }
+            (request, _) => Ending::Failed(request, error, None),
+        }
     }
 
     fn into_parts(mut self) -> (Box<Request>, sink::Outcome) {
         // Left to the end of this function, a panic in the stream's drop would leak the request.
         self.cut_upload();
         self.request.common.trace.info.upload_cut = self.source.is_cut();
-        (self.request, self.sink.into_outcome())
+        let outcome = self.sink.into_outcome(&mut self.request);
+        (self.request, outcome)
     }
 
     fn reach(&mut self, delivery: Delivery) {

@@ -7,13 +7,14 @@ use bytes::Bytes;
 use http::HeaderMap;
 
 use super::decompress::Decompressor;
+use super::keeping::{Keeping, MOST_KEPT};
 use super::{DecodeQueue, Exchange, Scratch, Windows};
 use crate::message::body_fields::is_about_coded_bytes;
 use crate::message::{
     Decompressed, Delivery, Error, Fields, Head, Phase, ResponseHead, header_map,
 };
 use crate::policy::next::{Circumstances, Next, Resend};
-use crate::request::BufferCache;
+use crate::request::{BufferCache, KeptResponse, Request};
 use crate::sync::contain;
 
 /// What an exchange wants of the response. This is the whole of back-pressure.
@@ -41,6 +42,8 @@ pub(super) struct Sink {
     decompressor: Option<Box<Decompressor>>,
     queue: Option<DecodeQueue>,
     trailers: Option<Box<HeaderMap>>,
+    /// Takes the response in the recipient's place, if it is to be retried.
+    keeping: Option<Box<Keeping>>,
     /// Nobody will read the response, so the request is given up once its upload has ended.
     is_unread: bool,
 }
@@ -135,9 +138,13 @@ impl Exchange {
         }
         trace.status = Some(head.status);
 
-        match self.request.handle_head(head, circumstances) {
+        match self.request.handle_head(head, circumstances, now) {
             Next::Deliver => self.deliver_head(head, scratch, now),
             Next::Fail(error) => Err(error),
+            Next::Resend(Resend::Retry(not_before)) => {
+                self.keep_head(head, not_before, now);
+                Ok(())
+            }
             Next::Resend(resend) => {
                 self.sink.stage = Stage::Superseded(resend);
                 Ok(())
@@ -231,10 +238,8 @@ impl Exchange {
             let body = mem::take(&mut request.message.body);
             contain("dropping a request's body", || drop(body));
         }
-        if request.common.options.decompress && head.body_length != Some(0) {
-            sink.decompressor = Decompressor::for_response(head, &self.asked.accepted)?;
-        }
-        request.common.trace.info.decompressed = sink.decompressor.is_some();
+        self.choose_decompressor(head)?;
+        let (request, sink) = (&mut *self.request, &mut self.sink);
         let decompressed = sink.decompressor.as_ref().map(|_| Decompressed::new(head));
         let head = ResponseHead::new(head, decompressed.as_ref());
         if head.body_length().is_some_and(|length| length > sink.allowance) {
@@ -243,6 +248,27 @@ impl Exchange {
         if !request.deliver_head(&head, is_uploading, &mut scratch.buffers, now)? {
             sink.pace = Pace::Paused;
         }
+        Ok(())
+    }
+
+    fn keep_head(&mut self, head: &Head<'_>, not_before: Instant, now: Instant) {
+        self.cut_upload();
+        let is_too_long = head.body_length.is_some_and(|length| length > MOST_KEPT);
+        if is_too_long || self.choose_decompressor(head).is_err() {
+            self.sink.stage = Stage::Superseded(Resend::Retry(not_before));
+            return;
+        }
+        self.sink.stage = Stage::Body;
+        self.sink.allowance = MOST_KEPT;
+        self.sink.keeping = Some(Keeping::new(head, not_before, self.deadline(), now));
+    }
+
+    fn choose_decompressor(&mut self, head: &Head<'_>) -> Result<(), Error> {
+        let common = &mut self.request.common;
+        if common.options.decompress && head.body_length != Some(0) {
+            self.sink.decompressor = Decompressor::for_response(head, &self.asked.accepted)?;
+        }
+        common.trace.info.decompressed = self.sink.decompressor.is_some();
         Ok(())
     }
 
@@ -280,7 +306,9 @@ impl Exchange {
         let left = self.sink.allowance.checked_sub(data.len() as u64);
         self.sink.allowance =
             left.ok_or_else(|| Error::body_too_large(self.request.max_body_size()))?;
-        if !data.is_empty() && !self.request.deliver_data(data, buffers)? {
+        if let Some(keeping) = &mut self.sink.keeping {
+            keeping.response.body.extend_from_slice(data);
+        } else if !data.is_empty() && !self.request.deliver_data(data, buffers)? {
             self.sink.pace = Pace::Paused;
         }
         Ok(())
@@ -296,6 +324,7 @@ impl Sink {
             decompressor: None,
             queue: None,
             trailers: None,
+            keeping: None,
             is_unread: false,
         }
     }
@@ -313,7 +342,22 @@ impl Sink {
         self.is_unread
     }
 
-    pub(super) fn into_outcome(self) -> Outcome {
+    /// When a response that is being kept stops holding its retry up.
+    pub(super) fn keeps_until(&self) -> Option<Instant> {
+        Some(self.keeping.as_ref()?.until)
+    }
+
+    /// A response that has been kept whole goes to `request`.
+    pub(super) fn into_outcome(self, request: &mut Request) -> Outcome {
+        if let Some(keeping) = self.keeping {
+            if let Stage::Complete = self.stage {
+                request.keep_as_fallback(Ok(KeptResponse {
+                    trailers: self.trailers,
+                    ..keeping.response
+                }));
+            }
+            return Outcome::Resend(Resend::Retry(keeping.not_before));
+        }
         match self.stage {
             Stage::Superseded(resend) => Outcome::Resend(resend),
             _ => Outcome::Trailers(self.trailers),

@@ -22,6 +22,8 @@ enum Wait {
     Continue(Duration),
     /// For memory to decompress in.
     Window(Duration),
+    /// For the rest of a response that is to be retried.
+    Kept(Instant),
     /// For the reactor to decode for others, or for the wire to get rid of a response.
     Unlimited,
 }
@@ -74,6 +76,8 @@ impl Exchange {
             Wait::Reader(limit) => Err(stall("the response body was not read", limit)),
             Wait::Source(limit) => Err(stall("the request body was not fed", limit)),
             Wait::Window(limit) => Err(no_window(limit)),
+            // No caller sees this error. The wait was our own choice, so it is no sign of the server.
+            Wait::Kept(_) => Err(Error::new(ErrorKind::Stalled, "the retry is due")),
             Wait::Continue(_) | Wait::Unlimited => {
                 self.source.proceed();
                 // Only now is the body asked for, so its source has not been late so far.
@@ -84,6 +88,9 @@ impl Exchange {
     }
 
     fn wait(&self) -> Wait {
+        if let Some(until) = self.sink.keeps_until() {
+            return Wait::Kept(until);
+        }
         let options = &self.request.common.options;
         match self.interest() {
             Interest::Paused => Wait::Reader(options.stall_timeout),
@@ -107,6 +114,7 @@ impl Exchange {
             | Wait::Source(limit)
             | Wait::Continue(limit)
             | Wait::Window(limit) => self.last_activity.checked_add(limit),
+            Wait::Kept(until) => Some(until),
             Wait::Unlimited => None,
         }
     }

@@ -1,6 +1,7 @@
 //! A response head, borrowed from the reactor's buffer.
 
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,6 +22,27 @@ pub(crate) struct Head<'a> {
     /// How many bytes of body will follow, if that is known.
     pub(crate) body_length: Option<u64>,
     pub(crate) keep_alive_timeout: Option<Duration>,
+}
+
+/// A [`Head`] that outlives the reactor's buffer.
+pub(crate) struct OwnedHead {
+    /// The head, with no fields.
+    rest: Head<'static>,
+    bytes: Vec<u8>,
+    spans: Vec<(Range<usize>, Range<usize>)>,
+}
+
+impl OwnedHead {
+    pub(crate) fn new(head: &Head<'_>) -> Self {
+        let Head { status, version, fields, body_length, keep_alive_timeout } = *head;
+        let none = Fields { bytes: &[], spans: &[] };
+        let rest = Head { status, version, fields: none, body_length, keep_alive_timeout };
+        Self { rest, bytes: fields.bytes.to_vec(), spans: fields.spans.to_vec() }
+    }
+
+    pub(crate) fn head(&self) -> Head<'_> {
+        Head { fields: Fields { bytes: &self.bytes, spans: &self.spans }, ..self.rest }
+    }
 }
 
 /// The status and headers of a response, without a copy or an allocation.

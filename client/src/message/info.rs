@@ -35,9 +35,14 @@ pub struct Info {
     pub connection_id: Option<u64>,
     /// Whether the connection came from the pool, so that the request waited for no handshake.
     pub reused: bool,
-    /// How many times the request to `url` was written: 1 as a rule, and one more after a replay,
-    /// a refused `Expect`, or an HTTP/2 server's declining to take it.
+    /// How many times the request to `url` was written: 1 as a rule, and one more after a retry,
+    /// a replay, a refused `Expect`, or an HTTP/2 server's declining to take it.
     pub attempts: u32,
+    /// How many retries were begun, over all redirects. One whose connect failed counts here, and
+    /// not in `attempts`.
+    pub retries: u32,
+    /// Whether a retry was due, and the route's budget refused it.
+    pub retry_refused: bool,
     /// Whether the exchange ended before all of the request was written, as it does when a server
     /// answers early and reads no further.
     pub upload_cut: bool,
@@ -48,13 +53,13 @@ pub struct Info {
     pub decompressed: bool,
 }
 
-/// How long a request spent in each phase, summed over replays and redirects.
+/// How long a request spent in each phase, summed over all its attempts and redirects.
 ///
 /// The phases do not overlap. A dial counts only from the time that the request waited for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Timings {
-    /// Waiting for a connection to become free, and for its reactor.
+    /// Waiting for a connection to become free, for its reactor, and for the time of a retry.
     pub queue: Duration,
     /// Looking the name up.
     pub dns: Duration,

@@ -19,7 +19,7 @@ pub(crate) use self::error::tls::{CertificateRefusal, handshake_error, tls_error
 pub use self::error::{Delivery, Error, ErrorKind};
 pub(crate) use self::fields::{Field, Fields, list_items};
 pub use self::head::ResponseHead;
-pub(crate) use self::head::{Decompressed, Head, header_map};
+pub(crate) use self::head::{Decompressed, Head, OwnedHead, header_map};
 pub use self::info::{Info, Phase, Timings};
 pub use self::into_header::{IntoHeaderName, IntoHeaderValue};
 pub(crate) use self::names::NameCache;

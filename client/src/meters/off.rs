@@ -28,6 +28,10 @@ impl RequestMeter {
 
     pub(crate) fn count_replay(&self) {}
 
+    pub(crate) fn count_retry(&self) {}
+
+    pub(crate) fn count_refused_retry(&self) {}
+
     pub(crate) fn finish(&mut self, _: &Timings, _: Option<u16>, _: Option<ErrorKind>) {}
 }
 

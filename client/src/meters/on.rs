@@ -86,8 +86,20 @@ impl RequestMeter {
     }
 
     pub(crate) fn count_replay(&self) {
+        self.count("moorline.requests.replayed");
+    }
+
+    pub(crate) fn count_retry(&self) {
+        self.count("moorline.requests.retried");
+    }
+
+    pub(crate) fn count_refused_retry(&self) {
+        self.count("moorline.retries.refused");
+    }
+
+    fn count(&self, name: &'static str) {
         if let Some(hop) = &self.hop {
-            counter!("moorline.requests.replayed", hop.server.labels.iter()).increment(1);
+            counter!(name, hop.server.labels.iter()).increment(1);
         }
     }
 
@@ -107,7 +119,8 @@ impl RequestMeter {
     }
 }
 
-/// A request to one server: OpenTelemetry counts each step of a redirect as a request of its own.
+/// A request to one server: OpenTelemetry counts each retry, and each step of a redirect, as a
+/// request of its own.
 ///
 /// A hop is in its server's gauges for as long as it exists, however its request ends.
 struct Hop {

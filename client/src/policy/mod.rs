@@ -9,6 +9,7 @@ pub(crate) mod next;
 mod proxy;
 mod redirect;
 pub(crate) mod replay;
+pub(crate) mod retry;
 pub(crate) mod route;
 
 #[cfg(test)]

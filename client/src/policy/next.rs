@@ -1,15 +1,19 @@
 //! What happens next to a request: it is delivered, it fails, or it is sent again.
 //!
 //! Every head and every failure passes through [`decide`]. Each reason to resend has a bound in the
-//! request's [`History`], and none applies once the recipient has had a head.
+//! request's [`History`], and none applies once the recipient has had a head. Where that would end a
+//! request that has retries on, [`decide_retry`] has the last word.
+
+use std::time::{Duration, Instant, SystemTime};
 
 use moorline_pool::Entry;
 
 use super::history::{Binding, History};
 use super::redirect::{self, Hop};
 use super::replay::{self, Attempt, Disowned};
+use super::retry::{self, Attempted};
 use crate::config::{Options, Replay};
-use crate::message::{Delivery, Error, ErrorKind, Head, Message};
+use crate::message::{Delivery, Error, ErrorKind, Head, Info, Message};
 
 pub(crate) enum Outcome<'a> {
     /// The head of a final response has come.
@@ -32,6 +36,16 @@ pub(crate) struct Circumstances {
     pub(crate) is_closing: bool,
 }
 
+/// Where a request stands when a retry is considered. The functions are called only for a retry.
+pub(crate) struct Moment<'a> {
+    pub(crate) info: &'a Info,
+    pub(crate) now: Instant,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) wall_clock: fn() -> SystemTime,
+    /// A random number from 0 to 1.
+    pub(crate) chance: fn() -> f64,
+}
+
 #[derive(Debug)]
 pub(crate) enum Next {
     /// The response is the caller's.
@@ -51,6 +65,8 @@ pub(crate) enum Resend {
     Redirect(Box<Hop>),
     /// The server, or a proxy, cannot do `100 Continue` (RFC 9110 10.1.1).
     WithoutExpect,
+    /// The attempt has failed, and the route's budget has paid for another, not before this time.
+    Retry(Instant),
 }
 
 impl Resend {
@@ -83,6 +99,7 @@ impl Resend {
                 history.withheld.expectation = true;
                 Entry::FollowUp
             }
+            Self::Retry(_) => Entry::Retry,
         }
     }
 }
@@ -103,6 +120,29 @@ pub(crate) fn decide(
         (Outcome::Head(..), Binding::Reservation) => Next::Deliver,
         (Outcome::Failed(error, _), _) => Next::Fail(error),
     }
+}
+
+/// When to try again, if at all, after an attempt that [`decide`] would end the request with. The
+/// recipient must not have had a head. Fails if the user's classifier panics.
+pub(crate) fn decide_retry(
+    message: &Message,
+    history: &History,
+    options: &Options,
+    attempted: Attempted<'_>,
+    moment: Moment<'_>,
+) -> Result<Option<Instant>, Error> {
+    let Some(settings) = options.retry() else { return Ok(None) };
+    let is_possible = history.binding == Binding::Pool
+        && moment.info.retries < settings.times
+        && retry::is_safe(message, moment.info, options.replay);
+    if !is_possible || !retry::is_worthwhile(settings, attempted)? {
+        return Ok(None);
+    }
+    let asked_for =
+        attempted.map_or(Duration::ZERO, |head| retry::retry_after(head.fields, moment.wall_clock));
+    let backoff = retry::backoff(settings, moment.info.retries, asked_for, (moment.chance)());
+    let not_before = backoff.and_then(|backoff| moment.now.checked_add(backoff));
+    Ok(not_before.filter(|&time| moment.deadline.is_none_or(|deadline| time < deadline)))
 }
 
 fn after_head(

@@ -44,12 +44,17 @@ pub(super) fn may_go_again(
     if !attempt.met_stale_connection() || !message.body.can_be_sent_again() {
         return false;
     }
-    let may_repeat = match policy {
-        Replay::Idempotent => message.method.is_idempotent(),
+    let may_repeat = is_safe_to_repeat(&message.method, policy);
+    attempt.delivery == Delivery::NotSent || (may_repeat && history.replays == 0)
+}
+
+/// Whether a request that the server may have acted on may be sent again.
+pub(crate) fn is_safe_to_repeat(method: &Method, policy: Replay) -> bool {
+    match policy {
+        Replay::Idempotent => method.is_idempotent(),
         Replay::Always => true,
         Replay::Never => false,
-    };
-    attempt.delivery == Delivery::NotSent || (may_repeat && history.replays == 0)
+    }
 }
 
 /// Whether a request that the server has disowned may go again. The counts span connections.

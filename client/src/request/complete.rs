@@ -62,7 +62,7 @@ impl Request {
         self.common.stamp(error, &self.message.url, now)
     }
 
-    /// Only `next` may call this, so that every failure has been through the rules.
+    /// Only `next` may lead here, so that every failure has been through the rules.
     pub(super) fn fail(mut self: Box<Self>, error: Error, now: Instant) {
         contain("an error's callback", move || {
             let error = self.common.stamp(error, &self.message.url, now);

@@ -7,12 +7,14 @@
 use std::fmt;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
+use std::time::Instant;
 
 use moorline_pool::{Home, WaiterId};
 use moorline_reactor::Token;
 
 use super::signals::{Place, Signal, Signals};
-use crate::message::Delivery;
+use crate::config::Options;
+use crate::message::{Delivery, Url};
 use crate::sync::Process;
 
 /// Cancels or resumes a request from any thread. Dropping a handle leaves the request running.
@@ -93,6 +95,10 @@ pub(crate) struct Address {
 pub(crate) trait Owner: Send + Sync {
     /// The request at `place` has a signal. It may have left since.
     fn tell(&self, place: Place<WaiterId, Address>);
+
+    /// Takes a retry out of the budget of a request's route, if it can. The request has had `earlier`
+    /// ones.
+    fn pay_for_retry(&self, url: &Url, options: &Options, earlier: u32, now: Instant) -> bool;
 
     /// A request has gone.
     fn retire(&self);

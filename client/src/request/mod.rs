@@ -5,6 +5,7 @@
 
 mod buffers;
 mod complete;
+mod fallback;
 mod handle;
 mod next;
 mod recipient;
@@ -16,6 +17,8 @@ use std::time::Instant;
 
 pub(crate) use self::buffers::BufferCache;
 use self::complete::Completion;
+use self::fallback::Fallback;
+pub(crate) use self::fallback::KeptResponse;
 pub use self::handle::Handle;
 pub(crate) use self::handle::{Address, Owner};
 pub(crate) use self::recipient::{Arrival, Recipient};
@@ -32,6 +35,8 @@ pub(crate) struct Request<R: Recipient + ?Sized = dyn Recipient> {
     pub(crate) common: Common,
     pub(crate) message: Message,
     pub(crate) history: History,
+    /// It is there from a failed attempt until a response is accepted.
+    fallback: Option<Box<Fallback>>,
     completion: Completion,
     recipient: R,
 }
@@ -43,7 +48,14 @@ impl Request {
         recipient: impl Recipient + 'static,
     ) -> Box<Self> {
         let history = History::default();
-        Box::new(Request { common, message, history, completion: Completion::Owed, recipient })
+        Box::new(Request {
+            common,
+            message,
+            history,
+            fallback: None,
+            completion: Completion::Owed,
+            recipient,
+        })
     }
 
     /// The request is sent on an explicit lease, so it can never move to another connection.

@@ -3,32 +3,52 @@
 //! A redirect is decided at its head, in `handle_head`. The wire then drains its body and ends the
 //! lease, and only after that does `Engine::resend` call `prepare_resend`.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use moorline_pool::Entry;
 
 use super::Request;
 use crate::message::{Error, Head, Phase};
 use crate::meters::Meters;
-use crate::policy::next::{self, Circumstances, Next, Outcome, Resend};
+use crate::policy::next::{self, Circumstances, Moment, Next, Outcome, Resend};
 use crate::policy::replay::Attempt;
+use crate::policy::retry::Attempted;
 
 impl Request {
-    pub(crate) fn handle_head(&self, head: &Head<'_>, circumstances: Circumstances) -> Next {
-        self.decide(Outcome::Head(head, circumstances))
+    pub(crate) fn handle_head(
+        &mut self,
+        head: &Head<'_>,
+        circumstances: Circumstances,
+        now: Instant,
+    ) -> Next {
+        let next = self.decide(Outcome::Head(head, circumstances));
+        if self.common.options.retry().is_none() {
+            return next;
+        }
+        let next = match next {
+            Next::Deliver => self.retry_head(head, now),
+            next => next,
+        };
+        if !matches!(next, Next::Resend(_)) {
+            self.fallback = None;
+        }
+        next
     }
 
     /// Fails the request, or returns it if it is to be sent again. Call this on a reactor only.
     #[must_use]
     pub(crate) fn handle_failure(
-        self: Box<Self>,
+        mut self: Box<Self>,
         error: Error,
         attempt: Option<Attempt>,
         now: Instant,
     ) -> Option<(Box<Self>, Resend)> {
         match self.decide(Outcome::Failed(error, attempt)) {
             Next::Resend(resend) => return Some((self, resend)),
-            Next::Fail(error) => self.fail(error, now),
+            Next::Fail(error) => match self.retry_error(error, now) {
+                Ok(resend) => return Some((self, resend)),
+                Err(error) => self.fall_back_or_fail(error, now),
+            },
             Next::Deliver => unreachable!("a failure has nothing to deliver"),
         }
         None
@@ -51,13 +71,73 @@ impl Request {
                 self.finish_meter(None);
                 self.common.meter = meters.request(&self.message, self.common.trace.info.timings);
             }
-            Entry::New | Entry::Requeue | Entry::Retry => {}
+            Entry::Retry => self.finish_meter(None),
+            Entry::New | Entry::Requeue => {}
         }
         self.common.trace.forget_attempt();
         if is_new_hop {
+            self.fallback = None;
             self.common.trace.begin_hop(self.history.redirects);
         }
         entry
+    }
+
+    /// The backoff is over. To the metrics a retry is a request of its own, which starts now.
+    pub(crate) fn begin_retry(&mut self, meters: &Meters, now: Instant) {
+        self.common.trace.enter(Phase::Queue, now);
+        self.common.trace.begin_retry();
+        self.common.meter = meters.request(&self.message, self.common.trace.info.timings);
+        self.common.meter.count_retry();
+    }
+
+    fn retry_head(&mut self, head: &Head<'_>, now: Instant) -> Next {
+        match self.plan_retry(Ok(head), now) {
+            Ok(Some(not_before)) => Next::Resend(Resend::Retry(not_before)),
+            Ok(None) => Next::Deliver,
+            Err(error) => Next::Fail(error),
+        }
+    }
+
+    /// Gives an error back if no retry follows.
+    fn retry_error(&mut self, error: Error, now: Instant) -> Result<Resend, Error> {
+        let has_had_head = self.common.trace.status.is_some();
+        if has_had_head || self.common.options.retry().is_none() {
+            return Err(error);
+        }
+        let error = self.common.stamp(error, &self.message.url, now);
+        let Some(not_before) = self.plan_retry(Err(&error), now)? else { return Err(error) };
+        self.finish_meter(Some(error.kind()));
+        self.keep_as_fallback(Err(error));
+        Ok(Resend::Retry(not_before))
+    }
+
+    /// When to try again, if the rules allow it and the budget pays. This comes before anything of
+    /// the attempt is thrown away.
+    fn plan_retry(
+        &mut self,
+        attempted: Attempted<'_>,
+        now: Instant,
+    ) -> Result<Option<Instant>, Error> {
+        let Self { common, message, history, .. } = self;
+        let (info, deadline, options) = (&common.trace.info, common.deadline, &common.options);
+        let moment =
+            Moment { info, now, deadline, wall_clock: SystemTime::now, chance: fastrand::f64 };
+        let Some(not_before) = next::decide_retry(message, history, options, attempted, moment)?
+        else {
+            return Ok(None);
+        };
+        if !common.handle.owner().pay_for_retry(&message.url, options, info.retries, now) {
+            common.trace.info.retry_refused = true;
+            common.meter.count_refused_retry();
+            return Ok(None);
+        }
+        log::debug!(
+            "{} to {} is retried in {:?}",
+            message.method,
+            message.url.host_and_port(),
+            not_before - now
+        );
+        Ok(Some(not_before))
     }
 
     fn decide(&self, outcome: Outcome<'_>) -> Next {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use crate::message::{Delivery, Info, Phase, Url};
 
+#[derive(Clone)]
 pub(crate) struct Trace {
     /// Its `url` is filled in when the record is handed out.
     pub(crate) info: Info,
@@ -61,12 +62,30 @@ impl Trace {
     pub(super) fn forget_attempt(&mut self) {
         self.status = None;
         self.info.upload_cut = false;
+        self.info.decompressed = false;
     }
 
     /// Each hop of a redirect has its own connection and attempts.
     pub(super) fn begin_hop(&mut self, redirects: u32) {
-        let timings = self.info.timings;
-        self.info = Info { timings, redirects, ..Info::default() };
+        let Info { timings, retries, .. } = self.info;
+        self.info = Info { timings, retries, redirects, ..Info::default() };
+    }
+
+    /// The peer stays until the retry has one of its own, since the retry is to avoid it.
+    pub(super) fn begin_retry(&mut self) {
+        self.info.retries += 1;
+        self.info.connection_id = None;
+        self.info.reused = false;
+    }
+
+    /// The request ends as an `earlier` attempt did. The times and counts are still those of all.
+    pub(super) fn return_to(&mut self, earlier: &Self, now: Instant) {
+        self.enter(earlier.phase, now);
+        self.status = earlier.status;
+        let Info { peer, connection_id, reused, upload_cut, decompressed, .. } = earlier.info;
+        let url = None;
+        self.info =
+            Info { url, peer, connection_id, reused, upload_cut, decompressed, ..self.info };
     }
 
     /// The record as it stands at `now`.

@@ -19,6 +19,7 @@ mod redirects;
 mod replay;
 mod requests;
 mod responses;
+mod retries;
 mod timeouts;
 mod tls;
 mod uploads;

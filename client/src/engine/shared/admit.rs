@@ -110,8 +110,12 @@ impl Engine {
     /// Puts a request back into the pool, as the next hop of a redirect or as another attempt.
     pub(in crate::engine) fn resend(&self, mut request: Box<Request>, resend: Resend) {
         let now = Instant::now();
+        let not_before = if let Resend::Retry(time) = resend { Some(time) } else { None };
         let entry = request.prepare_resend(resend, &self.meters, now);
-        self.lease_again(Waiter::Request(request), entry, now);
+        match not_before {
+            Some(time) => self.back_off(Waiter::Request(request), time, now),
+            None => self.lease_again(Waiter::Request(request), entry, now),
+        }
     }
 
     /// Works out the route, and counts a waiter in. Its [`Common`] counts it out.
@@ -135,12 +139,22 @@ impl Engine {
 
     /// Finds another connection for a waiter that was admitted before.
     pub(super) fn lease_again(&self, waiter: Waiter, entry: Entry, now: Instant) {
+        self.come_back(waiter, now, |waiter, route| self.lease(waiter, route, entry, now));
+    }
+
+    /// Lets `enter` put a waiter that was admitted before into the pool, or fails the waiter.
+    pub(super) fn come_back(
+        &self,
+        waiter: Waiter,
+        now: Instant,
+        enter: impl FnOnce(Waiter, &Route) -> Result<(), (Waiter, Error)>,
+    ) {
         let common = waiter.common();
         let route = common
             .check_deadline(now)
             .and_then(|()| Route::new(waiter.url(), &common.options, &self.config));
         let leased = match route {
-            Ok(route) => self.lease(waiter, &route, entry, now),
+            Ok(route) => enter(waiter, &route),
             Err(error) => Err((waiter, error)),
         };
         if let Err((waiter, error)) = leased {

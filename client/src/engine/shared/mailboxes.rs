@@ -29,6 +29,8 @@ pub(in crate::engine) enum Mail {
     Grant(Grant<Token>, Waiter),
     /// A warm-up has finished.
     Warm(Waiter),
+    /// The backoff of a request is over.
+    Retry(Waiter),
     /// A waiter has met an error away from any connection.
     Fail(Waiter, Error),
     /// The pool has dropped this idle connection.

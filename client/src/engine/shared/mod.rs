@@ -4,6 +4,7 @@
 //! the ways between them:
 //!
 //! - `admit`: a request comes in, comes back for another connection, or fails;
+//! - `retrying`: a retry is paid for, and backs off;
 //! - `pool_actions`: what the pool has decided is carried out;
 //! - `dialing`: a dial starts and ends;
 //! - `operator`: stats and limits;
@@ -19,6 +20,7 @@ mod pool_actions;
 mod pool_errors;
 mod readers;
 mod reservation;
+mod retrying;
 mod shared_pool;
 mod shutdown;
 mod threads;
@@ -44,9 +46,9 @@ pub(super) use self::reservation::{Hold, LinePlace};
 use self::shared_pool::SharedPool;
 use self::threads::Threads;
 pub(super) use self::waiter::Waiter;
-use crate::config::Config;
+use crate::config::{Config, Options};
 use crate::exchange::BlockingReads;
-use crate::message::Error;
+use crate::message::{Error, Url};
 use crate::meters::Meters;
 use crate::open::Lessons;
 use crate::policy::fields::DefaultHeaders;
@@ -102,6 +104,10 @@ impl Owner for Engine {
                 self.mailboxes.post(home.owner, Mail::Signal(home.handle, number));
             }
         }
+    }
+
+    fn pay_for_retry(&self, url: &Url, options: &Options, earlier: u32, now: Instant) -> bool {
+        self.spend_on_retry(url, options, earlier, now)
     }
 
     fn retire(&self) {

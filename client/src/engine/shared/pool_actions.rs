@@ -2,9 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::time::Instant;
 
-use moorline_pool::{Action, Capacity, Entry, Grant, Pool, Types, WaiterId};
+use moorline_pool::{Action, Capacity, Grant, Pool, Types, WaiterId};
 use moorline_reactor::Token;
 
 use super::dials::DialFailure;
@@ -53,7 +52,7 @@ impl Engine {
             match action {
                 Action::Grant(grant, waiter) => self.handle_granted(grant, waiter),
                 Action::Warm(waiter) => self.mailboxes.post_to_any(Mail::Warm(waiter)),
-                Action::Due(waiter) => self.lease_again(waiter, Entry::Retry, Instant::now()),
+                Action::Due(waiter) => self.mailboxes.post_to_any(Mail::Retry(waiter)),
                 Action::Fail(failure, mut waiter) => {
                     let error = pool_errors::failed(failure, waiter.common_mut(), &self.dials);
                     self.mailboxes.post_failure(waiter, error);

@@ -135,6 +135,7 @@ impl Handler for Worker {
                 self.engine.mailboxes.note_failure_delivered();
                 contain("failing a request", || self.engine.handle_failure(waiter, error, None));
             }
+            Mail::Retry(waiter) => _ = contain("retrying a request", || self.engine.retry(waiter)),
             Mail::Warm(Waiter::WarmUp(wait)) => wait.complete(Ok(())),
             Mail::Warm(_) => unreachable!("the pool finishes only a warm-up in this way"),
             Mail::Dial(id) => self.engine.dials.start(id),

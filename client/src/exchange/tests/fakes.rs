@@ -9,8 +9,9 @@ use std::time::Instant;
 use http_body::Frame;
 use moorline_pool::WaiterId;
 
+use crate::config::Options;
 use crate::exchange::BlockingReads;
-use crate::message::{Error, NextFrame, Payload, ResponseHead, Stream};
+use crate::message::{Error, NextFrame, Payload, ResponseHead, Stream, Url};
 use crate::request::signals::Place;
 use crate::request::{Address, Arrival, BufferCache, Finished, Flow, Owner, Recipient};
 use crate::sync::{Mutex, Process, pipe};
@@ -96,6 +97,10 @@ pub(super) struct Engine {
 
 impl Owner for Engine {
     fn tell(&self, _: Place<WaiterId, Address>) {}
+
+    fn pay_for_retry(&self, _: &Url, _: &Options, _: u32, _: Instant) -> bool {
+        true
+    }
 
     fn retire(&self) {}
 
