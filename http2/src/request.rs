@@ -75,6 +75,7 @@ impl fmt::Debug for RequestField<'_> {
 }
 
 /// Calls `emit` with each field of the request's head, in the order of sending.
+#[inline]
 pub(crate) fn for_each_head_field<'f, I: IntoIterator<Item = RequestField<'f>>>(
     head: &RequestHead<'_>,
     fields: &impl Fn() -> I,
@@ -96,7 +97,8 @@ pub(crate) fn for_each_head_field<'f, I: IntoIterator<Item = RequestField<'f>>>(
         emit(RequestField::new(":scheme", head.scheme));
         emit(RequestField::new(":path", head.path));
     }
-    for field in fields().into_iter().filter_map(sendable) {
+    for field in fields() {
+        let Some(field) = sendable(field) else { continue };
         // HTTP/1.1 requires `connection` to name `te`, which HTTP/2 keeps all the same.
         let is_connection_option = has_connection_options
             && field.name != b"te"

@@ -37,7 +37,10 @@ pub(crate) fn jittered(ttl: Duration, chance: f64) -> Duration {
 }
 
 pub(crate) fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
-    one.into_iter().chain(other).min()
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        _ => one.or(other),
+    }
 }
 
 const SILENT_WINDOWS: u32 = 4;

@@ -76,8 +76,8 @@ impl Header {
     const SIZE: usize = 9;
 
     #[inline]
-    fn parse(bytes: [u8; Self::SIZE]) -> Self {
-        let [high, middle, low, kind, flags, stream @ ..] = bytes;
+    fn parse(bytes: &[u8; Self::SIZE]) -> Self {
+        let &[high, middle, low, kind, flags, stream @ ..] = bytes;
         let length = u32::from_be_bytes([0, high, middle, low]) as usize;
         Self { length, kind, flags, stream: u31(stream) }
     }

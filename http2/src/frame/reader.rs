@@ -56,7 +56,7 @@ impl Reader {
             match self.state {
                 State::Header => {
                     let Some(header) = self.read_header(input, buffers) else { break };
-                    let header = self.check(header)?;
+                    self.check(header)?;
                     if header.kind != kind::DATA {
                         return self.read_payload(header, input, buffers);
                     }
@@ -90,19 +90,15 @@ impl Reader {
     }
 
     #[inline]
-    fn read_header(
-        &mut self,
-        input: &mut &[u8],
-        buffers: &mut BufferCache,
-    ) -> Option<[u8; Header::SIZE]> {
+    fn read_header(&mut self, input: &mut &[u8], buffers: &mut BufferCache) -> Option<Header> {
         if self.cut.is_empty()
             && let Some((header, rest)) = input.split_first_chunk()
         {
             *input = rest;
-            return Some(*header);
+            return Some(Header::parse(header));
         }
         let gathered = self.gather(Header::SIZE, input, buffers)?;
-        let header = gathered.first_chunk().copied();
+        let header = gathered.first_chunk().map(Header::parse);
         buffers.put(gathered);
         header
     }
@@ -122,10 +118,9 @@ impl Reader {
 
     /// Refuses whatever the header alone shows to be wrong, without waiting for the payload.
     #[inline]
-    fn check(&mut self, bytes: [u8; Header::SIZE]) -> Result<Header, ConnectionError> {
-        let header = Header::parse(bytes);
+    fn check(&mut self, header: Header) -> Result<(), ConnectionError> {
         if !self.has_preface {
-            if bytes.starts_with(b"HTTP/") {
+            if header.to_bytes().starts_with(b"HTTP/") {
                 return Err(ConnectionError::Http1);
             }
             if header.kind != kind::SETTINGS || header.has(flag::ACK) {
@@ -146,7 +141,7 @@ impl Reader {
             | (kind::SETTINGS | kind::PING | kind::GOAWAY, 1..) => {
                 Err(Violation::WrongStream.into())
             }
-            _ => Ok(header),
+            _ => Ok(()),
         }
     }
 

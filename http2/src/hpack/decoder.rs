@@ -58,7 +58,8 @@ impl Decoder {
         Ok(())
     }
 
-    #[inline]
+    // Returned through memory, a `Span` stalls the loop that pushes it.
+    #[inline(always)]
     fn append_field(&self, index: usize, bytes: &mut Vec<u8>) -> Result<Span, Error> {
         let name_start = bytes.len();
         let (name_length, class) = match index {
@@ -79,6 +80,7 @@ impl Decoder {
         Ok(Span { name_start, value_start: name_start + name_length, end: bytes.len(), class })
     }
 
+    #[inline(always)]
     fn append_literal(
         &self,
         block: &mut &[u8],

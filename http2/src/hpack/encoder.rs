@@ -38,15 +38,37 @@ impl Encoder {
     }
 
     /// Appends a field.
+    // Where the name is a constant, only its own arms are left.
+    #[inline(always)]
     pub fn encode(&mut self, field: RequestField<'_>, out: &mut Vec<u8>) {
         let RequestField { name, value, is_sensitive } = field;
+        match (name, value) {
+            _ if is_sensitive => self.search_and_encode(name, value, true, out),
+            (b":method", b"GET") => integer::encode(out, Prefix::INDEXED, 2),
+            (b":method", b"POST") => integer::encode(out, Prefix::INDEXED, 3),
+            (b":scheme", b"http") => integer::encode(out, Prefix::INDEXED, 6),
+            (b":scheme", b"https") => integer::encode(out, Prefix::INDEXED, 7),
+            (b":path", b"/") => integer::encode(out, Prefix::INDEXED, 4),
+            (b":path", _) => literal(out, Prefix::NOT_INDEXED, Some(4), field),
+            _ => self.search_and_encode(name, value, false, out),
+        }
+    }
+
+    fn search_and_encode(
+        &mut self,
+        name: &[u8],
+        value: &[u8],
+        is_sensitive: bool,
+        out: &mut Vec<u8>,
+    ) {
+        let field = RequestField { name, value, is_sensitive };
         let is_secret = is_sensitive
             || matches!(
                 name,
                 b"authorization" | b"proxy-authorization" | b"cookie" | b"set-cookie"
             );
         let rarely_repeats =
-            matches!(name, b":path" | b"content-length" | b"if-modified-since" | b"if-none-match");
+            matches!(name, b"content-length" | b"if-modified-since" | b"if-none-match");
         let may_index = !is_secret && !rarely_repeats;
 
         if may_index && let Some(index) = self.find_field(name, value) {
@@ -113,6 +135,7 @@ impl fmt::Debug for Encoder {
     }
 }
 
+#[inline]
 fn literal(out: &mut Vec<u8>, prefix: Prefix, name_index: Option<usize>, field: RequestField<'_>) {
     integer::encode(out, prefix, name_index.unwrap_or(0));
     if name_index.is_none() {
