@@ -13,6 +13,7 @@ mod packed;
 mod payload;
 mod request;
 mod request_headers;
+mod scan;
 mod url;
 
 pub(crate) use self::error::tls::{CertificateRefusal, handshake_error, tls_error};

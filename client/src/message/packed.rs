@@ -2,6 +2,8 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::scan::all_bytes;
+
 /// A header of a request, borrowed.
 #[derive(Clone, Copy)]
 pub(crate) struct Header<'a> {
@@ -37,8 +39,9 @@ impl Packed {
         else {
             return false;
         };
-        let is_plain = all(name, |byte| byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_'))
-            && all(value, |byte| matches!(byte, b' '..=b'~'));
+        let is_plain =
+            all_bytes(name, |byte| byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_'))
+                && all_bytes(value, |byte| matches!(byte, b' '..=b'~'));
         if !is_plain || self.count == MOST_HEADERS || self.contains(name) {
             return false;
         }
@@ -59,11 +62,12 @@ impl Packed {
     }
 
     /// The value of `name`, which may be in any letter case.
+    #[inline]
     pub(super) fn get(&self, name: &[u8]) -> Option<&[u8]> {
         if self.marks & mark(name) == 0 {
             return None;
         }
-        self.iter().find(|header| header.name.eq_ignore_ascii_case(name)).map(|it| it.value)
+        self.search(name)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = Header<'_>> {
@@ -87,20 +91,20 @@ impl Packed {
         self.iter().map(unpack).collect()
     }
 
+    fn search(&self, name: &[u8]) -> Option<&[u8]> {
+        self.iter().find(|header| header.name.eq_ignore_ascii_case(name)).map(|it| it.value)
+    }
+
     fn contains(&self, name: &[u8]) -> bool {
         self.get(name).is_some()
     }
 }
 
 /// One of 64 bits, by the name's length and last letter, whatever its case.
+#[inline]
 fn mark(name: &[u8]) -> u64 {
     let last = name.last().map_or(0, u8::to_ascii_lowercase);
     1 << ((name.len() * 7 + usize::from(last)) % 64)
-}
-
-/// The loop has no early exit, so that it is vectorised.
-fn all(text: &[u8], test: impl Fn(u8) -> bool) -> bool {
-    text.iter().fold(true, |so_far, &byte| so_far & test(byte))
 }
 
 /// A search reads them all, which is quicker than hashing only while they are few.

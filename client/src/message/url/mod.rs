@@ -13,6 +13,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str,
 use smallvec::SmallVec;
 
 use self::authority::{check_password_is_whole, parse_address, parse_user_info};
+use super::scan::all_bytes;
 use super::{Error, ErrorKind};
 
 /// An `http` or `https` URL, checked and ready to send. Parse it once to use it many times.
@@ -87,7 +88,8 @@ impl Url {
 
     /// As `parse`, but with another port where the text has none.
     pub(crate) fn parse_with_port(text: &str, default_port: Option<u16>) -> Result<Self, Error> {
-        let (scheme, rest) = (text.trim().split_once("://"))
+        let (scheme, rest) = (text.trim().split_once(':'))
+            .and_then(|(scheme, rest)| Some((scheme, rest.strip_prefix("//")?)))
             .filter(|(scheme, _)| is_scheme(scheme))
             .ok_or_else(missing_scheme)?;
         Self::from_scheme_and_rest(scheme, rest, default_port)
@@ -194,6 +196,7 @@ impl Url {
         let port = port.or(default_port).unwrap_or(usual_port);
 
         let mut text = SmallVec::from_slice(if secure { &b"https://"[..] } else { b"http://" });
+        text.reserve(address.len() + target.len());
         text.extend_from_slice(host.as_bytes());
         text.make_ascii_lowercase();
         let host_end = text.len() as u16;
@@ -303,18 +306,35 @@ pub(crate) fn ascii(bytes: &[u8]) -> &str {
 
 /// Percent-encodes what cannot be sent: `UNSENDABLE`, non-ASCII, and a `%` that starts no escape.
 fn encode(text: &str, mut put: impl FnMut(&str)) -> Result<(), Error> {
+    if is_encoded(text.as_bytes()) {
+        put(text);
+        return Ok(());
+    }
     if text.bytes().any(|byte| byte.is_ascii_control()) {
         return Err(invalid("the URL holds a control character, such as CR, LF or a tab"));
     }
     for (number, piece) in text.as_bytes().split(|&byte| byte == b'%').enumerate() {
         match piece {
             _ if number == 0 => {}
-            [high, low, ..] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => put("%"),
+            _ if ends_an_escape(piece) => put("%"),
             _ => put("%25"),
         }
         percent_encode(piece, UNSENDABLE).for_each(&mut put);
     }
     Ok(())
+}
+
+/// Whether [`encode`] would change nothing, as in nearly every URL.
+fn is_encoded(text: &[u8]) -> bool {
+    let is_sendable = |byte: u8| {
+        byte.is_ascii_graphic() & (byte != b'"') & (byte != b'<') & (byte != b'>') & (byte != b'`')
+    };
+    all_bytes(text, is_sendable)
+        && memchr::memchr_iter(b'%', text).all(|percent| ends_an_escape(&text[percent + 1..]))
+}
+
+fn ends_an_escape(after_percent: &[u8]) -> bool {
+    matches!(after_percent, [high, low, ..] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit())
 }
 
 /// The resolver is strict, so all that it need not see is hidden from it by one more round of
