@@ -69,6 +69,7 @@ pub use crate::api::builder::ClientBuilder;
 pub use crate::api::client::Client;
 pub use crate::api::driver::Driver;
 pub use crate::api::lease::{Lease, LeaseBuilder};
+pub use crate::api::local::LocalConsumer;
 pub use crate::api::pending::Pending;
 pub use crate::api::request::RequestBuilder;
 pub use crate::api::response::ResponseExt;

@@ -192,7 +192,8 @@ impl<H: Handler> Reactor<H> {
     }
 
     fn has_work(&self) -> bool {
-        self.handler_has_work || !self.cx.schedule.runnable.is_empty()
+        // A stop in `handle_messages` is still to be reported by a turn.
+        self.handler_has_work || !self.cx.schedule.runnable.is_empty() || self.cx.is_stopped
     }
 
     fn end_turn(&mut self, messages: usize) {

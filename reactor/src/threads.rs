@@ -97,19 +97,24 @@ impl fmt::Debug for Spawner {
 
 #[cfg(target_os = "linux")]
 mod cores {
+    use std::fs;
+
     use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
     use nix::unistd::Pid;
 
-    /// The main thread's other cores, if this thread has one core and the main thread has several.
+    /// If this thread has one core, the other cores of the oldest thread that has several.
     ///
-    /// The main thread's cores stand for what the operator has allowed the process. When it has only
-    /// one, nothing tells `taskset` from a program that has pinned it, so that is left alone.
+    /// Those stand for what the operator has allowed the process. If no thread has several, nothing
+    /// tells a program that has pinned itself from one under `taskset`, which must stay confined.
     pub(super) fn beside_pinned_thread() -> Option<CpuSet> {
         let own = sched_getaffinity(THIS_THREAD).ok()?;
-        let mut allowed = sched_getaffinity(Pid::this()).ok()?;
-        if members(&own).count() > 1 || members(&allowed).count() == 1 {
+        if has_several(&own) {
             return None;
         }
+        let ids = fs::read_dir("/proc/self/task")
+            .ok()?
+            .filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok().map(Pid::from_raw));
+        let mut allowed = ids.filter_map(|id| sched_getaffinity(id).ok()).find(has_several)?;
         allowed.unset(members(&own).next()?).ok()?;
         Some(allowed)
     }
@@ -118,6 +123,10 @@ mod cores {
         if let Err(error) = sched_setaffinity(THIS_THREAD, cores) {
             log::warn!("a helper thread stays on the core that its starter is pinned to: {error}");
         }
+    }
+
+    fn has_several(cores: &CpuSet) -> bool {
+        members(cores).nth(1).is_some()
     }
 
     fn members(cores: &CpuSet) -> impl Iterator<Item = usize> {

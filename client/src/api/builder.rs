@@ -130,8 +130,8 @@ impl ClientBuilder {
     /// each one's cores or priority. It must not block.
     ///
     /// A thread inherits these from the one that starts it, with one exception on Linux. If the client
-    /// is built on a thread that is pinned to one core, and the main thread has several, all but the IO
-    /// reactors begin on the main thread's other cores.
+    /// is built on a thread that is pinned to one core, all but the IO reactors begin on the other cores
+    /// of the process's oldest thread that has several, if one has.
     ///
     /// ```
     /// use moorline::ThreadRole;

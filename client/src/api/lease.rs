@@ -100,6 +100,10 @@ impl LeaseBuilder {
         })
     }
 
+    pub(super) fn client(&self) -> &Client {
+        &self.client
+    }
+
     pub(super) fn new(client: &Client, url: impl IntoUrl) -> Self {
         let options = client.engine().config.options.clone();
         Self { client: client.clone(), url: url.into_url(), options }

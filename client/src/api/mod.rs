@@ -4,6 +4,7 @@ pub(crate) mod builder;
 pub(crate) mod client;
 pub(crate) mod driver;
 pub(crate) mod lease;
+pub(crate) mod local;
 pub(crate) mod pending;
 pub(crate) mod request;
 pub(crate) mod response;

@@ -366,6 +366,10 @@ impl RequestBuilder {
         }
     }
 
+    pub(super) fn client(&self) -> &Client {
+        &self.client
+    }
+
     pub(super) fn from_request(client: &Client, request: http::Request<impl Into<Upload>>) -> Self {
         let (parts, body) = request.into_parts();
         Self::new(client, parts.method, parts.uri).headers(parts.headers).body(body)

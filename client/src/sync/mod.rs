@@ -8,6 +8,7 @@ mod panics;
 mod park;
 pub(crate) mod pipe;
 mod process;
+mod thread_bound;
 mod wakes;
 
 pub(crate) use std::sync::atomic::AtomicUsize;
@@ -18,6 +19,7 @@ use parking_lot::MutexGuard;
 pub(crate) use self::panics::{catch, catch_own, contain, notice_user_code};
 pub(crate) use self::park::{block_on, block_with, forbid_blocking, is_in_turn, refuse_to_block};
 pub(crate) use self::process::Process;
+pub(crate) use self::thread_bound::{ThreadBound, release_bound_memory};
 pub(crate) use self::wakes::{holding_wakes, release_wakes, wake_soon};
 
 /// Hands the lock straight to a thread that waits for it, if one does.

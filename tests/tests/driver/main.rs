@@ -1,4 +1,9 @@
 //! What only the caller-driven mode has. `MOORLINE_MODE=driven` runs the other suites in that mode.
 
+mod blocking;
+mod ending;
+mod local;
+mod own_loop;
 mod rig;
+mod threads;
 mod turning;

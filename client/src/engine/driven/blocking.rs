@@ -41,7 +41,7 @@ impl DrivenReactor {
     fn turn_with_neighbours(&self, timeout: Option<Duration>, is_woken: &dyn Fn() -> bool) {
         match residents::several() {
             Some(reactors) => turn_together(&reactors, timeout, is_woken),
-            None => self.turn_unless(timeout, Caller::Task(is_woken)),
+            None => self.turn_unless(timeout, Caller::Blocking(is_woken)),
         }
     }
 }

@@ -7,11 +7,13 @@
 mod alarm;
 mod blocking;
 mod residents;
+mod tasks;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,9 +22,10 @@ use moorline_reactor::IoReactor;
 
 use self::alarm::Alarm;
 pub(super) use self::residents::{post_between_turns, resident};
+use self::tasks::Tasks;
 use super::shared::{Engine, Mail, Mailboxes};
 use super::worker::Runner;
-use crate::sync::is_in_turn;
+use crate::sync::{forbid_blocking, is_in_turn, release_bound_memory};
 
 pub(crate) struct DrivenReactor {
     engine: Arc<Engine>,
@@ -33,6 +36,7 @@ pub(crate) struct DrivenReactor {
     /// What this thread has posted between two turns.
     inbox: RefCell<VecDeque<Mail>>,
     alarm: Alarm,
+    tasks: Tasks,
     busy_poll: Duration,
     last_turn_ended: Cell<Instant>,
     state: Cell<State>,
@@ -58,6 +62,7 @@ impl DrivenReactor {
         let reactor = Rc::new(Self {
             runner: RefCell::new(Some(Runner::new(engine.clone(), 0, reactor, busy_poll))),
             alarm: Alarm::new(engine.mailboxes.sender(0)),
+            tasks: Tasks::new(engine.mailboxes.sender(0)),
             engine,
             descriptor,
             inbox: RefCell::default(),
@@ -99,6 +104,10 @@ impl DrivenReactor {
         if let Some(runner) = &*self.runner.borrow() {
             runner.end_sleep();
         }
+    }
+
+    pub(crate) fn spawn(&self, future: Pin<Box<dyn Future<Output = ()>>>) {
+        self.tasks.spawn(future);
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -146,24 +155,37 @@ impl DrivenReactor {
         let mut runner = self.runner.borrow_mut();
         let runner = runner.as_mut().expect("a reactor that is running has its runner");
         runner.take_mail(&mut self.inbox.borrow_mut());
+        let mut has_news = self.poll_tasks(runner);
         // What was sent since the last turn is written before the poll, which can then wait for the
         // answer. After a longer gap the poll comes first, as a server may have closed a connection.
         if runner.has_only_mail() && self.last_turn_ended.get().elapsed() < RECENTLY {
-            let has_only_started_requests = runner.handle_mail();
-            if matches!(caller, Caller::Loop) && !has_only_started_requests {
-                timeout = Some(Duration::ZERO);
-            }
+            has_news |= runner.handle_mail();
+        }
+        if has_news && matches!(caller, Caller::Loop) {
+            timeout = Some(Duration::ZERO);
         }
         let is_running = runner.turn_unless(timeout, || {
-            self.has_work() || matches!(caller, Caller::Task(is_woken) if is_woken())
+            self.has_work() || matches!(caller, Caller::Blocking(is_woken) if is_woken())
         });
+        if self.poll_tasks(runner) && runner.has_only_mail() {
+            runner.handle_mail();
+        }
         self.last_turn_ended.set(Instant::now());
         is_running
     }
 
+    /// Returns whether there was one to poll.
+    fn poll_tasks(&self, runner: &mut Runner) -> bool {
+        let are_any_woken = self.tasks.are_any_woken();
+        if are_any_woken {
+            runner.within_turn(|| self.tasks.poll_woken());
+        }
+        are_any_woken
+    }
+
     /// Whether there is work that the runner does not know of.
     fn has_work(&self) -> bool {
-        !self.inbox.borrow().is_empty()
+        !self.inbox.borrow().is_empty() || self.tasks.are_any_woken()
     }
 
     fn stop(&self) {
@@ -171,6 +193,8 @@ impl DrivenReactor {
         residents::remove(self);
         // Every request has completed, so no mail that is left holds one.
         drop((self.runner.take(), self.inbox.take()));
+        forbid_blocking(|| self.tasks.finish());
+        release_bound_memory();
         self.engine.join_threads();
         self.engine.threads.driver_stopped.open();
     }
@@ -199,7 +223,7 @@ enum Caller<'a> {
     /// A loop that may be waiting for anything that the turn does.
     Loop,
     /// A blocking call, with the test of whether its waker has been woken.
-    Task(&'a dyn Fn() -> bool),
+    Blocking(&'a dyn Fn() -> bool),
 }
 
 /// Rounds down, since the reactor would round up.

@@ -5,8 +5,30 @@ use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use super::{DrivenReactor, blocking};
-use crate::engine::shared::{Mail, Mailboxes};
+use crate::engine::shared::{Engine, Mail, Mailboxes};
+use crate::message::{Error, ErrorKind};
 use crate::sync::block_with;
+
+impl Engine {
+    /// The driven reactor, for a `call` that only its thread may make. Others use `instead`.
+    pub(crate) fn driver_here(
+        &self,
+        call: &str,
+        instead: &str,
+    ) -> Result<Rc<DrivenReactor>, Error> {
+        self.process.refuse_if_forked()?;
+        resident(&self.mailboxes).ok_or_else(|| {
+            if self.has_stopped() {
+                return Error::shutdown();
+            }
+            let message = format!(
+                "`{call}` needs a client from `build_driven`, and the thread that built it: \
+                 anywhere else, use {instead}"
+            );
+            Error::new(ErrorKind::InvalidRequest, message)
+        })
+    }
+}
 
 /// The reactor of `mailboxes`, if this thread drives it.
 pub(in crate::engine) fn resident(mailboxes: &Mailboxes) -> Option<Rc<DrivenReactor>> {

@@ -41,6 +41,10 @@ impl Engine {
         Ok(())
     }
 
+    pub(in crate::engine) fn has_stopped(&self) -> bool {
+        self.lifecycle.has_stopped()
+    }
+
     /// Refuses every request, and has those that are left failed. It only signals.
     pub(in crate::engine) fn abort(&self) {
         self.lifecycle.seal();

@@ -46,6 +46,11 @@ impl Runner {
 
 /// What only a driver needs.
 impl Runner {
+    /// Runs `work` under the rules of a callback.
+    pub(in crate::engine) fn within_turn(&mut self, work: impl FnOnce()) {
+        self.act(|_| work());
+    }
+
     /// Puts `mail` behind what the reactor has sent to itself.
     pub(in crate::engine) fn take_mail(&mut self, mail: &mut VecDeque<Mail>) {
         self.local_mail.0.append(mail);
@@ -56,18 +61,19 @@ impl Runner {
         (!self.local_mail.0.is_empty() || self.reactor.has_messages()) && !self.reactor.is_behind()
     }
 
-    /// Handles the mail, with no poll. Returns true if that has only started requests, so that the
-    /// caller has nothing new to look at.
+    /// Handles the mail, with no poll. Returns whether the user may have something new to look at,
+    /// which is so unless it has only started requests.
     pub(in crate::engine) fn handle_mail(&mut self) -> bool {
         let are_all_grants = self.local_mail.0.iter().all(|mail| matches!(mail, Mail::Grant(..)));
         let mut from_elsewhere = 0;
         let has_run_user_code =
             notice_user_code(|| from_elsewhere = self.act(Reactor::handle_messages));
-        are_all_grants && from_elsewhere == 0 && !has_run_user_code
+        !are_all_grants || from_elsewhere > 0 || has_run_user_code
     }
 
     pub(in crate::engine) fn prepare_to_sleep(&self) -> Option<Duration> {
-        self.reactor.prepare_to_sleep()
+        let limit = self.reactor.prepare_to_sleep();
+        if self.local_mail.0.is_empty() { limit } else { Some(Duration::ZERO) }
     }
 
     pub(in crate::engine) fn end_sleep(&self) {

@@ -36,6 +36,32 @@ fn assert_refused(error: Error) {
 }
 
 #[test]
+fn after_a_fork_a_driver_does_nothing_and_the_parent_goes_on() {
+    scenario(|| {
+        let gate = Gate::new();
+        let server = https().start(holding(&gate));
+        let driven = || builder().io_threads(1).build_driven().unwrap();
+        let (client, driver) = driven();
+        client.warm_up(server.url("/"), 2).wait().unwrap();
+        let held = client.get(server.url("/held")).send();
+
+        let (mut driver, held) = in_fork((driver, held), |(mut driver, held)| {
+            assert!(!driver.turn(None));
+            assert_refused(driver.block_on(held).unwrap_err());
+            assert_refused(client.spawn_local(async {}).unwrap_err());
+            drop(driver);
+            let (client, _driver) = driven();
+            client.get(server.url("/child")).send().wait().unwrap();
+        });
+
+        gate.open();
+        assert_eq!(driver.block_on(held).unwrap().body(), "/held");
+        assert!(client.post(server.url("/")).send().wait().unwrap().info().reused);
+        assert_eq!(server.targets().iter().filter(|target| *target == "/held").count(), 1);
+    });
+}
+
+#[test]
 fn after_a_fork_every_call_fails_or_does_nothing_and_the_parent_goes_on() {
     scenario(|| {
         let gate = Gate::new();
