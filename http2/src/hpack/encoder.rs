@@ -49,7 +49,8 @@ impl Encoder {
             (b":scheme", b"http") => integer::encode(out, Prefix::INDEXED, 6),
             (b":scheme", b"https") => integer::encode(out, Prefix::INDEXED, 7),
             (b":path", b"/") => integer::encode(out, Prefix::INDEXED, 4),
-            (b":path", _) => literal(out, Prefix::NOT_INDEXED, Some(4), field),
+            (b":path", b"/index.html") => integer::encode(out, Prefix::INDEXED, 5),
+            (b":path", _) => literal(out, Prefix::NOT_INDEXED, Some(5), field),
             _ => self.search_and_encode(name, value, false, out),
         }
     }
