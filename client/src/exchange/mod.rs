@@ -14,6 +14,7 @@
 
 mod budget;
 mod decompress;
+mod frames;
 mod keeping;
 mod sink;
 mod source;
@@ -175,6 +176,7 @@ impl Exchange {
     /// As [`handle_failure`](Self::handle_failure), for a request that is known not to have run.
     pub(crate) fn handle_disowned(mut self, error: Error, disowned: Disowned) -> Ending {
         self.attempt.disowned = Some(disowned);
+        self.rewind_body();
         self.handle_failure(error)
     }
 
@@ -192,6 +194,7 @@ impl Exchange {
     fn into_parts(mut self) -> (Box<Request>, sink::Outcome) {
         // Left to the end of this function, a panic in the stream's drop would leak the request.
         self.cut_upload();
+        self.source.drop_kept();
         self.request.common.trace.info.upload_cut = self.source.is_cut();
         let outcome = self.sink.into_outcome(&mut self.request);
         (self.request, outcome)

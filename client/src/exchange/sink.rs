@@ -103,6 +103,7 @@ impl Exchange {
     pub(crate) fn handle_input(&mut self, now: Instant) {
         self.last_activity = now;
         self.reach(Delivery::ResponseBegun);
+        self.source.drop_kept();
         let trace = &mut self.request.common.trace;
         if trace.phase() == Phase::FirstByte {
             trace.enter(Phase::Body, now);

@@ -10,8 +10,9 @@ use http::HeaderMap;
 use http_body::Frame;
 
 use super::Exchange;
+use super::frames::{Frames, Kept};
 use crate::config::Config;
-use crate::message::{BodyLength, Delivery, Error, ErrorKind, Payload, Phase, PollFrame, Supply};
+use crate::message::{BodyLength, Delivery, Error, ErrorKind, Payload, Phase, Supply};
 use crate::policy::fields::{Asked, DefaultHeaders, RequestHead};
 use crate::policy::route::Route;
 use crate::request::Request;
@@ -50,6 +51,8 @@ pub(super) struct Source {
     was_fed: bool,
     /// A streamed body, from when it is first needed until the upload has ended.
     stream: Option<Box<OpenStream>>,
+    /// The start of that body, while the request may yet be disowned.
+    kept: Option<Box<Kept>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,8 +109,26 @@ impl Exchange {
         Some(body)
     }
 
-    /// A stream can no longer move to another connection once it has been polled. So a wire should
-    /// not call this for one before the head has left.
+    /// The wire may end this exchange in `handle_disowned`, so its body must be able to start again.
+    pub(crate) fn keep_body_until_answered(&mut self) {
+        if matches!(&self.request.message.body, Payload::Stream(stream) if stream.is_read_once()) {
+            self.source.kept = Some(Box::default());
+        }
+    }
+
+    /// Puts a streamed body back as it was before this attempt, if its start has been kept.
+    pub(super) fn rewind_body(&mut self) {
+        if !self.request.message.body.can_be_sent_again()
+            && let Payload::Stream(stream) = &mut self.request.message.body
+            && let Some(kept) = self.source.kept.take()
+        {
+            let rest = self.source.stream.take_if(|_| self.source.state != State::Taken);
+            stream.restore(kept.rewind(rest.map(|open| open.frames)));
+        }
+    }
+
+    /// A stream that has been polled can move to another connection only if it is disowned. So a
+    /// wire should not call this for one before the head has left.
     pub(crate) fn poll_body(&mut self, reads: &dyn BlockingReads) -> Result<Piece, Error> {
         let source = &mut self.source;
         if !matches!(source.state, State::Ready | State::Starved) {
@@ -122,7 +143,7 @@ impl Exchange {
                     Box::new(OpenStream::new(supply, common.handle.waker(), reads))
                 });
                 let taken = open.taken;
-                let piece = open.poll(message.body_length)?;
+                let piece = open.poll(message.body_length, &mut source.kept)?;
                 source.was_fed |= open.taken > taken;
                 piece
             }
@@ -161,6 +182,7 @@ impl Exchange {
     pub(crate) fn cut_upload(&mut self) {
         if self.is_sending() {
             self.source.end(State::Cut);
+            self.source.drop_kept();
         }
     }
 
@@ -202,6 +224,10 @@ impl Source {
         }
     }
 
+    pub(super) fn drop_kept(&mut self) {
+        drop_kept(&mut self.kept);
+    }
+
     fn end(&mut self, state: State) {
         self.state = state;
         // Dropping the stream lets go of whoever feeds it, and runs the user's code.
@@ -222,43 +248,25 @@ struct OpenStream {
     last_piece: Bytes,
 }
 
-enum Frames {
-    Polled(Box<PollFrame>),
-    Read(pipe::Reader<Result<(), Error>>),
-}
-
 impl OpenStream {
     fn new(supply: Supply, waker: Waker, reads: &dyn BlockingReads) -> Self {
-        let frames = match supply {
-            Supply::Polled(poll_frame) => Frames::Polled(poll_frame),
-            Supply::Blocking(reader) => Frames::Read(reads.start(reader)),
-        };
-        Self { frames, waker, taken: 0, last_piece: Bytes::new() }
+        Self { frames: Frames::new(supply, reads), waker, taken: 0, last_piece: Bytes::new() }
     }
 
-    fn poll(&mut self, length: BodyLength) -> Result<Piece, Error> {
-        let frame = match catch("a request body's source", || self.poll_frame())? {
+    fn poll(&mut self, length: BodyLength, kept: &mut Option<Box<Kept>>) -> Result<Piece, Error> {
+        let cx = &mut Context::from_waker(&self.waker);
+        let frame = match catch("a request body's source", || self.frames.poll(cx))? {
             Poll::Pending => return Ok(Piece::Pending),
             Poll::Ready(None) => return self.end(length, None),
             Poll::Ready(Some(frame)) => frame?,
         };
+        if kept.as_mut().is_some_and(|kept| !kept.add(&frame)) {
+            drop_kept(kept);
+        }
         match frame.into_data().map_err(Frame::into_trailers) {
             Ok(data) => self.check(length, data).map(Piece::Data),
             Err(Ok(trailers)) => self.end(length, Some(trailers)),
             Err(Err(_unknown_kind)) => Ok(Piece::Data(Bytes::new())),
-        }
-    }
-
-    fn poll_frame(&mut self) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        match &mut self.frames {
-            Frames::Polled(poll_frame) => {
-                poll_frame(&mut Context::from_waker(&self.waker)).map_err(Error::source_failed)
-            }
-            Frames::Read(pipe) => pipe.poll(usize::MAX, &self.waker).map(|item| match item {
-                pipe::Item::Chunk(data) => Some(Ok(Frame::data(data))),
-                pipe::Item::End(Err(error)) => Some(Err(error)),
-                pipe::Item::End(Ok(())) | pipe::Item::PastEnd => None,
-            }),
         }
     }
 
@@ -285,6 +293,13 @@ impl OpenStream {
             ))),
             _ => Ok(Piece::End(mem::take(&mut self.last_piece), trailers)),
         }
+    }
+}
+
+/// The bytes may have an owner of the user's, whose drop is the user's code.
+fn drop_kept(kept: &mut Option<Box<Kept>>) {
+    if let Some(kept) = kept.take() {
+        contain("dropping a request's body", || drop(kept));
     }
 }
 

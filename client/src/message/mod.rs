@@ -25,7 +25,9 @@ pub use self::info::{Info, Phase, Timings};
 pub use self::into_header::{IntoHeaderName, IntoHeaderValue};
 pub(crate) use self::names::NameCache;
 pub(crate) use self::packed::Header;
-pub(crate) use self::payload::{NextFrame, Payload, PollFrame, Stream, Supply};
+pub(crate) use self::payload::{
+    CheckedFrame, NextFrame, Payload, PollChecked, PollFrame, Stream, Supply,
+};
 pub(crate) use self::request::{BodyLength, Message};
 pub(crate) use self::request_headers::RequestHeaders;
 pub use self::url::{IntoUrl, Url};

@@ -6,8 +6,8 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body::Frame;
 
-use super::BoxError;
 use super::file::FileRange;
+use super::{BoxError, Error};
 
 pub(crate) enum Payload {
     Bytes(Bytes),
@@ -65,11 +65,18 @@ pub(crate) enum Supply {
     /// It is polled on a reactor, so it must not block.
     Polled(Box<PollFrame>),
     Blocking(Box<dyn Read + Send>),
+    /// One of the others, with what an earlier attempt had taken of it put back.
+    Rewound(Box<PollChecked>),
 }
 
 pub(crate) type PollFrame = dyn FnMut(&mut Context<'_>) -> Poll<NextFrame> + Send;
 
 pub(crate) type NextFrame = Option<Result<Frame<Bytes>, BoxError>>;
+
+pub(crate) type PollChecked = dyn FnMut(&mut Context<'_>) -> Poll<CheckedFrame> + Send;
+
+/// A [`NextFrame`] whose error has been made the request's.
+pub(crate) type CheckedFrame = Option<Result<Frame<Bytes>, Error>>;
 
 impl Stream {
     pub(crate) fn new(
@@ -85,6 +92,15 @@ impl Stream {
 
     pub(crate) fn from_file(range: FileRange) -> Self {
         Self { length: Some(range.length()), origin: Origin::File(range) }
+    }
+
+    pub(crate) fn is_read_once(&self) -> bool {
+        matches!(self.origin, Origin::Once(_))
+    }
+
+    /// Gives back what [`open`](Self::open) has used up.
+    pub(crate) fn restore(&mut self, supply: Supply) {
+        self.origin = Origin::Once(Some(supply));
     }
 
     /// The body from its start, unless an earlier attempt has used it up.

@@ -12,6 +12,7 @@ mod mock;
 mod negotiation;
 mod panics;
 mod pool;
+mod rewinding;
 mod rig;
 mod slow_links;
 mod slow_readers;

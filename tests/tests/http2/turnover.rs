@@ -103,12 +103,14 @@ fn a_refusal_after_the_response_has_begun_is_not_believed() {
 }
 
 #[test]
-fn a_streamed_body_that_was_begun_is_not_sent_again() {
+fn a_streamed_body_that_is_past_its_first_mebibyte_is_not_sent_again() {
     let rig = Rig::new();
     let (mut sender, upload) = Upload::channel(None);
     let call = rig.open(Method::POST, |request| request.body(upload));
+    sender.send_blocking(noise(MIB + 1)).unwrap();
+    call.drain_to(MIB + 1);
     sender.send_blocking("gone").unwrap();
-    call.drain_to(4);
+    call.drain_to(MIB + 5);
     call.reset(REFUSED_STREAM);
     assert_eq!(rig.fails(call).http2_code(), Some(REFUSED_STREAM));
     assert!(sender.send_blocking("more").is_err());

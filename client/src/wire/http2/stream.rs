@@ -105,6 +105,7 @@ impl Stream {
         connection: &mut Connection,
         output: &mut Output,
     ) -> Self {
+        exchange.keep_body_until_answered();
         let (mut upload, mut unsent) = (Upload::Open, Bytes::new());
         if let Some(body) = exchange.take_small_body(SMALL_BODY) {
             let taken = connection.send_data(id, body, true);

@@ -1,12 +1,13 @@
 //! nginx, which sends GOAWAY after a number of requests and at every reload.
 
 use std::collections::{HashMap, HashSet};
+use std::io::Cursor;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::Instant;
 
 use http::Version;
-use moorline::Client;
+use moorline::{Client, Upload};
 use moorline_tests::{
     AUTHORITY, Fetch, Gate, KIB, MIB, Nginx, PATIENCE, assert_same, eventually, noise, scenario,
 };
@@ -103,7 +104,11 @@ fn uploads_that_are_under_way_at_a_goaway_arrive_whole_and_once() {
         let bytes = noise(100 * KIB + COUNT);
         for way in Way::BOTH {
             let ((nginx, root), client) = (start(way, &directives), way.client());
-            let post = |n| client.post(format!("{root}/echo?{n}")).body(bytes.slice(n..));
+            let body = |n: usize| match n % 2 {
+                0 => bytes.slice(n..).into(),
+                _ => Upload::from_reader(Cursor::new(bytes.slice(n..)), None),
+            };
+            let post = |n| client.post(format!("{root}/echo?{n}")).body(body(n));
             send_all((0..COUNT).map(post), |n, answer| assert_same(answer.body(), &bytes[n..]));
             assert_each_ran_once(&nginx, COUNT);
         }
