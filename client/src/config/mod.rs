@@ -141,8 +141,8 @@ impl std::fmt::Debug for StateToken {
 /// and nothing came but the close or a parting 408. A request of which nothing was written is always
 /// served again, and so is one that an HTTP/2 server has declined to take.
 ///
-/// Each hop of a redirect has its own replay. The setting also says which requests a [`Retry`] may
-/// repeat.
+/// Each retry, and each hop of a redirect, has its own replay. The setting also says which requests
+/// a [`Retry`] may repeat.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Replay {
     /// Only GET, HEAD, PUT, DELETE, OPTIONS, TRACE and QUERY are replayed.

@@ -4,7 +4,7 @@
 pub(crate) struct History {
     pub(crate) binding: Binding,
     pub(crate) redirects: u32,
-    /// How often the request to the current URL has been replayed.
+    /// How often the current try at the current URL has been replayed.
     pub(crate) replays: u32,
     /// How often an HTTP/2 server has refused it, and has left it out of a GOAWAY.
     pub(crate) refusals: u8,

@@ -99,7 +99,11 @@ impl Resend {
                 history.withheld.expectation = true;
                 Entry::FollowUp
             }
-            Self::Retry(_) => Entry::Retry,
+            Self::Retry(_) => {
+                // Or a connection that died during the backoff would use up a try.
+                history.replays = 0;
+                Entry::Retry
+            }
         }
     }
 }

@@ -29,7 +29,7 @@ fn check(plan: &Plan, entry: Entry) -> Result<(), &'static str> {
         None => Err("it never completed"),
         _ if repeats > 0 && plan.source.is_some() => Err("a POST arrived twice"),
         _ if repeats > 0 && plan.way == Way::Lease => Err("it was replayed off its lease"),
-        _ if repeats > 1 => Err("a GET was replayed more than once"),
+        _ if repeats > 1 + 2 * plan.retries => Err("a try of a GET was replayed more than once"),
         Some(Outcome::Failed(_, Delivery::NotSent)) if redirected + answered > 0 => {
             Err("it arrived although it was reported as not sent")
         }
@@ -54,6 +54,7 @@ enum Event {
     AnsweredPostFrom(Source),
     AnsweredAfterRedirect,
     AnsweredAfterReplay,
+    AnsweredAfterRetry,
     AnsweredAmongOthers,
     AnsweredPostAfterDisowning,
     Dropped,
@@ -78,6 +79,7 @@ impl Tally {
             [Event::AnsweredAmongOthers, Event::AnsweredPostAfterDisowning, Event::Failed(Reset)];
         let expected = [Event::AnsweredAfterRedirect, Event::AnsweredAfterReplay, Event::Dropped]
             .into_iter()
+            .chain([Event::AnsweredAfterRetry])
             .chain(Way::ALL.map(Event::AnsweredBy))
             .chain(Site::ALL.map(Event::AnsweredAt))
             .chain(Source::SOUND.map(Event::AnsweredPostFrom))
@@ -106,7 +108,13 @@ impl Tally {
                 events.extend([Event::AnsweredBy(plan.way), Event::AnsweredAt(plan.site)]);
                 events.extend(plan.source.map(Event::AnsweredPostFrom));
                 events.extend(plan.is_redirected.then_some(Event::AnsweredAfterRedirect));
-                events.extend(entry.arrivals.contains(&2).then_some(Event::AnsweredAfterReplay));
+                if entry.arrivals.iter().any(|&count| count > 1) {
+                    events.push(if plan.retries == 0 {
+                        Event::AnsweredAfterReplay
+                    } else {
+                        Event::AnsweredAfterRetry
+                    });
+                }
                 events.extend(entry.had_neighbours.then_some(Event::AnsweredAmongOthers));
                 if let (Some(_), Some(Fault::RefuseStream | Fault::LeaveOut)) =
                     (plan.source, plan.fault)

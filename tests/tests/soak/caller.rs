@@ -10,7 +10,7 @@ use fastrand::Rng;
 use http::{Method, Response};
 use moorline::{
     Body, Client, Consumer, Error, Finished, Flow, Handle, Lease, Pending, RequestBuilder,
-    ResponseHead, Upload, UploadSender,
+    ResponseHead, Retry, Upload, UploadSender,
 };
 use moorline_tests::{block_on, block_on_within, ms};
 
@@ -176,6 +176,7 @@ impl Caller {
             Some(Limit::Lease(time)) => request.lease_timeout(time),
             None => request,
         };
+        request = request.retry(Retry::times(plan.retries.into()).backoff(ms(1), ms(4)));
         if plan.needs_read_timeout() {
             request = request.read_timeout(ms(10));
         }

@@ -46,7 +46,7 @@ fn no_request_is_lost_repeated_or_crossed_in_chaos() {
         let (client, fresh) = (storm.client(random), Holdings::now());
         storm.rage(&client, 0..ledger.requests(), || {});
 
-        eventually(|| in_pool(&client) == [0; 4]);
+        eventually(|| in_pool(&client) == [0; 5]);
         eventually(|| storm.open_connections() == 0);
         let (counters, idle) = (client.stats().counters, Holdings::now());
         let (restarts, squeezes) = (&storm.restarts, &storm.squeezes);
@@ -57,6 +57,9 @@ fn no_request_is_lost_repeated_or_crossed_in_chaos() {
         assert!(idle.heap_bytes <= fresh.heap_bytes + (32 << 20), "a living client grows");
         let unopened = counters.failed_dials + counters.aborted_dials;
         assert_eq!(counters.dials, unopened + counters.closes.total());
+        let may_retry = (0..ledger.requests()).filter(|&id| ledger.plan(id).retries > 0).count();
+        assert!(counters.retries <= may_retry as u64 / 14, "the retries are over the budget");
+        assert_ne!(counters.refused_retries, 0, "the budget never ran out");
         let given_up = Protocol::either(CloseReason::Abandoned, CloseReason::ServerDeclined);
         for reason in [CloseReason::FoundDead, given_up, CloseReason::OverLimit] {
             assert_ne!(counters.closes.get(reason), 0, "no connection ended as: {reason}");
@@ -78,15 +81,15 @@ fn a_shutdown_under_load_completes_each_request_once() {
                 client.shutdown(ms(random.u64(..3))).unwrap();
                 assert!(matches!(client.stats(), Stats { leased: 0, pending: 0, .. }));
             });
-            assert_eq!(in_pool(&client), [0; 4]);
+            assert_eq!(in_pool(&client), [0; 5]);
         }
     };
     run(4_000, soak, Tally::assert_shutdown_met_exchanges);
 }
 
-fn in_pool(client: &Client) -> [usize; 4] {
-    let Stats { leased, available, pending, connecting, .. } = client.stats();
-    [leased, available, pending, connecting]
+fn in_pool(client: &Client) -> [usize; 5] {
+    let Stats { leased, available, pending, backing_off, connecting, .. } = client.stats();
+    [leased, available, pending, backing_off, connecting]
 }
 
 /// Runs `soak` in a process of its own, audits it, and checks that it has left nothing behind.

@@ -23,6 +23,8 @@ pub(crate) struct Plan {
     pub(crate) fault: Option<Fault>,
     pub(crate) cancel: Option<Cancel>,
     pub(crate) limit: Option<Limit>,
+    /// How many retries it may have. A POST asks for them too.
+    pub(crate) retries: u8,
     upload_size: usize,
     answer_size: usize,
     dice: u64,
@@ -47,14 +49,17 @@ impl Plan {
         // In HTTP/2 only these sites lose whole connections.
         let per_mille = if *PROTOCOL == Protocol::Http2 && site.restarts() { 80 } else { 21 };
         let fault = rarely(&mut random, per_mille, Fault::all()).filter(|fault| fault.suits(site));
+        let fault = fault.or(rarely(&mut random, 30, &[Fault::Busy]));
+        let may_retry = fault == Some(Fault::Busy) || random.u8(..10) == 0;
+        let retries = if may_retry { random.u8(1..=3) } else { 0 };
         let cancel = match fault {
             Some(Fault::Delay) if random.bool() => Some(Cancel::OnArrival),
-            Some(Fault::Stall) => rarely(&mut random, 400, &Cancel::ALL),
+            Some(Fault::Stall | Fault::Busy) => rarely(&mut random, 400, &Cancel::ALL),
             _ => rarely(&mut random, 40, &Cancel::ALL),
         };
         // From well under a round trip to well over one, in any build.
         let time = Duration::from_micros(random.u64(16..32) << random.u32(..12));
-        let per_mille = if fault == Some(Fault::Stall) { 400 } else { 30 };
+        let per_mille = if matches!(fault, Some(Fault::Stall | Fault::Busy)) { 400 } else { 30 };
         let limit = rarely(&mut random, per_mille, &[Limit::Whole(time), Limit::Lease(time)]);
 
         let can_follow = way != Way::Lease && matches!(source, None | Some(Source::Bytes));
@@ -78,6 +83,7 @@ impl Plan {
             fault,
             cancel,
             limit,
+            retries,
             upload_size,
             answer_size,
             dice,
@@ -95,6 +101,11 @@ impl Plan {
     /// Whether it can move to another connection once its body has been begun.
     pub(crate) fn can_move(&self) -> bool {
         self.way != Way::Lease && matches!(self.source, None | Some(Source::Bytes))
+    }
+
+    /// Whether [`Fault::Busy`] meets it when it has come this many times.
+    pub(crate) fn is_turned_away(&self, arrivals: u8) -> bool {
+        arrivals <= self.dice().u8(1..=3)
     }
 
     /// The body of the request, if it is a POST.
@@ -209,6 +220,8 @@ pub(crate) enum Fault {
     Drip,
     /// It answers 413 without reading the body.
     Refuse,
+    /// It sends the answer with status 503, the first few times.
+    Busy,
     Garbage,
     /// A second answer follows the first.
     StrayAnswer,
@@ -229,7 +242,7 @@ impl Fault {
         static ALL: LazyLock<Vec<Fault>> = LazyLock::new(|| {
             let closes = [CloseAtReuse, CloseAfterAnswer, ResetAfterAnswer];
             let cuts = [Reset, CutHead, CutBody, Unframed, CutUnframed];
-            let others = [Stall, Delay, Drip, Refuse, Garbage];
+            let others = [Stall, Delay, Drip, Refuse, Busy, Garbage];
             let own: &[_] = match *PROTOCOL {
                 Protocol::Http1 => &[StrayAnswer],
                 Protocol::Http2 => &[RefuseStream, LeaveOut, GoAway, LowerLimit],

@@ -57,6 +57,7 @@ impl Storm {
             .connection_ttl(ms(500))
             .validate_after_inactivity(ms(5))
             .drain_timeout(DRAIN_TIMEOUT)
+            .retry_budget(0.05, 2)
             .tls(self.tls.clone())
             .proxy(Proxy::none());
         builder.build().unwrap()

@@ -15,6 +15,7 @@ mod next;
 mod proxy;
 mod redirect;
 mod replay;
+mod retry;
 
 pub(crate) const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)

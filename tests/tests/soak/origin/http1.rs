@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use moorline_tests::{Peer, response};
 
-use super::{Ending, book_arrival, check_upload, plan_of};
+use super::{Ending, book_arrival, busy, check_upload, plan_of};
 use crate::DRAIN_TIMEOUT;
 use crate::ledger::Ledger;
 use crate::plan::{Cancel, Fault, Plan};
@@ -26,6 +26,7 @@ fn serve_one(ledger: &Ledger, peer: &mut Peer) -> io::Result<ControlFlow<Ending>
 
     let fault = plan.fault.filter(|&fault| match fault {
         Fault::CloseAtReuse => !redirects && request.earlier > 0,
+        Fault::Busy => !redirects && plan.is_turned_away(ledger.entry(plan.id).arrivals[1]),
         _ => !redirects,
     });
     if fault != Some(Fault::Refuse) {
@@ -75,6 +76,7 @@ fn misbehave(plan: &Plan, fault: Fault, peer: &mut Peer) -> io::Result<ControlFl
             let head = closing_head(413, &format!("Content-Length: {}\r\n", body.len()));
             ([head.into_bytes(), body].concat(), Ending::Close)
         }
+        Fault::Busy => return peer.send(busy(plan)).map(Continue),
         Fault::Stall => {
             peer.send(&wire[..anywhere])?;
             return peer.wait_for_close().map(|()| Break(Ending::Cut));

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use moorline_tests::{Inflow, MIB, Multiplexer, Part, Peer, Request, in_pieces, ms, response};
 
-use super::{Ending, book_arrival, check_upload, plan_of};
+use super::{Ending, book_arrival, busy, check_upload, plan_of};
 use crate::DRAIN_TIMEOUT;
 use crate::ledger::Ledger;
 use crate::plan::{Cancel, Fault, Plan};
@@ -85,6 +85,7 @@ impl Connection<'_> {
         let fault = plan.fault.filter(|&fault| match fault {
             Fault::CloseAtReuse => !redirects && self.served > 0,
             Fault::RefuseStream | Fault::LeaveOut => !ledger.entry(plan.id).met_its_fault,
+            Fault::Busy => !redirects && plan.is_turned_away(ledger.entry(plan.id).arrivals[1] + 1),
             _ => !redirects,
         });
         match fault {
@@ -186,6 +187,7 @@ fn misbehave(plan: &Plan, fault: Fault) -> Vec<Step> {
             let refusal = response(413, &[("x-id", &id)], plan.answer());
             vec![then_reset(&refusal.http2(false), NO_ERROR)]
         }
+        Fault::Busy => vec![Step::Send(busy(plan).http2(false))],
         Fault::Stall => vec![Step::Send(parts[..anywhere].to_vec()), Step::AwaitReset],
         Fault::Delay => {
             let (rest, time) = (parts.split_off(anywhere), DRAIN_TIMEOUT.mul_f64(3.0 * dice.f64()));

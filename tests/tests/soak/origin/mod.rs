@@ -7,7 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use moorline_tests::{Identity, Peer, Protocol, Refusing, Request, Server};
+use moorline_tests::{Identity, Peer, Protocol, Refusing, Reply, Request, Server, response};
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 
@@ -97,6 +97,11 @@ fn book_arrival(ledger: &Ledger, plan: &Plan, redirects: bool, has_tls: bool) {
     ledger.edit(plan, |entry| entry.arrivals[usize::from(!redirects)] += 1);
     ledger.require(plan, has_tls == plan.site.has_tls(), "it took another route");
     ledger.cancel_if(plan, Cancel::OnArrival);
+}
+
+/// It has the usual body, so the caller can tell whether it came whole if it was the last answer.
+fn busy(plan: &Plan) -> Reply {
+    response(503, &[("x-id", &plan.id.to_string())], plan.answer())
 }
 
 fn check_upload(ledger: &Ledger, plan: &Plan, body: &[u8]) {
