@@ -15,5 +15,8 @@ mod migrating {}
 #[doc = include_str!("../../docs/pool.md")]
 mod pool {}
 
+#[doc = include_str!("../../docs/tail-latency.md")]
+mod tail_latency {}
+
 #[doc = include_str!("../../docs/troubleshooting.md")]
 mod troubleshooting {}

@@ -19,8 +19,8 @@ use super::info::{Info, Phase};
 /// and what [`setting`](Self::setting) would change the outcome. Its text, whose wording may
 /// change, holds no path, query, header value or credential.
 ///
-/// To decide on a retry, ask the kind whether another try can help, and the delivery whether it is
-/// safe:
+/// [`Retry`](crate::Retry) tries again for you. In a loop of your own, ask the kind whether another
+/// try can help, and the delivery whether it is safe:
 ///
 /// ```no_run
 /// use moorline::{Delivery, Error, ErrorKind};
@@ -65,7 +65,7 @@ impl Error {
         self.0.phase
     }
 
-    /// Whether the server may have acted on the request, over all its replays and redirects.
+    /// Whether the server may have acted on the request, over all its attempts and redirects.
     pub fn delivery(&self) -> Delivery {
         self.0.delivery
     }
