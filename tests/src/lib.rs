@@ -6,8 +6,9 @@
 //!
 //! | Need | Use |
 //! |---|---|
-//! | A client | [`client()`], [`builder`] |
+//! | A client | [`client()`], or [`builder`] and [`Launch`] |
 //! | What clients and servers speak | [`Protocol`] |
+//! | Who turns the reactors | [`Mode`] |
 //! | A ready server | [`echo`], [`Backend`], [`holding`], [`proxy`] |
 //! | A keep-alive server in one line | [`Server::replying`] with [`ok`] or [`response`] |
 //! | A response in parts | [`beginning`], [`in_pieces`], [`Peer::more`] |
@@ -55,6 +56,7 @@ mod daemon;
 pub mod logs;
 #[cfg(doctest)]
 mod manual;
+mod mode;
 pub mod process;
 mod protocol;
 mod scenario;
@@ -76,6 +78,7 @@ pub use client::settings::{
 };
 pub use daemon::nginx::Nginx;
 pub use daemon::{Daemon, Scratch};
+pub use mode::{Launch, Mode};
 pub use protocol::Protocol;
 pub use scenario::{Audited, scenario};
 pub use server::backend::Backend;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use moorline::{Client, ClientBuilder, Stats};
 
-use crate::{child, eventually, process};
+use crate::{Launch, child, eventually, process};
 
 /// Runs a test in a [`child`], and then checks that every descriptor is closed and that the
 /// client's threads have ended.
@@ -28,7 +28,7 @@ impl Audited {
     /// Builds the client.
     #[track_caller]
     pub fn new(builder: ClientBuilder) -> Self {
-        Self(builder.build().expect("valid settings"))
+        Self(builder.launch())
     }
 }
 

@@ -8,14 +8,14 @@ use std::time::Duration;
 use moorline::tls::{TlsConfig, TlsConfigBuilder};
 use moorline::{Client, ClientBuilder, Proxy};
 
-use crate::{Audited, Authority, Gate, Protocol, dawdle, ip};
+use crate::{Audited, Authority, Gate, Launch, Protocol, dawdle, ip};
 
 /// The one authority that [`builder`] trusts.
 pub static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::new);
 
 /// A client with the settings of [`builder`].
 pub fn client() -> Client {
-    builder().build().expect("valid settings")
+    builder().launch()
 }
 
 /// Like [`client()`], and [`Audited`] when it is dropped.

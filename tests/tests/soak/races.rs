@@ -7,7 +7,7 @@ use log::{LevelFilter, Log, Metadata, Record};
 use moorline::tls::TlsConfig;
 use moorline::{ClientBuilder, CloseReason, Proxy};
 use moorline_tests::{
-    Authority, Gate, PATIENCE, Protocol, Refusing, Server, child, eventually, ms,
+    Authority, Gate, Launch, PATIENCE, Protocol, Refusing, Server, child, eventually, ms,
 };
 
 /// The lease is in the reactor's hands when the dead connection's close is logged.
@@ -38,7 +38,7 @@ fn a_lease_completes_when_a_logger_panics_under_its_grant() {
             peer.wait_for(&gates.0)?;
             peer.half_close().map(|()| gates.1.open())
         });
-        let client = one_reactor().validate_after_inactivity(ms(0)).build().unwrap();
+        let client = one_reactor().validate_after_inactivity(ms(0)).launch();
 
         let (lease, (done, ended)) = (client.lease(server.url("/")), mpsc::channel());
         let while_the_reactor_is_held = move |_| {
@@ -57,7 +57,7 @@ fn a_lease_completes_when_a_logger_panics_under_its_grant() {
 fn a_dial_that_races_with_a_shutdown_is_not_counted_for_ever() {
     let nobody = Refusing::new();
     for _ in 0..300 {
-        let client = one_reactor().max_per_route(200).build().unwrap();
+        let client = one_reactor().max_per_route(200).launch();
         thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| while client.get(nobody.url("/")).send().handle().is_some() {});

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use moorline::{Client, CloseReason, Delivery, ErrorKind, ResponseExt};
 use moorline_tests::{
-    Backend, Fetch, Gate, PATIENCE, Protocol, Refusing, at_rest, audited, block_on, builder,
-    client, closes, connection_of, dawdle, dialing_after, eventually, finish, gauges, lease, ms,
-    outlast, proxy, scenario, text, thread_name,
+    Backend, Fetch, Gate, Launch, Mode, PATIENCE, Protocol, Refusing, at_rest, audited, block_on,
+    builder, client, closes, connection_of, dawdle, dialing_after, eventually, finish, gauges,
+    lease, ms, outlast, proxy, scenario, text, thread_name,
 };
 
 fn with_one_connection() -> (Backend, Client) {
-    (Backend::start(), builder().max_per_route(1).build().unwrap())
+    (Backend::start(), builder().max_per_route(1).launch())
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn requests_on_a_lease_run_and_complete_in_order_on_its_connection() {
 #[test]
 fn a_lease_arrives_on_the_reactor_that_owns_its_connection_whether_new_idle_or_released() {
     let backend = Backend::start();
-    let client = builder().io_threads(2).max_per_route(2).build().unwrap();
+    let client = builder().io_threads(2).max_per_route(2).launch();
     let ask = || {
         let (sender, granted) = mpsc::channel();
         let deliver = move |lease: Result<_, _>| _ = sender.send((lease.unwrap(), thread_name()));
@@ -55,8 +55,11 @@ fn a_lease_arrives_on_the_reactor_that_owns_its_connection_whether_new_idle_or_r
     };
 
     let new = [ask(), ask()].map(check);
-    let reactors = HashSet::from_iter(new.iter().map(|(_, name)| name.as_str()));
-    assert_eq!(reactors, HashSet::from(["moorline-io-0", "moorline-io-1"]));
+    let reactors = HashSet::<_>::from_iter(new.iter().map(|(_, name)| name.as_str()));
+    assert_eq!(
+        reactors,
+        ["moorline-io-0", "moorline-io-1"].into_iter().take(Mode::reactors(2)).collect()
+    );
     let waiting = [ask(), ask()];
     drop(new);
     drop(waiting.map(check));
@@ -114,7 +117,7 @@ fn the_wait_for_a_lease_times_out() {
 #[test]
 fn a_deadline_ends_the_wait_for_a_dial_which_then_joins_the_pool() {
     let (backend, resolved) = (Backend::start(), Gate::new());
-    let client = dialing_after(&resolved).build().unwrap();
+    let client = dialing_after(&resolved).launch();
     let asked = client.lease(backend.url_at("db.test", "/")).deadline(Instant::now() + ms(30));
     assert_eq!(block_on(asked.acquire()).unwrap_err().kind(), ErrorKind::Timeout);
     resolved.open();
@@ -176,7 +179,7 @@ fn a_request_in_line_that_is_cancelled_or_overdue_is_never_sent() {
 
 #[test]
 fn a_lease_outlives_a_request_that_is_given_up_and_drained() {
-    let (backend, client) = (Backend::start(), builder().drain_timeout(PATIENCE).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().drain_timeout(PATIENCE).launch());
     let lease = lease(&client, &backend);
     let [late, next] = ["/hold", "/next"].map(|it| lease.get(backend.url(it)).send());
     backend.wait_for_requests(1);
@@ -218,7 +221,7 @@ fn a_request_for_another_route_is_refused_and_the_lease_goes_on() {
 
 #[test]
 fn a_held_connection_outlasts_its_idle_life_and_is_not_pooled_afterwards() {
-    let (backend, client) = (Backend::start(), builder().idle_timeout(ms(40)).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().idle_timeout(ms(40)).launch());
     let lease = lease(&client, &backend);
     eventually(|| client.stats().oldest_lease > Some(ms(80)));
     lease.get(backend.url("/")).succeed();

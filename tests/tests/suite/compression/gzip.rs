@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use moorline::{Consumer, Error, ErrorKind, Finished, Flow};
 use moorline_tests::{
-    Fetch, Gate, KIB, MIB, PATIENCE, Progress, Server, block_on, builder, catch_up, client,
+    Fetch, Gate, KIB, Launch, MIB, PATIENCE, Progress, Server, block_on, builder, catch_up, client,
     eventually, read_all, scenario, settled,
 };
 
@@ -96,7 +96,7 @@ fn decoded_before_a_small_answer(limit: usize) -> usize {
         gates.1.open();
         peer.stall()
     });
-    let client = builder().io_threads(1).build().unwrap();
+    let client = builder().io_threads(1).launch();
     let ((at_small_end, so_far), count) = (mpsc::channel(), decoded.clone());
     let callback =
         move |result: Result<_, _>| at_small_end.send(result.map(|_| count.now())).unwrap();
@@ -129,7 +129,7 @@ mod http1 {
     #[test]
     fn a_last_chunk_that_comes_after_the_end_of_the_gzip_costs_no_connection() {
         scenario(|| {
-            let client = builder().io_threads(1).build().unwrap();
+            let client = builder().io_threads(1).launch();
             let observed = client.clone();
             let server = Server::start(move |mut peer| {
                 loop {

@@ -5,7 +5,7 @@ use std::sync::mpsc::Sender;
 
 use moorline::{Client, Consumer, Error, Finished, Flow};
 use moorline_tests::{
-    Answer, CHUNKED, Fetch, Gate, KIB, MIB, PATIENCE, Progress, Reply, Server, assert_same,
+    Answer, CHUNKED, Fetch, Gate, KIB, Launch, MIB, PATIENCE, Progress, Reply, Server, assert_same,
     builder, echo, eventually, noise, read_all, response, settled,
 };
 
@@ -13,7 +13,7 @@ use super::codings::{CODINGS, Coding};
 use super::{TEXT, serving};
 
 fn one_reactor() -> Client {
-    builder().io_threads(1).max_per_route(200).build().unwrap()
+    builder().io_threads(1).max_per_route(200).launch()
 }
 
 /// Counts calls, and gives up when told.

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::sync::mpsc::Sender;
 
 use moorline::{Consumer, Error, Finished, Flow, Handle, ResponseExt, ResponseHead, Trailers};
-use moorline_tests::{Fetch, KIB, PATIENCE, Server, block_on, builder, client, response};
+use moorline_tests::{Fetch, KIB, Launch, PATIENCE, Server, block_on, builder, client, response};
 
 use super::codings::{CODINGS, Coding};
 use super::{TEXT, in_chunks, serving};
@@ -105,7 +105,7 @@ fn a_coding_is_undone_only_if_the_callers_own_header_accepts_it() {
             ("*;q=0, IT", true),
         ] {
             let accept = accept.replace("IT", &name.to_uppercase());
-            let by_default = builder().default_header("Accept-Encoding", &accept).build().unwrap();
+            let by_default = builder().default_header("Accept-Encoding", &accept).launch();
             let own = plain.get(server.url("/")).header("Accept-Encoding", &accept);
             for response in [own.fetch(), by_default.get(server.url("/")).fetch()] {
                 let expected = if is_decoded { TEXT.to_vec() } else { compress(TEXT) };
@@ -120,7 +120,7 @@ fn a_coding_is_undone_only_if_the_callers_own_header_accepts_it() {
 fn a_requests_own_header_outranks_the_default_and_may_have_several_lines() {
     let Coding { name, compress, .. } = CODINGS[0];
     let server = serving(name, compress(TEXT));
-    let client = builder().default_header("Accept-Encoding", "identity").build().unwrap();
+    let client = builder().default_header("Accept-Encoding", "identity").launch();
     let request = client.get(server.url("/")).header("Accept-Encoding", name);
     assert_eq!(request.header("Accept-Encoding", "other").fetch().body(), TEXT);
 }

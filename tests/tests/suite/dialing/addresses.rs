@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use moorline::{ClientBuilder, ErrorKind, Phase, Resolver, ResponseExt};
 use moorline_tests::{
-    Backend, BlackHole, Fetch, Refusing, at_rest, block_on, builder, child, eventually, ip,
+    Backend, BlackHole, Fetch, Launch, Refusing, at_rest, block_on, builder, child, eventually, ip,
     loopback, ms, outlast, process,
 };
 use parking_lot::Mutex;
@@ -46,7 +46,7 @@ impl Resolver for Zone {
 fn the_resolver_is_asked_for_names_in_lower_case_and_not_for_addresses_or_overrides() {
     let (backend, (zone, builder)) = (Backend::start(), Zone::pointing_at(1));
     let pinned = Backend::at(2, backend.port());
-    let client = builder.resolve("Pinned.Test", [ip(2)]).build().unwrap();
+    let client = builder.resolve("Pinned.Test", [ip(2)]).launch();
     let peer_of = |host| client.get(backend.url_at(host, "/")).succeed().peer.unwrap();
 
     assert_eq!(["DB.Test", "127.0.0.1"].map(peer_of), [backend.address(); 2]);
@@ -60,7 +60,7 @@ fn the_resolver_is_asked_for_names_in_lower_case_and_not_for_addresses_or_overri
 fn an_answer_serves_further_dials_for_dns_cache_time() {
     for (cache_time, lookups) in [(ms(60_000), 1), (ms(20), 3), (Duration::ZERO, 3)] {
         let (backend, (zone, builder)) = (Backend::start(), Zone::pointing_at(1));
-        let client = builder.dns_cache_time(cache_time).build().unwrap();
+        let client = builder.dns_cache_time(cache_time).launch();
         for _ in 0..3 {
             client.get(backend.url_at("db.test", "/close")).succeed();
             outlast(ms(25));
@@ -72,7 +72,7 @@ fn an_answer_serves_further_dials_for_dns_cache_time() {
 #[test]
 fn a_failed_lookup_is_not_cached() {
     let (backend, (zone, builder)) = (Backend::start(), Zone::pointing_at(1));
-    let (client, url) = (builder.build().unwrap(), backend.url_at("db.test", "/"));
+    let (client, url) = (builder.launch(), backend.url_at("db.test", "/"));
     zone.point_at(None);
     let error = client.get(&url).fail();
     assert_eq!((error.kind(), error.phase()), (ErrorKind::Resolve, Phase::Dns));
@@ -85,7 +85,7 @@ fn a_failed_lookup_is_not_cached() {
 fn a_cached_answer_is_dropped_when_none_of_its_addresses_works() {
     let (old, (zone, builder)) = (Refusing::new(), Zone::pointing_at(1));
     let new = Backend::at(2, old.address().port());
-    let client = builder.dns_cache_time(ms(60_000)).build().unwrap();
+    let client = builder.dns_cache_time(ms(60_000)).launch();
     assert_eq!(client.get(new.url_at("db.test", "/")).fail().kind(), ErrorKind::Connect);
     zone.point_at(Some(2));
     assert_eq!(client.get(new.url_at("db.test", "/")).succeed().peer, Some(new.address()));
@@ -97,7 +97,7 @@ fn steady_traffic_follows_a_moved_name_within_ttl_plus_cache_time() {
     let (ttl, cache_time, slack) = (ms(300), ms(150), ms(500));
     let (old, (zone, builder)) = (Backend::start(), Zone::pointing_at(1));
     let new = Backend::at(2, old.port());
-    let client = builder.connection_ttl(ttl).dns_cache_time(cache_time).build().unwrap();
+    let client = builder.connection_ttl(ttl).dns_cache_time(cache_time).launch();
     let round = || {
         let requests = [(); 3].map(|()| client.post(old.url_at("db.test", "/after/2")).send());
         requests.map(|request| block_on(request).unwrap().info().peer.unwrap())
@@ -118,7 +118,7 @@ fn steady_traffic_follows_a_moved_name_within_ttl_plus_cache_time() {
 fn connections_spread_evenly_and_a_dead_address_is_skipped_for_a_while() {
     let first = Backend::start();
     let [second, third, dying] = [2, 3, 4].map(|host| Backend::at(host, first.port()));
-    let client = builder().resolve("db.test", [1, 2, 3, 4].map(ip)).build().unwrap();
+    let client = builder().resolve("db.test", [1, 2, 3, 4].map(ip)).launch();
     let reconnect = |count| {
         client.close_idle(Duration::ZERO);
         block_on(client.warm_up(first.url_at("db.test", "/"), count)).unwrap();
@@ -145,7 +145,7 @@ fn a_black_hole_costs_one_dial_250_ms_and_its_attempt_is_closed() {
     child::isolated(|| {
         let hole = BlackHole::new();
         let good = Backend::at(2, hole.address().port());
-        let client = builder().resolve("db.test", [ip(1), ip(2)]).build().unwrap();
+        let client = builder().resolve("db.test", [ip(1), ip(2)]).launch();
         let before = process::descriptors();
 
         let info = client.get(good.url_at("db.test", "/")).succeed();
@@ -164,7 +164,7 @@ fn a_slow_first_address_still_wins_after_the_second_has_refused() {
     let reserved = Refusing::new();
     let port = reserved.address().port();
     let (hole, _second) = (BlackHole::at(reserved.address()), Refusing::at(loopback(2, port)));
-    let client = builder().resolve("db.test", [ip(1), ip(2)]).build().unwrap();
+    let client = builder().resolve("db.test", [ip(1), ip(2)]).launch();
     let request = client.get(format!("http://db.test:{port}/")).send();
 
     // The kernel sends the dropped SYN again after a second, and by then there is a server.

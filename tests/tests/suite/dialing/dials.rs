@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use moorline::{Delivery, Error, ErrorKind, Phase, ResponseExt};
 use moorline_tests::{
-    AUTHORITY, Audited, BlackHole, Fetch, Gate, PATIENCE, ROOMY, Refusing, SHORT, Server, arrival,
-    assert_no_busy_loop, audited, block_on, builder, builder_with_system_resolver, cause,
+    AUTHORITY, Audited, BlackHole, Fetch, Gate, Launch, PATIENCE, ROOMY, Refusing, SHORT, Server,
+    arrival, assert_no_busy_loop, audited, block_on, builder, builder_with_system_resolver, cause,
     echo_target, eventually, failure, holding, holding_handshakes, https_url, loopback, ms,
     process, scenario, success, text, thread_name, verdict,
 };
@@ -51,8 +51,7 @@ fn a_blocked_lookup_runs_once_and_holds_up_no_deadline_other_host_or_drop() {
                 Ok(vec![IpAddr::from([127, 0, 0, 1])])
             }
         };
-        let (server, client) =
-            (Server::start(echo_target), builder().resolver(resolver).build().unwrap());
+        let (server, client) = (Server::start(echo_target), builder().resolver(resolver).launch());
         let blocked =
             [(); 100].map(|()| client.get(server.url_at("a.test", "/")).timeout(SHORT).send());
         eventually(|| !lookups.lock().is_empty());

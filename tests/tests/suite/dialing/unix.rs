@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use moorline::{Delivery, ErrorKind, Proxy, ResponseExt};
 use moorline_tests::{
-    AUTHORITY, Fetch, MIB, Scratch, Server, ServerBuilder, assert_same, builder, client, echo,
-    last_request, ms, noise, ok, redirect_as_asked,
+    AUTHORITY, Fetch, Launch, MIB, Scratch, Server, ServerBuilder, assert_same, builder, client,
+    echo, last_request, ms, noise, ok, redirect_as_asked,
 };
 
 fn socket(scratch: &Scratch, name: &str) -> (ServerBuilder, PathBuf) {
@@ -18,7 +18,7 @@ fn the_url_gives_the_host_and_the_socket_is_kept() {
     let scratch = Scratch::new();
     let (server, path) = socket(&scratch, "api.sock");
     let server = server.replying(|request| ok(&request.body));
-    let client = builder().unix_socket(path).build().unwrap();
+    let client = builder().unix_socket(path).launch();
     for length in [0, 2 * MIB] {
         let response = client.put("http://daemon.test/v1/images").body(noise(length)).fetch();
         assert_same(response.body(), &noise(length));
@@ -48,7 +48,7 @@ fn neither_a_proxy_nor_a_redirect_leads_off_the_socket() {
     let (scratch, elsewhere) = (Scratch::new(), echo());
     let (server, path) = socket(&scratch, "api.sock");
     let _server = server.replying(redirect_as_asked);
-    let client = builder().proxy(Proxy::all(&elsewhere.url("")).unwrap()).build().unwrap();
+    let client = builder().proxy(Proxy::all(&elsewhere.url("")).unwrap()).launch();
     let url = format!("http://daemon.test/302?{}", elsewhere.url("/end"));
     assert_eq!(client.get(url).unix_socket(path).fetch().body(), "arrived");
     assert_eq!(elsewhere.accepts(), 0);
@@ -69,7 +69,7 @@ fn tcp_settings_do_not_get_in_the_way() {
     let (server, path) = socket(&scratch, "api.sock");
     let _server = server.replying(|_| ok("fine"));
     let settings = builder().tcp_keepalive(ms(5000)).local_address([127, 0, 0, 1]);
-    let client = settings.unix_socket(path).build().unwrap();
+    let client = settings.unix_socket(path).launch();
     assert_eq!(client.get("http://daemon.test/").fetch().body(), "fine");
 }
 

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use moorline::{Client, CloseReason, Delivery, ErrorKind, Phase, ResponseExt};
 use moorline_tests::{
-    Backend, Fetch, Gate, PATIENCE, Peer, Server, at_rest, block_on, builder, client, closes,
-    eventually, gauges, ms, outlast,
+    Backend, Fetch, Gate, Launch, PATIENCE, Peer, Server, at_rest, block_on, builder, client,
+    closes, eventually, gauges, ms, outlast,
 };
 
 /// One warm connection, and more time to drain it than a busy machine can use up.
 fn warm_and_patient(server: &Server) -> Client {
-    let client = builder().max_per_route(1).drain_timeout(PATIENCE * 2).build().unwrap();
+    let client = builder().max_per_route(1).drain_timeout(PATIENCE * 2).launch();
     block_on(client.warm_up(server.url("/"), 1)).unwrap();
     client
 }
@@ -68,7 +68,7 @@ fn assert_abandoned(drain_timeout: Duration, answer: fn(&mut Peer) -> io::Result
         answer(&mut peer)?;
         peer.wait_for_close()
     });
-    let client = builder().drain_timeout(drain_timeout).build().unwrap();
+    let client = builder().drain_timeout(drain_timeout).launch();
     let request = client.get(server.url("/")).send();
     eventually(|| server.requests().len() == 1);
     request.handle().unwrap().cancel();

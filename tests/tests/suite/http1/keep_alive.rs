@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use moorline::{CloseReason, ResponseHead};
 use moorline_tests::{
-    Backend, Fetch, Gate, Server, at_rest, audited, builder, client, closes, connection_of,
+    Backend, Fetch, Gate, Launch, Server, at_rest, audited, builder, client, closes, connection_of,
     echo_target, eventually, finish, lease, ms, outlast, response, scenario,
 };
 
@@ -74,7 +74,7 @@ fn keep_alive_terms_of_zero_forbid_reuse_and_junk_is_ignored() {
 #[test]
 fn idle_timeout_closes_by_its_own_timer_and_caps_a_longer_keep_alive() {
     for path in ["/", "/keep/timeout=3600"] {
-        let (backend, client) = (Backend::start(), builder().idle_timeout(ms(80)).build().unwrap());
+        let (backend, client) = (Backend::start(), builder().idle_timeout(ms(80)).launch());
         let start = Instant::now();
         client.get(backend.url(path)).succeed();
         eventually(|| backend.open() == 0);
@@ -93,8 +93,7 @@ fn life_from_header(head: &ResponseHead<'_>) -> Option<Duration> {
 fn a_strategy_can_shorten_the_idle_life_or_end_it() {
     for (life, reason) in [(0, CloseReason::ClientDeclined), (30, CloseReason::IdleTimeout)] {
         let backend = Backend::start();
-        let client =
-            builder().idle_timeout(Duration::MAX).keep_alive(life_from_header).build().unwrap();
+        let client = builder().idle_timeout(Duration::MAX).keep_alive(life_from_header).launch();
         client.get(backend.url(&format!("/keep/life={life}"))).succeed();
         eventually(|| backend.open() == 0);
         assert_eq!(closes(&client), [(reason, 1)]);
@@ -104,7 +103,7 @@ fn a_strategy_can_shorten_the_idle_life_or_end_it() {
 #[test]
 fn a_strategy_can_lengthen_the_idle_life_or_leave_it_to_idle_timeout() {
     let (kept, left) = (Backend::start(), Backend::start());
-    let client = builder().idle_timeout(ms(50)).keep_alive(life_from_header).build().unwrap();
+    let client = builder().idle_timeout(ms(50)).keep_alive(life_from_header).launch();
     client.get(kept.url("/keep/life=60000")).succeed();
     client.get(left.url("/")).succeed();
     eventually(|| left.open() == 0);
@@ -114,7 +113,7 @@ fn a_strategy_can_lengthen_the_idle_life_or_leave_it_to_idle_timeout() {
 #[test]
 fn a_strategy_cannot_keep_what_the_server_closes() {
     let backend = Backend::start();
-    let client = builder().keep_alive(|_| Some(Duration::MAX)).build().unwrap();
+    let client = builder().keep_alive(|_| Some(Duration::MAX)).launch();
     client.get(backend.url("/close")).succeed();
     assert_eq!(closes(&client), [(CloseReason::ServerDeclined, 1)]);
 }
@@ -122,7 +121,7 @@ fn a_strategy_cannot_keep_what_the_server_closes() {
 #[test]
 fn close_expired_does_the_work_of_a_timer_that_is_late() {
     let backend = Backend::start();
-    let client = builder().io_threads(1).keep_alive(life_from_header).build().unwrap();
+    let client = builder().io_threads(1).keep_alive(life_from_header).launch();
     let lasting = backend.hold(&client, 1);
     backend.wait_for_requests(1);
     let brief = lease(&client, &backend);

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use moorline::{Error, ErrorKind, ResponseExt, Upload};
 use moorline_tests::{
-    Fetch, Gate, PATIENCE, Server, audited, beginning, block_on, builder, failure, holding, https,
-    scenario, success, text,
+    Fetch, Gate, Launch, PATIENCE, Server, audited, beginning, block_on, builder, failure, holding,
+    https, scenario, success, text,
 };
 use rustix::process::{Pid, WaitOptions, waitpid};
 
@@ -74,7 +74,7 @@ fn after_a_fork_every_call_fails_or_does_nothing_and_the_parent_goes_on() {
                 peer.wait_for(&gate).and_then(|()| peer.more("rest"))
             }
         });
-        let (client, url) = (builder().build().unwrap(), &server.url("/"));
+        let (client, url) = (builder().launch(), &server.url("/"));
         let held = [(); 2].map(|()| client.get(server.url("/held")).send());
         let lease = success(client.lease(url).acquire());
         let body = success(client.get(halfway.url("/")).send_streaming()).into_body();

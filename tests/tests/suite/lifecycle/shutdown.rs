@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use moorline::{Delivery, ErrorKind, Flow};
 use moorline_tests::{
-    Audited, BlackHole, Gate, PATIENCE, SHORT, Server, arrival, audited, beginning, block_on,
-    builder, consume, dawdle, echo_target, eventually, failure, holding, holding_for_ever,
-    holding_handshakes, https, https_url, in_callback, large_body, process, scenario, success,
-    text,
+    Audited, BlackHole, Gate, Launch, PATIENCE, SHORT, Server, arrival, audited, beginning,
+    block_on, builder, consume, dawdle, echo_target, eventually, failure, holding,
+    holding_for_ever, holding_handshakes, https, https_url, in_callback, large_body, process,
+    scenario, success, text,
 };
 
 #[test]
@@ -171,8 +171,7 @@ fn a_request_that_races_a_shutdown_is_refused_or_completed() {
 fn requests_outlive_the_last_client_and_then_the_threads_end() {
     scenario(|| {
         let gate = Gate::new();
-        let (server, client) =
-            (Server::start(holding(&gate)), builder().max_per_route(1).build().unwrap());
+        let (server, client) = (Server::start(holding(&gate)), builder().max_per_route(1).launch());
         let admitted = ["/held", "/queued"].map(|target| client.get(server.url(target)).send());
         drop(client);
 
@@ -187,7 +186,7 @@ fn requests_outlive_the_last_client_and_then_the_threads_end() {
 fn the_last_client_may_be_dropped_in_a_callback() {
     scenario(|| {
         let gate = Gate::new();
-        let (server, client) = (Server::start(holding(&gate)), builder().build().unwrap());
+        let (server, client) = (Server::start(holding(&gate)), builder().launch());
         let (_, report) = in_callback(client.get(server.url("/held")), move |outcome| {
             drop(client);
             outcome

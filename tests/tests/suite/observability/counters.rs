@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use moorline::{CloseReason, Counters, Stats};
 use moorline_tests::{
-    Backend, Fetch, Gate, Refusing, at_rest, builder, client, closes, eventually, finish, gauges,
-    lease, ms, outlast,
+    Backend, Fetch, Gate, Launch, Refusing, at_rest, builder, client, closes, eventually, finish,
+    gauges, lease, ms, outlast,
 };
 
 /// `[requests, reuses, dials, failed dials, lease timeouts, queue full, replays]`.
@@ -25,7 +25,7 @@ fn counts(Stats { counters: it, .. }: &Stats) -> [u64; 7] {
 #[test]
 fn each_event_is_counted_on_its_route_and_in_total() {
     let (flaky, crowded, refusing) = (Backend::start(), Backend::start(), Refusing::new());
-    let client = builder().max_per_route(1).max_pending(1).build().unwrap();
+    let client = builder().max_per_route(1).max_pending(1).launch();
 
     ["/", "/", "/stale", "/close"].iter().for_each(|it| _ = client.get(flaky.url(it)).succeed());
     client.get(refusing.url("/")).fail();
@@ -46,7 +46,7 @@ fn each_event_is_counted_on_its_route_and_in_total() {
 
 #[test]
 fn the_ages_are_those_of_the_oldest_lease_and_the_oldest_waiter() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(2).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(2).launch());
     let start = Instant::now();
     let old = lease(&client, &backend);
     outlast(ms(60));
@@ -76,8 +76,7 @@ fn the_ages_are_those_of_the_oldest_lease_and_the_oldest_waiter() {
 #[test]
 fn a_snapshot_lists_each_route_with_its_settings_even_if_it_has_no_connection_left() {
     let (kept, gone) = (Backend::start(), Backend::start());
-    let client =
-        builder().route_limit(kept.url("/"), 7).min_idle(kept.url("/"), 2).build().unwrap();
+    let client = builder().route_limit(kept.url("/"), 7).min_idle(kept.url("/"), 2).launch();
     client.get(gone.url_at("user:secret@127.0.0.1", "/close")).succeed();
     eventually(|| client.stats().available == 2);
 
@@ -106,7 +105,7 @@ fn since_gives_what_happened_in_between() {
 
 #[test]
 fn stats_can_be_read_while_a_reactor_is_stuck() {
-    let (backend, client) = (Backend::start(), builder().io_threads(1).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().io_threads(1).launch());
     let [stuck, unstick, was_read] = [(); 3].map(|()| Gate::new());
     let (entered, leave) = (stuck.clone(), unstick.clone());
     let block = move |_| {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use moorline::{Client, ClientBuilder, CloseReason, Finding, FindingKind, Snapshot};
 use moorline_tests::{
-    Backend, Fetch, Gate, Refusing, Server, block_on, builder, client, dialing_after, eventually,
-    finish, lease, ms, ok, outlast,
+    Backend, Fetch, Gate, Launch, Refusing, Server, block_on, builder, client, dialing_after,
+    eventually, finish, lease, ms, ok, outlast,
 };
 
 /// The only finding, whose text must name its route and setting.
@@ -37,7 +37,7 @@ fn wait_until_the_queue_is_old(client: &Client) {
 
 #[test]
 fn leaked_leases_are_found() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(3).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(3).launch());
     client.get(backend.url("/")).succeed();
     let earlier = client.snapshot();
     let _leaked = [(); 3].map(|()| lease(&client, &backend));
@@ -54,7 +54,7 @@ fn leaked_leases_are_found() {
 #[test]
 fn unread_bodies_that_use_up_max_total_are_blamed_and_the_starved_route_is_not() {
     let (bulky, starved) = (Server::replying(|_| ok(vec![0; 8 << 20])), Backend::start());
-    let client = builder().max_total(2).build().unwrap();
+    let client = builder().max_total(2).launch();
     let _unread = [(); 2].map(|()| block_on(client.get(bulky.url("/")).send_streaming()).unwrap());
     let earlier = client.snapshot();
     let _waiting = starved.hold(&client, 2);
@@ -72,7 +72,7 @@ fn a_pool_that_is_too_small_is_found_with_the_limit_that_binds() {
         (builder().route_limit(&url, 2), "route_limit"),
     ];
     let overloaded = cases.map(|(limited, limit)| {
-        let client = limited.build().unwrap();
+        let client = limited.launch();
         client.get(&url).succeed();
         let earlier = client.snapshot();
         let requests = Vec::from_iter((0..300).map(|_| client.get(&url).send()));
@@ -88,7 +88,7 @@ fn a_pool_that_is_too_small_is_found_with_the_limit_that_binds() {
 
 #[test]
 fn a_slow_downstream_is_told_from_a_small_pool() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(2).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(2).launch());
     (0..100).for_each(|_| _ = client.get(backend.url("/")).succeed());
     let earlier = client.snapshot();
     let _requests = Vec::from_iter((0..30).map(|_| client.get(backend.url("/after/300")).send()));
@@ -134,7 +134,7 @@ fn failing_dials_are_found_on_their_route_only() {
 #[test]
 fn steady_load_gets_no_finding_between_any_two_snapshots() {
     let backend = Backend::start();
-    let client = builder().connection_ttl(ms(300)).build().unwrap();
+    let client = builder().connection_ttl(ms(300)).launch();
     let mut snapshots = Vec::new();
     for _ in 0..200 {
         let requests = Vec::from_iter((0..4).map(|_| client.get(backend.url("/after/3")).send()));
@@ -149,7 +149,7 @@ fn steady_load_gets_no_finding_between_any_two_snapshots() {
 #[test]
 fn a_slow_cold_start_gets_no_finding() {
     let (backend, resolved) = (Backend::start(), Gate::new());
-    let client = dialing_after(&resolved).max_per_route(20).build().unwrap();
+    let client = dialing_after(&resolved).max_per_route(20).launch();
     let earlier = client.snapshot();
     let url = backend.url_at("db.test", "/");
     let requests = Vec::from_iter((0..60).map(|_| client.get(&url).send()));
@@ -162,7 +162,7 @@ fn a_slow_cold_start_gets_no_finding() {
 
 #[test]
 fn a_short_burst_gets_no_finding_as_it_fills_or_drains_the_queue() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(2).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(2).launch());
     block_on(client.warm_up(backend.url("/"), 2)).unwrap();
     let (before, requests) = (client.snapshot(), backend.hold(&client, 100));
     let peak = client.snapshot();
@@ -177,7 +177,7 @@ fn a_short_burst_gets_no_finding_as_it_fills_or_drains_the_queue() {
 
 #[test]
 fn the_expiry_of_a_bursts_connections_gets_no_finding() {
-    let (backend, client) = (Backend::start(), builder().idle_timeout(ms(30)).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().idle_timeout(ms(30)).launch());
     let (earlier, requests) = (client.snapshot(), backend.hold(&client, 50));
     backend.wait_for_requests(50);
     backend.release();
@@ -189,7 +189,7 @@ fn the_expiry_of_a_bursts_connections_gets_no_finding() {
 #[test]
 fn renewing_min_idle_and_closing_on_demand_get_no_finding() {
     let backend = Backend::start();
-    let client = builder().max_per_route(8).idle_timeout(ms(150)).build().unwrap();
+    let client = builder().max_per_route(8).idle_timeout(ms(150)).launch();
     let earlier = client.snapshot();
     for _ in 0..12 {
         client.get(backend.url("/")).succeed();
@@ -218,7 +218,7 @@ mod http1 {
             (narrow(), "/last", CloseReason::ClosedByPeer, "min_idle"),
         ];
         for (builder, path, reason, setting) in cases {
-            let (backend, client) = (Backend::start(), builder.build().unwrap());
+            let (backend, client) = (Backend::start(), builder.launch());
             let earlier = client.snapshot();
             for _ in 0..12 {
                 client.get(backend.url(path)).succeed();

@@ -6,8 +6,8 @@ use std::time::Duration;
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use moorline::ErrorKind;
 use moorline_tests::{
-    Backend, Fetch, Refusing, Server, beginning, block_on, builder, child, client, eventually,
-    lease, ms, response,
+    Backend, Fetch, Launch, Refusing, Server, beginning, block_on, builder, child, client,
+    eventually, lease, ms, response,
 };
 
 /// A counter's or gauge's value, or a histogram's samples, by `name label=value ...`.
@@ -99,7 +99,7 @@ fn the_gauges_show_what_is_under_way() {
     child::isolated(|| {
         let backend = Backend::start();
         let series = published(|| {
-            let client = builder().max_per_route(3).build().unwrap();
+            let client = builder().max_per_route(3).launch();
             let requests = backend.hold(&client, 5);
             backend.wait_for_requests(3);
             (backend.port(), requests)
@@ -113,7 +113,7 @@ fn the_gauges_return_to_zero_after_refusals_timeouts_and_cancels() {
     child::isolated(|| {
         let backend = Backend::start();
         let series = published(|| {
-            let client = builder().max_per_route(1).max_pending(1).build().unwrap();
+            let client = builder().max_per_route(1).max_pending(1).launch();
             let held = lease(&client, &backend);
             client.get(backend.url("/")).lease_timeout(ms(1)).fail();
             let cancelled = backend.hold(&client, 1);

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use moorline::{FindingKind, Snapshot, Stats};
-use moorline_tests::{builder, ms};
+use moorline_tests::{Launch, builder, ms};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// A route with a limit of 10 whose leases have taken 10 ms each, at two times a minute apart.
 fn snapshots(before: impl Fn(&mut Stats), after: impl Fn(&mut Stats)) -> [Snapshot; 2] {
-    let mut earlier = builder().route_limit("http://db.test", 10).build().unwrap().snapshot();
+    let mut earlier = builder().route_limit("http://db.test", 10).launch().snapshot();
     serve(&mut earlier.routes[0].stats, 100_000, ms(10));
     let mut later = earlier.clone();
     later.taken_at += MINUTE;

@@ -6,8 +6,8 @@ use std::{io, thread};
 use moorline::tls::TlsConfig;
 use moorline::{ClientBuilder, ErrorKind, Info, Phase, ResponseExt, Timings};
 use moorline_tests::{
-    Authority, Backend, BlackHole, Fetch, Gate, Peer, Refusing, Server, beginning, block_on,
-    builder, client, dialing_after, https_url, ip, lease, ms, slow_to_dial,
+    Authority, Backend, BlackHole, Fetch, Gate, Launch, Peer, Refusing, Server, beginning,
+    block_on, builder, client, dialing_after, https_url, ip, lease, ms, slow_to_dial,
 };
 
 const DELAY: Duration = ms(500);
@@ -63,7 +63,7 @@ fn for_each_phase_of_a_server(check: fn(Phase, Vec<u8>)) {
 fn a_slow_server_shows_in_the_phase_in_which_it_is_slow() {
     for_each_phase_of_a_server(|phase, body| {
         let (server, builder) = slow_in(phase, DELAY);
-        let (client, start) = (builder.build().unwrap(), Instant::now());
+        let (client, start) = (builder.launch(), Instant::now());
         assert_spent_in(
             phase,
             client.post(https_url(&server, "/")).body(body).succeed().timings,
@@ -76,7 +76,7 @@ fn a_slow_server_shows_in_the_phase_in_which_it_is_slow() {
 fn a_timeout_tells_the_phase_in_which_the_server_is_stuck() {
     for_each_phase_of_a_server(|phase, body| {
         let (server, builder) = slow_in(phase, Duration::MAX);
-        let (client, start) = (builder.build().unwrap(), Instant::now());
+        let (client, start) = (builder.launch(), Instant::now());
         let error = client.post(https_url(&server, "/")).body(body).timeout(DELAY * 3).fail();
         assert_eq!((error.phase(), error.info().peer), (phase, Some(server.address())));
         assert_eq!(error.info().attempts, u32::from(phase != Phase::Tls));
@@ -86,7 +86,7 @@ fn a_timeout_tells_the_phase_in_which_the_server_is_stuck() {
 
 #[test]
 fn the_wait_for_a_free_connection_shows_as_queue() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(1).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(1).launch());
     let (held, start) = (lease(&client, &backend), Instant::now());
     let patient = client.get(backend.url("/")).send();
     let error = client.get(backend.url("/")).lease_timeout(DELAY).fail();
@@ -98,7 +98,7 @@ fn the_wait_for_a_free_connection_shows_as_queue() {
 
 #[test]
 fn a_slow_lookup_shows_as_dns_and_only_for_the_request_that_waited() {
-    let (backend, client) = (Backend::start(), slow_to_dial(DELAY).build().unwrap());
+    let (backend, client) = (Backend::start(), slow_to_dial(DELAY).launch());
     let (url, start) = (backend.url_at("db.test", "/"), Instant::now());
     assert_spent_in(Phase::Dns, client.get(&url).succeed().timings, start);
     let Timings { dns, connect, tls, .. } = client.get(&url).succeed().timings;
@@ -109,7 +109,7 @@ fn a_slow_lookup_shows_as_dns_and_only_for_the_request_that_waited() {
 fn a_slow_connect_shows_as_connect() {
     let hole = BlackHole::new();
     let good = Backend::at(2, hole.address().port());
-    let client = builder().resolve("db.test", [ip(1), ip(2)]).build().unwrap();
+    let client = builder().resolve("db.test", [ip(1), ip(2)]).launch();
     let start = Instant::now();
     let info = client.get(good.url_at("db.test", "/")).succeed();
     assert_spent_in(Phase::Connect, info.timings, start);
@@ -124,7 +124,7 @@ fn a_stuck_dial_shows_its_phase_whichever_timeout_ends_the_wait() {
             (dialing_after(&resolved).timeout(DELAY), ErrorKind::Timeout),
             (dialing_after(&resolved).connect_timeout(DELAY), ErrorKind::ConnectTimeout),
         ] {
-            let (client, start) = (limited.build().unwrap(), Instant::now());
+            let (client, start) = (limited.launch(), Instant::now());
             let error = client.get(&url).fail();
             assert_eq!((error.kind(), error.phase()), (kind, phase));
             assert_spent_in(phase, error.info().timings, start);
@@ -156,7 +156,7 @@ fn a_refused_request_tells_the_address_that_refused() {
 #[test]
 fn a_streamed_body_has_the_whole_record_at_its_end() {
     let (server, builder) = slow_in(Phase::Body, DELAY);
-    let (client, start) = (builder.build().unwrap(), Instant::now());
+    let (client, start) = (builder.launch(), Instant::now());
     let mut response = block_on(client.get(https_url(&server, "/")).send_streaming()).unwrap();
     assert_eq!(response.info().peer, Some(server.address()));
     while block_on(response.body_mut().chunk()).unwrap().is_some() {}

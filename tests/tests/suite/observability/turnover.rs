@@ -2,11 +2,11 @@
 
 use moorline::{Client, CloseReason, FindingKind};
 use moorline_tests::{
-    Fetch, Protocol, Server, beginning, block_on, builder, closes, eventually, ok, settled,
+    Fetch, Launch, Protocol, Server, beginning, block_on, builder, closes, eventually, ok, settled,
 };
 
 fn client() -> Client {
-    builder().http2_prior_knowledge().build().unwrap()
+    builder().http2_prior_knowledge().launch()
 }
 
 /// Sends a GOAWAY with the last of each `count` answers.

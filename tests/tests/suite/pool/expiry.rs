@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use moorline::{Client, CloseReason, Delivery, ResponseExt};
 use moorline_tests::{
-    Backend, Fetch, Gate, Outcome, PATIENCE, Server, block_on, builder, client, closes,
+    Backend, Fetch, Gate, Launch, Outcome, PATIENCE, Server, block_on, builder, client, closes,
     connection_of, dawdle, eventually, lease, ms, outlast,
 };
 
 #[test]
 fn the_only_slot_is_freed_by_every_expiry() {
     let backend = Backend::start();
-    let client = builder().max_total(1).idle_timeout(ms(2)).build().unwrap();
+    let client = builder().max_total(1).idle_timeout(ms(2)).launch();
     for round in 0..100 {
         client.post(backend.url("/")).succeed();
         match round % 4 {
@@ -29,7 +29,7 @@ fn the_only_slot_is_freed_by_every_expiry() {
 
 #[test]
 fn the_ttl_closes_an_idle_connection_by_its_own_timer() {
-    let (backend, client) = (Backend::start(), builder().connection_ttl(ms(100)).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().connection_ttl(ms(100)).launch());
     let start = Instant::now();
     block_on(client.warm_up(backend.url("/"), 1)).unwrap();
     eventually(|| backend.accepts() == 1 && backend.open() == 0);
@@ -39,7 +39,7 @@ fn the_ttl_closes_an_idle_connection_by_its_own_timer() {
 
 #[test]
 fn the_ttl_lets_a_request_finish_and_then_closes_its_connection() {
-    let (backend, client) = (Backend::start(), builder().connection_ttl(ms(50)).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().connection_ttl(ms(50)).launch());
     client.get(backend.url("/after/100")).succeed();
     assert_eq!(closes(&client), [(CloseReason::Ttl, 1)]);
     assert!(!client.get(backend.url("/")).succeed().reused);
@@ -55,7 +55,7 @@ fn post_on_a_closed_connection(validate_after: Duration) -> (Client, Outcome) {
             if peer.index() == 0 { peer.wait_for(&closing) } else { peer.wait_for_close() }
         }
     });
-    let client = builder().io_threads(1).validate_after_inactivity(validate_after).build().unwrap();
+    let client = builder().io_threads(1).validate_after_inactivity(validate_after).launch();
     let (sender, posted) = mpsc::channel();
     let callback = {
         let (post, closed, is_stuck) =
@@ -94,7 +94,7 @@ fn without_validation_that_post_is_written_and_fails() {
 #[test]
 fn validation_keeps_a_live_connection() {
     let backend = Backend::start();
-    let client = builder().validate_after_inactivity(Duration::ZERO).build().unwrap();
+    let client = builder().validate_after_inactivity(Duration::ZERO).launch();
     let ids = [(); 3].map(|()| connection_of(client.get(backend.url("/"))));
     assert_eq!(ids, [ids[0]; 3]);
 }

@@ -2,8 +2,8 @@
 
 use moorline::{Client, CloseReason, ErrorKind};
 use moorline_tests::{
-    Backend, Fetch, at_rest, block_on, builder, client, closes, eventually, finish, gauges, lease,
-    ms,
+    Backend, Fetch, Launch, at_rest, block_on, builder, client, closes, eventually, finish, gauges,
+    lease, ms,
 };
 
 #[test]
@@ -12,8 +12,7 @@ fn a_route_with_its_own_limit_ignores_max_per_route() {
     let client = (builder().max_per_route(2))
         .route_limit(narrow.url("/"), 1)
         .route_limit(wide.url("/any/path"), 4)
-        .build()
-        .unwrap();
+        .launch();
 
     for (backend, limit) in [(&narrow, 1), (&usual, 2), (&wide, 4)] {
         let requests = backend.hold(&client, 6);
@@ -43,13 +42,13 @@ fn waiters_start_at_once(backend: &Backend, client: Client, raise: impl Fn(&Clie
 
 #[test]
 fn raising_max_per_route_starts_the_waiters() {
-    let client = builder().max_per_route(1).build().unwrap();
+    let client = builder().max_per_route(1).launch();
     waiters_start_at_once(&Backend::start(), client, |it| it.set_max_per_route(4).unwrap());
 }
 
 #[test]
 fn raising_max_total_starts_the_waiters() {
-    let client = builder().max_total(1).build().unwrap();
+    let client = builder().max_total(1).launch();
     waiters_start_at_once(&Backend::start(), client, |it| it.set_max_total(4).unwrap());
 }
 
@@ -58,7 +57,7 @@ fn raising_or_removing_a_route_limit_starts_the_waiters() {
     for limit in [Some(4), None] {
         let backend = Backend::start();
         let url = backend.url("/");
-        let client = builder().route_limit(&url, 1).build().unwrap();
+        let client = builder().route_limit(&url, 1).launch();
         waiters_start_at_once(&backend, client, |it| it.set_route_limit(&url, limit).unwrap());
     }
 }
@@ -83,7 +82,7 @@ fn a_lowered_limit_closes_idle_connections_now_and_leased_ones_on_release() {
 
 #[test]
 fn a_lowered_max_pending_refuses_new_requests_and_keeps_the_waiting_ones() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(1).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(1).launch());
     let requests = backend.hold(&client, 4);
     backend.wait_for_requests(1);
 
@@ -117,7 +116,7 @@ fn a_lease_timeout_names_the_limit_that_binds() {
         (builder().max_total(1), "max_total"),
         (builder().route_limit(backend.url("/"), 1), "route_limit"),
     ] {
-        let client = limited.build().unwrap();
+        let client = limited.launch();
         let _held = lease(&client, &backend);
         let error = client.get(backend.url("/")).lease_timeout(ms(10)).fail();
         assert_eq!((error.kind(), error.setting()), (ErrorKind::LeaseTimeout, Some(setting)));

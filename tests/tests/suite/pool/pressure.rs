@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use http::Method;
 use moorline::{Client, CloseReason, Delivery, ErrorKind, FindingKind, Snapshot};
 use moorline_tests::{
-    Backend, BlackHole, Fetch, Outcome, Protocol, Refusing, Server, block_on, builder,
+    Backend, BlackHole, Fetch, Launch, Outcome, Protocol, Refusing, Server, block_on, builder,
     builder_with_system_resolver, child, client, dawdle, eventually, finish, ip, lease, ms, ok,
     process, settled, success,
 };
@@ -24,8 +24,7 @@ fn kinds(client: &Client, earlier: &Snapshot) -> Vec<FindingKind> {
 fn dead_routes_cannot_take_the_slots_that_a_healthy_one_needs() {
     let (holes, backend) = ([(); 4].map(|()| BlackHole::new()), Backend::start());
     // Nothing but the pool's own choice can free a slot.
-    let client =
-        builder().connect_timeout(Duration::MAX).min_idle(backend.url("/"), 8).build().unwrap();
+    let client = builder().connect_timeout(Duration::MAX).min_idle(backend.url("/"), 8).launch();
     eventually(|| client.stats().available == 8);
     let earlier = client.snapshot();
     let storm = || {
@@ -48,7 +47,7 @@ fn dead_routes_cannot_take_the_slots_that_a_healthy_one_needs() {
 
 #[test]
 fn overload_costs_only_the_excess_which_is_never_sent() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(10).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(10).launch());
     let (url, earlier, start) = (backend.url("/after/100"), client.snapshot(), Instant::now());
     // Three times what ten connections can serve, for four timeouts.
     let requests = Vec::from_iter((0..1200).map(|number| {
@@ -69,7 +68,7 @@ fn overload_costs_only_the_excess_which_is_never_sent() {
 #[test]
 fn more_busy_routes_than_slots_take_turns_and_seldom_dial() {
     let backend = Backend::start();
-    let client = builder().max_total(10).resolver(|_: &str| Ok(vec![ip(1)])).build().unwrap();
+    let client = builder().max_total(10).resolver(|_: &str| Ok(vec![ip(1)])).launch();
     let (earlier, served) = (client.snapshot(), Arc::new([(); 12].map(|()| AtomicUsize::new(0))));
     fn chain(client: Client, url: String, route: usize, served: Arc<[AtomicUsize; 12]>) {
         _ = client.clone().get(&url).send_then(move |result| {
@@ -96,7 +95,7 @@ fn more_busy_routes_than_slots_take_turns_and_seldom_dial() {
 #[test]
 fn what_min_idle_keeps_is_not_taken_for_routes_that_have_connections() {
     let (quick, slow) = (Backend::start(), [(); 2].map(|()| Backend::start()));
-    let client = builder().max_total(10).min_idle(quick.url("/"), 4).build().unwrap();
+    let client = builder().max_total(10).min_idle(quick.url("/"), 4).launch();
     eventually(|| client.stats().available == 4);
     let held = slow.each_ref().map(|backend| backend.hold(&client, 10));
     eventually(|| client.stats().leased == 6);
@@ -230,7 +229,7 @@ fn at_the_descriptor_limit_an_idle_connection_makes_room_for_a_lookup() {
         return child::rerun(&[("BY_ADDRESS", &by_address), ("BY_NAME", &by_name)]);
     }
     let [by_address, by_name] = ["BY_ADDRESS", "BY_NAME"].map(|it| env::var(it).unwrap());
-    let client = builder_with_system_resolver().build().unwrap();
+    let client = builder_with_system_resolver().launch();
     success(client.warm_up(&by_address, 28));
     process::limit_descriptors(64);
     let _hoard = Vec::from_iter(std::iter::from_fn(|| File::open("/dev/null").ok()));

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use moorline::{ClientBuilder, CloseReason, ResponseExt, ReuseOrder};
 use moorline_tests::{
-    Backend, Fetch, Gate, Server, arrival, at_rest, audited, block_on, builder, client, closes,
-    connection_of, eventually, finish, holding, lease, scenario, success,
+    Backend, Fetch, Gate, Launch, Server, arrival, at_rest, audited, block_on, builder, client,
+    closes, connection_of, eventually, finish, holding, lease, scenario, success,
 };
 
 /// Releases three connections in turn, and tells which of them four requests then get.
 fn order_of_reuse(builder: ClientBuilder) -> [usize; 4] {
-    let (backend, client) = (Backend::start(), builder.io_threads(2).build().unwrap());
+    let (backend, client) = (Backend::start(), builder.io_threads(2).launch());
     let mut released = Vec::new();
     for lease in [(); 3].map(|()| lease(&client, &backend)) {
         released.push(lease.connection_id());
@@ -48,7 +48,7 @@ fn a_token_tags_an_untagged_connection_which_nobody_else_gets_again() {
 
 #[test]
 fn a_route_full_of_another_state_closes_one_connection_and_opens_one() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(3).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(3).launch());
     let take = || block_on(client.lease(backend.url("/")).state_token("x").acquire()).unwrap();
     let tagged = [(); 3].map(|()| take()).map(|lease| lease.connection_id());
     at_rest(&client);
@@ -60,7 +60,7 @@ fn a_route_full_of_another_state_closes_one_connection_and_opens_one() {
 
 #[test]
 fn under_contention_no_connection_passes_from_one_state_to_another() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(3).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(3).launch());
     let mut random = fastrand::Rng::with_seed(3);
     let requests = (0..200).map(|_| match random.choice(["a", "b", "c", "d", ""]).unwrap() {
         "" => client.get(backend.url("/")).send(),

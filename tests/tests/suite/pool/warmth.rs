@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use moorline::tls::TlsConfig;
 use moorline::{Client, CloseReason, ErrorKind, ResponseExt};
 use moorline_tests::{
-    Authority, Backend, Fetch, Gate, Refusing, Server, at_rest, block_on, builder, client, dawdle,
-    dialing_after, eventually, gauges, lease, ms, ok, slow_to_dial,
+    Authority, Backend, Fetch, Gate, Launch, Refusing, Server, at_rest, block_on, builder, client,
+    dawdle, dialing_after, eventually, gauges, lease, ms, ok, slow_to_dial,
 };
 
 #[test]
@@ -36,7 +36,7 @@ fn warm_up_includes_the_tls_handshake() {
     let authority = Authority::new();
     let server = Server::builder().tls(authority.server().tls()).replying(|_| ok(""));
     let trusting = TlsConfig::builder().add_roots_pem(authority.pem()).build().unwrap();
-    let warm = builder().tls(trusting).build().unwrap();
+    let warm = builder().tls(trusting).launch();
     block_on(warm.warm_up(server.url("/"), 2)).unwrap();
     let info = warm.get(server.url("/")).succeed();
     assert_eq!((info.reused, info.timings.tls), (true, Duration::ZERO));
@@ -47,7 +47,7 @@ fn warm_up_includes_the_tls_handshake() {
 
 #[test]
 fn warm_up_fails_with_its_dial_and_refuses_more_than_the_limit() {
-    let (refusing, client) = (Refusing::new(), builder().max_per_route(3).build().unwrap());
+    let (refusing, client) = (Refusing::new(), builder().max_per_route(3).launch());
     let warm_up = |count| block_on(client.warm_up(refusing.url("/"), count)).unwrap_err();
     assert_eq!(warm_up(3).kind(), ErrorKind::Connect);
     assert_eq!(warm_up(4).setting(), Some("max_per_route"));
@@ -57,7 +57,7 @@ fn warm_up_fails_with_its_dial_and_refuses_more_than_the_limit() {
 #[test]
 fn a_warm_up_ends_on_cancel_and_on_shutdown() {
     let (backend, resolved) = (Backend::start(), Gate::new());
-    let client = dialing_after(&resolved).build().unwrap();
+    let client = dialing_after(&resolved).launch();
     let [cancelled, left] = [1, 2].map(|it| client.warm_up(backend.url_at("db.test", "/"), it));
     cancelled.handle().unwrap().cancel();
     assert_eq!(block_on(cancelled).unwrap_err().kind(), ErrorKind::Cancelled);
@@ -74,7 +74,7 @@ fn min_idle_is_refilled_without_a_request_and_backs_off_while_refused() {
     let server = Server::builder()
         .at(port.address())
         .start(move |mut peer| peer.wait_for(&gates[usize::from(peer.index() >= 2)]));
-    let client = builder().min_idle(server.url("/"), 4).build().unwrap();
+    let client = builder().min_idle(server.url("/"), 4).launch();
     eventually(|| client.stats().available == 4 && server.accepts() == 4);
 
     close_two.open();
@@ -96,7 +96,7 @@ fn min_idle_is_refilled_without_a_request_and_backs_off_while_refused() {
 
 #[test]
 fn min_idle_is_kept_beside_the_leased_connections_and_within_the_limit() {
-    let (backend, client) = (Backend::start(), builder().max_per_route(4).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().max_per_route(4).launch());
     client.set_min_idle(backend.url("/"), 2).unwrap();
     let mut held = Vec::new();
     for available in [2, 2, 2, 1] {
@@ -109,7 +109,7 @@ fn min_idle_is_kept_beside_the_leased_connections_and_within_the_limit() {
 #[test]
 fn min_idle_can_be_turned_off() {
     let backend = Backend::start();
-    let client = builder().min_idle(backend.url("/"), 2).build().unwrap();
+    let client = builder().min_idle(backend.url("/"), 2).launch();
     eventually(|| client.stats().available == 2);
     client.set_min_idle(backend.url("/"), 0).unwrap();
     assert_eq!(client.close_idle(Duration::ZERO), 2);
@@ -124,7 +124,7 @@ const TTL: Duration = ms(800);
 fn assert_no_wait_across_ten_ttls(width: usize, prepare: impl Fn(&Client, &str)) {
     let backend = Backend::start();
     let url = backend.url_at("db.test", "/");
-    let client = slow_to_dial(ms(20)).connection_ttl(TTL).build().unwrap();
+    let client = slow_to_dial(ms(20)).connection_ttl(TTL).launch();
     block_on(client.warm_up(&url, width)).unwrap();
     prepare(&client, &url);
 

@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use moorline::{Client, ResponseExt};
 use moorline_tests::{
-    Peer, Protocol, Refusing, Server, builder, eventually, ip, loopback, ms, outlast, thread_name,
+    Launch, Mode, Peer, Protocol, Refusing, Server, builder, eventually, ip, loopback, ms, outlast,
+    thread_name,
 };
 use parking_lot::Mutex;
 
 #[test]
 fn callbacks_that_keep_sending_are_spread_over_reactors_and_addresses() {
     for (reactors, addresses) in [(3, 1), (1, 3), (2, 2), (1, 1)] {
+        let reactors = Mode::reactors(reactors);
         let reserved = Refusing::new();
         let port = reserved.address().port();
         let start = |host| Protocol::Http1.server().at(loopback(host, port)).start(answer_all);
@@ -23,8 +25,7 @@ fn callbacks_that_keep_sending_are_spread_over_reactors_and_addresses() {
             .http2_max_streams(usize::MAX)
             .io_threads(reactors)
             .resolve("wide.test", (2..2 + addresses).map(ip))
-            .build()
-            .unwrap();
+            .launch();
         let tally = Arc::new(Tally::default());
         for _ in 0..64 {
             keep_sending(client.clone(), format!("http://wide.test:{port}/"), tally.clone());

@@ -2,9 +2,9 @@
 
 use moorline::{Client, Delivery, Error, ErrorKind, Phase, Proxy, ResponseExt};
 use moorline_tests::{
-    AUTHORITY, Authority, Fetch, Protocol, Refusing, Server, builder, client, echo, last_login,
-    last_request, ms, ok, proxy, redirect_as_asked, response, scenario, secure_echo, settled,
-    trusting,
+    AUTHORITY, Authority, Fetch, Launch, Protocol, Refusing, Server, builder, client, echo,
+    last_login, last_request, ms, ok, proxy, redirect_as_asked, response, scenario, secure_echo,
+    settled, trusting,
 };
 
 /// `user:pass`.
@@ -15,7 +15,7 @@ fn logged_in(proxy: &Server) -> Proxy {
 }
 
 fn through(proxy: Proxy) -> Client {
-    builder().proxy(proxy).user_agent("agent").decompress(false).build().unwrap()
+    builder().proxy(proxy).user_agent("agent").decompress(false).launch()
 }
 
 /// Answers CONNECT with `answer`, a byte at a time, and then plays the origin.
@@ -99,7 +99,7 @@ fn a_proxy_that_cannot_reach_the_origin_is_not_named_as_the_setting_to_change() 
 fn a_proxy_that_never_answers_is_a_connect_timeout() {
     scenario(|| {
         let proxy = Server::start(|mut peer| peer.wait_for_close());
-        let error = failed_tunnel(&proxy, builder().connect_timeout(ms(500)).build().unwrap());
+        let error = failed_tunnel(&proxy, builder().connect_timeout(ms(500)).launch());
         assert_eq!(error.kind(), ErrorKind::ConnectTimeout);
     });
 }

@@ -2,8 +2,8 @@
 
 use moorline::{ErrorKind, Proxy, ResponseExt};
 use moorline_tests::{
-    Audited, Fetch, Protocol, Server, block_on, builder, client, echo, echo_target, last_login,
-    last_request, proxy, redirect_as_asked, scenario, secure_echo, text,
+    Audited, Fetch, Launch, Protocol, Server, block_on, builder, client, echo, echo_target,
+    last_login, last_request, proxy, redirect_as_asked, scenario, secure_echo, text,
 };
 
 /// The `Proxy-Authorization` of each request that had one.
@@ -27,7 +27,7 @@ fn a_proxy_for_each_scheme_both_apply_on_a_client_a_request_and_a_lease() {
     let [one, two] = one_for_each_scheme(&proxy);
     for [one, two] in [[&one, &two], [&two, &one]] {
         for url in URLS {
-            builder().proxy(one.clone()).proxy(two.clone()).build().unwrap().get(url).fetch();
+            builder().proxy(one.clone()).proxy(two.clone()).launch().get(url).fetch();
             client().get(url).proxy(one.clone()).proxy(two.clone()).fetch();
             let lease = client().lease(url).proxy(one.clone()).proxy(two.clone());
             block_on(lease.acquire()).unwrap().get(url).fetch();
@@ -41,7 +41,7 @@ fn a_later_setting_replaces_its_own_schemes_with_their_credentials_and_exception
     let (proxy, origins) = (proxy(), [echo(), secure_echo()]);
     let [plain, _] = one_for_each_scheme(&proxy);
     let all = Proxy::all(&proxy.url("")).unwrap().authorization("all").unwrap().except("127.0.0.1");
-    let client = builder().proxy(all).proxy(plain).build().unwrap();
+    let client = builder().proxy(all).proxy(plain).launch();
 
     for url in [URLS[0], URLS[1], &origins[0].url("/"), &origins[1].url("/")] {
         client.get(url).fetch();
@@ -55,8 +55,7 @@ fn none_clears_every_earlier_setting_and_no_later_one() {
     let (proxy, origins) = (proxy(), [echo(), secure_echo()]);
     let [plain, secure] = one_for_each_scheme(&proxy);
     let both = || builder().proxy(plain.clone()).proxy(secure.clone());
-    let (cleared, proxied) =
-        (both().proxy(Proxy::none()).build().unwrap(), both().build().unwrap());
+    let (cleared, proxied) = (both().proxy(Proxy::none()).launch(), both().launch());
     for origin in &origins {
         cleared.get(origin.url("/")).fetch();
         proxied.get(origin.url("/")).proxy(Proxy::none()).proxy(plain.clone()).fetch();
@@ -68,7 +67,7 @@ fn none_clears_every_earlier_setting_and_no_later_one() {
 #[test]
 fn a_redirect_to_a_scheme_that_the_request_has_no_proxy_for_takes_the_clients() {
     let (own, clients) = (proxy(), proxy());
-    let client = builder().proxy(Proxy::all(&clients.url("")).unwrap()).build().unwrap();
+    let client = builder().proxy(Proxy::all(&clients.url("")).unwrap()).launch();
     let request = client.get("http://other.test/302?https://other.test/end");
     let response = request.proxy(Proxy::http(&own.url("")).unwrap()).fetch();
     assert_eq!(response.info().peer, Some(clients.address()));

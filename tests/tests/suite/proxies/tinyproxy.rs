@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use moorline::{ErrorKind, Proxy, ResponseExt, Upload};
 use moorline_tests::{
-    Daemon, Fetch, MIB, Scratch, Server, assert_same, builder, client, last_request, noise,
+    Daemon, Fetch, Launch, MIB, Scratch, Server, assert_same, builder, client, last_request, noise,
     secure_echo,
 };
 
@@ -31,7 +31,7 @@ fn logged_in(address: SocketAddr) -> Proxy {
 fn one_tunnel_carries_many_requests() {
     let origin = secure_echo();
     let (_daemon, address) = tinyproxy(&origin);
-    let client = builder().proxy(logged_in(address)).build().unwrap();
+    let client = builder().proxy(logged_in(address)).launch();
     for length in [0, 10, MIB] {
         let upload = Upload::from_reader(Cursor::new(noise(length)), None);
         let response = client.put(origin.url("/")).body(upload).fetch();
@@ -69,7 +69,7 @@ mod http1 {
         let origin =
             Server::start(|mut peer| peer.request().and_then(|request| peer.ok(request.body)));
         let (_daemon, address) = tinyproxy(&origin);
-        let client = builder().proxy(logged_in(address)).build().unwrap();
+        let client = builder().proxy(logged_in(address)).launch();
         for length in [0, 10, MIB] {
             let response = client.put(origin.url("/a b?q=1")).body(noise(length)).fetch();
             assert_same(response.body(), &noise(length));

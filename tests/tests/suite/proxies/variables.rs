@@ -4,7 +4,7 @@ use std::env;
 
 use moorline::{Client, Delivery, ErrorKind, Proxy};
 use moorline_tests::{
-    AUTHORITY, Fetch, Server, builder, builder_with_environment, child, ok, proxy, trusting,
+    AUTHORITY, Fetch, Launch, Server, builder, builder_with_environment, child, ok, proxy, trusting,
 };
 
 /// Runs `test` in a child, with these variables and the URLs of an origin by HTTP and by HTTPS.
@@ -14,7 +14,7 @@ fn with_variables(variables: &[(&str, &str)], test: impl FnOnce(Client, [String;
     if child::is_current() {
         // Each process has an authority of its own, and the servers have the parent's.
         let tls = trusting(&AUTHORITY).add_roots_pem(env::var("ROOT").unwrap()).build().unwrap();
-        let client = builder_with_environment().tls(tls).build().unwrap();
+        let client = builder_with_environment().tls(tls).launch();
         return test(client, ["PLAIN", "SECURE"].map(|name| env::var(name).unwrap()));
     }
     let tls = AUTHORITY.server_named(&["origin.test"]).tls();
@@ -93,7 +93,7 @@ fn a_loopback_host_is_reached_directly() {
 fn the_variables_can_be_turned_off() {
     with_variables(&[("all_proxy", "PROXY")], |client, [plain, _]| {
         assert_eq!(client.get(&plain).proxy(Proxy::none()).fetch().body(), DIRECT);
-        assert_eq!(builder().build().unwrap().get(&plain).fetch().body(), DIRECT);
+        assert_eq!(builder().launch().get(&plain).fetch().body(), DIRECT);
     });
 }
 

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use moorline::{Client, ErrorKind, Flow, ResponseExt};
 use moorline_tests::{
-    Audited, Fetch, Gate, Outcome, Refusing, Report, Server, arrival, audited, beginning, builder,
-    consume, dawdle, echo_target, eventually, holding_for_ever, in_callback, ms, process, scenario,
-    success, text, thread_name,
+    Audited, Fetch, Gate, Mode, Outcome, Refusing, Report, Server, arrival, audited, beginning,
+    builder, consume, dawdle, echo_target, eventually, holding_for_ever, in_callback, ms, process,
+    scenario, success, text, thread_name,
 };
 
 #[test]
@@ -17,12 +17,13 @@ fn a_client_has_the_io_threads_asked_for_and_one_that_dials() {
     scenario(|| {
         let _client = Audited::new(builder().io_threads(3));
         // A thread names itself as it starts.
-        eventually(|| process::threads("moorline-").len() >= 4);
+        eventually(|| process::threads("moorline-").len() > Mode::reactors(3));
         let names =
             BTreeSet::from_iter(process::threads("moorline-").into_iter().map(|it| it.name));
         assert_eq!(
             Vec::from_iter(names),
             ["moorline-dial", "moorline-io-0", "moorline-io-1", "moorline-io-2"]
+                [..=Mode::reactors(3)]
         );
     });
 }
@@ -48,7 +49,9 @@ fn connections_are_dealt_round_robin_and_stay_on_their_reactors() {
 
         let mut per_reactor = BTreeMap::new();
         places.into_iter().for_each(|(_, reactor)| *per_reactor.entry(reactor).or_insert(0) += 1);
-        assert_eq!(per_reactor, (0..3).map(|index| (format!("moorline-io-{index}"), 2)).collect());
+        let reactors = Mode::reactors(3);
+        let share = |index| (format!("moorline-io-{index}"), 6 / reactors);
+        assert_eq!(per_reactor, (0..reactors).map(share).collect());
     });
 }
 

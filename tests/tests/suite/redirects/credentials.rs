@@ -3,7 +3,7 @@
 use http::HeaderValue;
 use moorline::RequestBuilder;
 use moorline_tests::{
-    Fetch, Request, Server, builder, client, last_request, redirect_as_asked, scenario,
+    Fetch, Launch, Request, Server, builder, client, last_request, redirect_as_asked, scenario,
 };
 
 const SECRETS: [&str; 5] = ["authorization", "cookie", "x-api-key", "x-marked", "x-default-key"];
@@ -12,7 +12,7 @@ const SECRETS: [&str; 5] = ["authorization", "cookie", "x-api-key", "x-marked", 
 fn chain(urls: &[String]) -> RequestBuilder {
     let mut marked = HeaderValue::from_static("dummy");
     marked.set_sensitive(true);
-    let client = builder().default_header("X-Default-Key", &marked).build().unwrap();
+    let client = builder().default_header("X-Default-Key", &marked).launch();
     client
         .get(urls.join("?"))
         .header("Authorization", "Custom dummy")

@@ -3,9 +3,9 @@
 use http::Method;
 use moorline::{Delivery, ErrorKind, Replay, ResponseExt, Upload};
 use moorline_tests::{
-    Fetch, KIB, MIB, Refusing, Server, assert_same, beginning, block_on, builder, client, echo,
-    https, last_request, ms, noise, ok, read_all, redirect, redirect_as_asked, response, scenario,
-    settled,
+    Fetch, KIB, Launch, MIB, Refusing, Server, assert_same, beginning, block_on, builder, client,
+    echo, https, last_request, ms, noise, ok, read_all, redirect, redirect_as_asked, response,
+    scenario, settled,
 };
 
 fn server() -> Server {
@@ -42,7 +42,7 @@ fn each_status_keeps_or_drops_the_method_and_the_body() {
 fn a_default_content_type_goes_with_the_body_too() {
     let server = server();
     let client = builder().default_header("Content-Encoding", "gzip");
-    let client = client.default_header("Content-Type", "application/json").build().unwrap();
+    let client = client.default_header("Content-Type", "application/json").launch();
     client.post(server.url("/303?/end")).body("{}").fetch();
     let last = last_request(&server);
     assert_eq!((last.header("content-type"), last.header("content-encoding")), (None, None));
@@ -59,7 +59,7 @@ fn a_streamed_response_is_the_last_one_and_tells_its_url() {
 
 #[test]
 fn redirects_can_be_turned_off_and_on_again_for_one_request() {
-    let (server, client) = (server(), builder().max_redirects(0).build().unwrap());
+    let (server, client) = (server(), builder().max_redirects(0).launch());
     let response = client.get(server.url("/302?/end")).fetch();
     assert_eq!((response.status().as_u16(), &response.body()[..]), (302, &b"moved"[..]));
     assert_eq!(response.headers()["location"], "/end");
@@ -68,7 +68,7 @@ fn redirects_can_be_turned_off_and_on_again_for_one_request() {
 
 #[test]
 fn ten_redirects_are_followed_and_an_eleventh_is_an_error() {
-    let (server, client) = (server(), builder().max_total(1).build().unwrap());
+    let (server, client) = (server(), builder().max_total(1).launch());
     let chain = |hops| server.url(&("/302?".repeat(hops) + "/end"));
     assert_eq!(client.get(chain(10)).fetch().info().redirects, 10);
 
@@ -143,7 +143,7 @@ fn a_large_body_that_is_redirected_half_way_is_sent_again_whole() {
         peer.send(redirect(308, &location))?;
         peer.stall()
     });
-    let client = builder().send_buffer_size(64 * KIB).build().unwrap();
+    let client = builder().send_buffer_size(64 * KIB).launch();
     assert_same(client.put(first.url("/")).body(noise(2 * MIB)).fetch().body(), &noise(2 * MIB));
 }
 
@@ -211,7 +211,7 @@ fn every_field_about_a_body_goes_with_it_and_only_then() {
         "x-goog-content-sha256",
     ];
     let server = Server::replying(redirect_as_asked);
-    let client = builder().default_header("Content-Profile", "x").build().unwrap();
+    let client = builder().default_header("Content-Profile", "x").launch();
     for (status, is_kept) in [(302, false), (303, false), (307, true)] {
         let post = client.post(server.url(&format!("/{status}?/next"))).body("order");
         let post = names.iter().fold(post, |post, &name| post.header(name, "x"));

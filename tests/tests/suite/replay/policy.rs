@@ -2,11 +2,11 @@
 
 use http::Method;
 use moorline::{Client, Delivery, ErrorKind, Replay, RequestBuilder};
-use moorline_tests::{Backend, Fetch, builder};
+use moorline_tests::{Backend, Fetch, Launch, builder};
 
 /// A request that its reused connection will die under.
 fn doomed(default: Replay, method: Method) -> (Backend, Client, RequestBuilder) {
-    let (backend, client) = (Backend::start(), builder().replay(default).build().unwrap());
+    let (backend, client) = (Backend::start(), builder().replay(default).launch());
     client.get(backend.url("/")).succeed();
     let request = client.request(method, backend.url("/stale")).body("payload");
     (backend, client, request)

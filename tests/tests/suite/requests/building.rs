@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use http::{HeaderMap, HeaderValue};
 use moorline::{Delivery, ErrorKind, Upload};
-use moorline_tests::{Fetch, Server, builder, client, echo, last_request, settled};
+use moorline_tests::{Fetch, Launch, Server, builder, client, echo, last_request, settled};
 
 fn values(server: &Server, name: &str) -> Vec<HeaderValue> {
     last_request(server).headers.get_all(name).iter().cloned().collect()
@@ -16,7 +16,7 @@ fn the_user_agent_is_ours_the_clients_or_the_requests() {
     client().get(server.url("/")).fetch();
     assert_eq!(values(&server, "user-agent"), [concat!("moorline/", env!("CARGO_PKG_VERSION"))]);
 
-    let client = builder().user_agent("first").user_agent("billing/2").build().unwrap();
+    let client = builder().user_agent("first").user_agent("billing/2").launch();
     client.get(server.url("/")).fetch();
     assert_eq!(values(&server, "user-agent"), ["billing/2"]);
     client.get(server.url("/")).header("User-Agent", "probe").fetch();
@@ -28,7 +28,7 @@ fn a_requests_header_takes_the_place_of_every_default_of_its_name() {
     let server = echo();
     let more = HeaderMap::from_iter([("x-team".parse().unwrap(), 7.into())]);
     let client = builder().default_header("X-Tag", "a").default_header("X-Tag", "b");
-    let client = client.default_headers(more).build().unwrap();
+    let client = client.default_headers(more).launch();
     client.get(server.url("/")).fetch();
     assert_eq!(values(&server, "x-tag"), ["a", "b"]);
 
@@ -86,7 +86,7 @@ fn query_pairs_are_encoded_and_added_to_what_is_there() {
 #[test]
 fn a_form_has_its_content_type_unless_the_request_sets_one() {
     let (server, pairs) = (echo(), [("name", "Zoë & co"), ("lines", "a\r\nb")]);
-    let client = builder().default_header("Content-Type", "application/json").build().unwrap();
+    let client = builder().default_header("Content-Type", "application/json").launch();
     let response = client.post(server.url("/")).form(pairs).fetch();
     assert_eq!(response.body(), "name=Zo%C3%AB+%26+co&lines=a%0D%0Ab");
     assert_eq!(values(&server, "content-type"), ["application/x-www-form-urlencoded"]);
@@ -98,7 +98,7 @@ fn a_form_has_its_content_type_unless_the_request_sets_one() {
 #[test]
 fn the_last_credentials_are_the_only_ones() {
     let server = echo();
-    let client = builder().default_header("Authorization", "Bearer default").build().unwrap();
+    let client = builder().default_header("Authorization", "Bearer default").launch();
     let get = || client.get(server.url("/"));
     for (request, expected) in [
         (get(), "Bearer default"),
@@ -158,7 +158,7 @@ mod http1 {
         assert_eq!(values(&server, "accept"), ["*/*"]);
         assert_eq!(values(&server, "connection"), ["keep-alive"]);
 
-        let client = builder().default_header("Accept", "text/csv").build().unwrap();
+        let client = builder().default_header("Accept", "text/csv").launch();
         client.get(server.url("/")).header("Connection", "close").fetch();
         assert_eq!(values(&server, "accept"), ["text/csv"]);
         assert_eq!(values(&server, "connection"), ["close"]);

@@ -2,7 +2,9 @@
 
 use http::{HeaderMap, HeaderValue};
 use moorline::RequestBuilder;
-use moorline_tests::{Fetch, Server, builder, client, echo, last_request, redirect_as_asked};
+use moorline_tests::{
+    Fetch, Launch, Server, builder, client, echo, last_request, redirect_as_asked,
+};
 
 /// The lines of the header `name` with which `request` reaches `server`.
 fn sent(request: RequestBuilder, server: &Server, name: &str) -> Vec<HeaderValue> {
@@ -37,7 +39,7 @@ fn a_field_that_may_occur_once_is_replaced() {
         assert_eq!(sent(original, &server, name), ["old"], "{name}");
 
         let defaults = builder().default_header(name, "old").default_header(name, "new");
-        let request = defaults.build().unwrap().post(server.url("/"));
+        let request = defaults.launch().post(server.url("/"));
         assert_eq!(sent(request, &server, name), ["new"], "{name}");
     }
 }
@@ -82,8 +84,8 @@ fn a_value_that_replaces_a_secret_does_not_follow_a_redirect_to_another_origin()
         for request in [
             own().header(name, "new"),
             own().headers(map),
-            by_default().default_header(name, "new").build().unwrap().get(&url),
-            by_default().build().unwrap().get(&url).header(name, "new"),
+            by_default().default_header(name, "new").launch().get(&url),
+            by_default().launch().get(&url).header(name, "new"),
         ] {
             assert_eq!(sent(request, &second, name), [""; 0], "{name}");
             assert!(last_request(&first).headers.get_all(name).iter().any(|it| it == "new"));

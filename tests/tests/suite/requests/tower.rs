@@ -5,8 +5,8 @@ use std::future::poll_fn;
 use http::{Request, Response};
 use moorline::{Body, Error, ErrorKind, Upload};
 use moorline_tests::{
-    Frames, Server, block_on, builder, client, data, echo, eventually, last_request, read_all,
-    settled,
+    Frames, Launch, Server, block_on, builder, client, data, echo, eventually, last_request,
+    read_all, settled,
 };
 use tower_service::Service;
 
@@ -22,7 +22,7 @@ where
 
 #[test]
 fn a_call_has_the_clients_defaults_and_its_pool() {
-    let (server, client) = (echo(), builder().default_header("X-Team", "7").build().unwrap());
+    let (server, client) = (echo(), builder().default_header("X-Team", "7").launch());
     let post = || Request::post(server.url("/")).header("X-Call", "1");
     let frames = Upload::from_body(Frames([data("bo"), data("dy")].into(), Some(4)));
     for request in [post().body("body".into()), post().body(frames)] {

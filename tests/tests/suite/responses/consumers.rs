@@ -6,7 +6,7 @@ use std::thread;
 
 use moorline::{Consumer, Error, ErrorKind, Finished, Flow, Handle, RequestBuilder, ResponseHead};
 use moorline_tests::{
-    Fetch, KIB, MIB, PATIENCE, Protocol, Refusing, Server, assert_same, builder, client,
+    Fetch, KIB, Launch, MIB, PATIENCE, Protocol, Refusing, Server, assert_same, builder, client,
     eventually, https, in_pieces, metered, ms, noise, ok, redirect_as_asked, settled,
     wait_for_timer,
 };
@@ -134,7 +134,7 @@ fn a_pause_holds_the_server_back_and_trips_no_read_timeout() {
     let content = noise(8 * MIB);
     let (server, sent) = metered(Server::builder(), content.clone());
     let client = builder().io_threads(1).recv_buffer_size(64 * KIB).read_timeout(ms(700));
-    let client = client.build().unwrap();
+    let client = client.launch();
     let (handle, calls) = consume(client.get(server.url("/")), |_, _| Flow::Pause);
     wait_for_timer(&client, ms(900));
     // In HTTP/2 it is the stream's window that holds the server back.
@@ -178,7 +178,7 @@ fn a_pause_without_end_is_a_stall() {
 #[test]
 fn after_a_cancel_no_data_comes_and_the_connection_is_kept() {
     let server = three_chunks();
-    let client = builder().max_total(1).drain_timeout(PATIENCE).build().unwrap();
+    let client = builder().max_total(1).drain_timeout(PATIENCE).launch();
     let (_, calls) = consume(client.get(server.url("/")), |call, _| match call {
         Call::Data(_) => Flow::Cancel,
         _ => Flow::Continue,
@@ -191,7 +191,7 @@ fn after_a_cancel_no_data_comes_and_the_connection_is_kept() {
 
 #[test]
 fn a_consumer_that_panics_is_told_so_and_fails_nobody_else() {
-    let (server, client) = (three_chunks(), builder().io_threads(1).max_total(1).build().unwrap());
+    let (server, client) = (three_chunks(), builder().io_threads(1).max_total(1).launch());
     for in_head in [true, false] {
         let (_, calls) = consume(client.get(server.url("/")), move |call, _| {
             assert!(matches!(call, Call::Head { .. }) != in_head, "on purpose");

@@ -5,7 +5,7 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use moorline::{Consumer, Error, ErrorKind, Finished, Flow, RequestBuilder};
-use moorline_tests::{PATIENCE, Server, block_on, builder, client, ok};
+use moorline_tests::{Launch, PATIENCE, Server, block_on, builder, client, ok};
 
 /// Fills the buffer that it was lent, and gives it back at its end. It is not `Debug`.
 struct Filler(Vec<u8>, Sender<Vec<u8>>);
@@ -25,7 +25,7 @@ impl Consumer for Filler {
 fn a_consumer_comes_back_from_every_refusal_and_can_be_used_again() {
     let server = Server::replying(|_| ok(" and filled"));
     let url = server.url("/");
-    let full = builder().max_total(1).max_pending(1).build().unwrap();
+    let full = builder().max_total(1).max_pending(1).launch();
     let lease = block_on(full.lease(&url).acquire()).unwrap();
     let _waiting = full.get(&url).send();
     let closed = client();

@@ -10,9 +10,9 @@ use std::time::Duration;
 use http_body::Body as _;
 use moorline::{Body, CloseReason, Delivery, Error, ErrorKind, Phase, ResponseExt, Trailers};
 use moorline_tests::{
-    Answer, CHUNKED, Fetch, Gate, KIB, MIB, PATIENCE, Protocol, Server, ServerBuilder, assert_same,
-    background, beginning, block_on, builder, client, dawdle, echo, eventually, https, in_pieces,
-    metered, ms, noise, ok, read_all, scenario, settled, wait_for_timer,
+    Answer, CHUNKED, Fetch, Gate, KIB, Launch, MIB, PATIENCE, Protocol, Server, ServerBuilder,
+    assert_same, background, beginning, block_on, builder, client, dawdle, echo, eventually, https,
+    in_pieces, metered, ms, noise, ok, read_all, scenario, settled, wait_for_timer,
 };
 
 /// Answers with `first`, and with `rest` once the gate is open. Later requests get `next`.
@@ -64,7 +64,7 @@ fn pause_past_the_read_timeout(server: ServerBuilder) {
     let content = noise(8 * MIB);
     let (server, sent) = metered(server, content.clone());
     let client = builder().io_threads(1).recv_buffer_size(64 * KIB).read_timeout(ms(700));
-    let client = client.build().unwrap();
+    let client = client.launch();
     let mut body = client.get(server.url("/")).stream();
 
     let buffered = sent.at_rest();
@@ -92,7 +92,7 @@ fn a_reader_can_pause_under_tls_too() {
 #[test]
 fn a_paused_body_does_not_hold_up_its_reactor() {
     let ((large, sent), small) = (metered(Server::builder(), noise(8 * MIB)), echo());
-    let client = builder().io_threads(1).recv_buffer_size(64 * KIB).build().unwrap();
+    let client = builder().io_threads(1).recv_buffer_size(64 * KIB).launch();
     let _held = client.get(large.url("/")).stream();
     sent.at_rest();
     assert_eq!(client.post(small.url("/")).body("small").fetch().body(), "small");
@@ -132,7 +132,7 @@ fn the_requests_timeout_runs_on_while_the_reader_pauses() {
 
 #[test]
 fn the_lease_ends_with_the_framing_and_not_with_the_reading() {
-    let (server, client) = (echo(), builder().max_total(1).build().unwrap());
+    let (server, client) = (echo(), builder().max_total(1).launch());
     let mut unread = client.post(server.url("/")).body("first").stream();
     assert_eq!(client.post(server.url("/")).body("second").fetch().body(), "second");
     assert_eq!(read_all(&mut unread).0, b"first");
@@ -269,7 +269,7 @@ mod http1 {
     #[test]
     fn a_body_that_is_dropped_near_its_end_is_drained() {
         let (server, gate) = in_two_parts(beginning(10, "early"), " late");
-        let client = builder().max_total(1).drain_timeout(PATIENCE).build().unwrap();
+        let client = builder().max_total(1).drain_timeout(PATIENCE).launch();
         drop(client.get(server.url("/")).stream());
         gate.open();
         assert_eq!(client.get(server.url("/")).fetch().body(), "next");
@@ -280,7 +280,7 @@ mod http1 {
     fn a_body_that_is_dropped_far_from_its_end_or_has_none_is_closed() {
         for head in [beginning(100 * MIB, "").http1(), CHUNKED.into()] {
             let (server, _never) = in_two_parts(head, "");
-            let client = builder().max_total(1).build().unwrap();
+            let client = builder().max_total(1).launch();
             drop(client.get(server.url("/")).stream());
             assert_eq!(client.get(server.url("/")).fetch().body(), "next");
             assert_eq!(settled(&client).counters.closes.get(CloseReason::Abandoned), 1);
@@ -290,7 +290,7 @@ mod http1 {
     #[test]
     fn a_body_that_is_dropped_while_paused_frees_its_connection() {
         let (server, sent) = metered(Server::builder(), noise(8 * MIB));
-        let client = builder().recv_buffer_size(64 * KIB).build().unwrap();
+        let client = builder().recv_buffer_size(64 * KIB).launch();
         let body = client.get(server.url("/")).stream();
         sent.at_rest();
         drop(body);
@@ -324,7 +324,7 @@ mod http1 {
     #[test]
     fn a_body_that_is_held_and_never_read_loses_its_connection() {
         let (server, _) = metered(Server::builder(), noise(4 * MIB));
-        let client = builder().stall_timeout(ms(100)).build().unwrap();
+        let client = builder().stall_timeout(ms(100)).launch();
         let mut body = client.get(server.url("/")).stream();
         assert_eq!(settled(&client).available, 0);
 

@@ -1,7 +1,7 @@
 //! An outage does not multiply the load.
 
 use moorline::{ResponseExt, Retry};
-use moorline_tests::{Fetch, Refusing, Server, builder, ms, ok, success};
+use moorline_tests::{Fetch, Launch, Refusing, Server, builder, ms, ok, success};
 
 use super::{at_once, busy};
 
@@ -15,7 +15,7 @@ fn at_most_a_fifth_more_reaches_a_server_that_fails_everything() {
             _ if closes => busy().closing(),
             _ => busy(),
         });
-        let client = builder().retry(Retry::times(5).backoff(ms(1), ms(4))).build().unwrap();
+        let client = builder().retry(Retry::times(5).backoff(ms(1), ms(4))).launch();
         for _ in 0..healthy {
             client.get(server.url("/healthy")).fetch();
         }
@@ -36,13 +36,13 @@ fn at_most_a_fifth_more_reaches_a_server_that_fails_everything() {
 #[test]
 fn a_lone_failure_is_retried_as_often_as_it_asks() {
     let server = Server::replying(|_| busy());
-    let info = builder().retry(at_once(20)).build().unwrap().get(server.url("/")).succeed();
+    let info = builder().retry(at_once(20)).launch().get(server.url("/")).succeed();
     assert_eq!((info.attempts, info.retry_refused), (21, false));
 }
 
 #[test]
 fn each_route_has_its_own_budget_and_keeps_it_without_a_connection() {
-    let client = builder().retry(at_once(1)).retry_budget(0.0, 2).build().unwrap();
+    let client = builder().retry(at_once(1)).retry_budget(0.0, 2).launch();
     for dead in [Refusing::new(), Refusing::new()] {
         let retries = [(); 4].map(|()| client.get(dead.url("/")).fail().info().retries);
         assert_eq!(retries, [1, 1, 0, 0]);
@@ -52,7 +52,7 @@ fn each_route_has_its_own_budget_and_keeps_it_without_a_connection() {
 #[test]
 fn requests_that_succeed_fill_the_budget_again() {
     let server = Server::replying(|request| if request.target == "/" { busy() } else { ok("") });
-    let client = builder().retry(at_once(1)).retry_budget(0.25, 1).build().unwrap();
+    let client = builder().retry(at_once(1)).retry_budget(0.25, 1).launch();
     let retries = |path| client.get(server.url(path)).succeed().retries;
     assert_eq!(["/", "/", "/ok", "/ok", "/ok", "/", "/"].map(retries), [1, 0, 0, 0, 0, 1, 0]);
 }

@@ -8,7 +8,7 @@ use moorline::{
     Retry, Trailers,
 };
 use moorline_tests::{
-    Fetch, Gate, KIB, MIB, Progress, ROOMY, Refusing, Report, Server, arrival, assert_same,
+    Fetch, Gate, KIB, Launch, MIB, Progress, ROOMY, Refusing, Report, Server, arrival, assert_same,
     builder, eventually, failure, in_pieces, noise, ok, read_all, response, success, verdict,
 };
 
@@ -90,7 +90,7 @@ fn a_retry_that_finds_no_room_yields_the_last_response() {
             peer.request()?;
             peer.stall()
         });
-        let client = builder().max_per_route(1).max_pending(1).build().unwrap();
+        let client = builder().max_per_route(1).max_pending(1).launch();
         let get = |path| client.get(server.url(path));
         let retried = get("/retried").retry(at_once(3)).lease_timeout(ROOMY).send();
         arrival(&server, "/retried");

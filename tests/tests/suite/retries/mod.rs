@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use moorline::{Client, Retry};
-use moorline_tests::{Reply, Server, builder, eventually, ok, response};
+use moorline_tests::{Launch, Reply, Server, builder, eventually, ok, response};
 
 /// Retries with no backoff.
 fn at_once(times: u32) -> Retry {
@@ -20,7 +20,7 @@ fn at_once(times: u32) -> Retry {
 
 /// A client whose budget never runs out.
 fn retrying(retry: Retry) -> Client {
-    builder().retry(retry).retry_budget(1.0, 1000).build().unwrap()
+    builder().retry(retry).retry_budget(1.0, 1000).launch()
 }
 
 /// Answers with each of `replies` in turn, and then with `fine`.

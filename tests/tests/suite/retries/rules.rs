@@ -4,9 +4,9 @@ use std::fs::File;
 
 use moorline::{Delivery, ErrorKind, Replay, ResponseExt, Upload};
 use moorline_tests::{
-    Audited, Authority, Fetch, Gate, KIB, ROOMY, Refusing, Scratch, Server, arrival, assert_same,
-    beginning, block_on, builder, client, consume, failure, https, https_url, in_callback, lease,
-    noise, read_all, redirect, response, scenario,
+    Audited, Authority, Fetch, Gate, KIB, Launch, ROOMY, Refusing, Scratch, Server, arrival,
+    assert_same, beginning, block_on, builder, client, consume, failure, https, https_url,
+    in_callback, lease, noise, read_all, redirect, response, scenario,
 };
 
 use super::{at_once, busy, retrying, scripted};
@@ -93,7 +93,7 @@ fn a_request_that_was_never_sent_is_retried_whatever_it_is() {
             _ => Ok(vec![moorline_tests::ip(1)]),
         }
     };
-    let client = builder().resolver(resolver).retry(at_once(3)).build().unwrap();
+    let client = builder().resolver(resolver).retry(at_once(3)).launch();
     let request = client.post(server.url_at("late.test", "/")).replay(Replay::Never);
     let response = request.body(Upload::from_reader(&b"once"[..], None)).fetch();
     assert_eq!((response.body().as_ref(), response.info().attempts), (&b"once"[..], 1));
@@ -163,7 +163,7 @@ fn a_refused_certificate_is_not_retried_and_a_dropped_handshake_is() {
 fn what_the_client_itself_turns_away_is_not_retried() {
     let server = moorline_tests::holding_for_ever();
     let insistent = at_once(3).classify(|_| moorline::Verdict::Yes);
-    let client = builder().max_per_route(1).max_pending(1).retry(insistent).build().unwrap();
+    let client = builder().max_per_route(1).max_pending(1).retry(insistent).launch();
     let held = client.get(server.url("/held")).send();
     arrival(&server, "/held");
     let queued = client.get(server.url("/")).lease_timeout(ROOMY).send();

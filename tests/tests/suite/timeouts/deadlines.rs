@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use moorline::{Delivery, ErrorKind};
-use moorline_tests::{Backend, Fetch, PATIENCE, at_rest, block_on, builder, client, ms};
+use moorline_tests::{Backend, Fetch, Launch, PATIENCE, at_rest, block_on, builder, client, ms};
 
 #[test]
 fn a_fan_out_shares_one_deadline_and_keeps_every_connection() {
     let backends = [(); 6].map(|()| Backend::start());
-    let client = builder().drain_timeout(PATIENCE).build().unwrap();
+    let client = builder().drain_timeout(PATIENCE).launch();
     let deadline = Instant::now() + ms(700);
     let paths = ["/", "/hold"].into_iter().cycle();
     let requests =
@@ -43,7 +43,7 @@ fn the_earlier_of_timeout_and_deadline_wins_and_is_named() {
 #[test]
 fn a_request_whose_deadline_has_passed_is_not_written_even_to_a_warm_connection() {
     let backend = Backend::start();
-    let client = builder().max_per_route(1).build().unwrap();
+    let client = builder().max_per_route(1).launch();
     block_on(client.warm_up(backend.url("/"), 1)).unwrap();
     let error = client.post(backend.url("/too-late")).deadline(Instant::now()).fail();
     assert_eq!((error.kind(), error.delivery()), (ErrorKind::Timeout, Delivery::NotSent));

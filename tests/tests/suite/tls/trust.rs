@@ -6,9 +6,9 @@ use std::sync::Arc;
 use moorline::tls::TlsConfig;
 use moorline::{Client, Delivery, ErrorKind, Phase};
 use moorline_tests::{
-    AUTHORITY, Audited, Authority, Fetch, Identity, Protocol, Scratch, Server, block_on, builder,
-    builder_with_system_resolver, cause, child, client, echo, echo_target, https, last_request, ok,
-    scenario, text, trusting, verdict,
+    AUTHORITY, Audited, Authority, Fetch, Identity, Launch, Protocol, Scratch, Server, block_on,
+    builder, builder_with_system_resolver, cause, child, client, echo, echo_target, https,
+    last_request, ok, scenario, text, trusting, verdict,
 };
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::CertificateDer;
@@ -87,7 +87,7 @@ fn trusting_nobody_is_a_mistake() {
 #[test]
 fn a_name_with_a_final_dot_matches_its_certificate() {
     let server = showing(&AUTHORITY.server_named(&["origin.test"]));
-    let client = builder().resolve("origin.test.", [server.address().ip()]).build().unwrap();
+    let client = builder().resolve("origin.test.", [server.address().ip()]).launch();
     client.get(server.url_at("origin.test.", "/")).fetch();
     assert_eq!(last_request(&server).tls.unwrap().server_name.unwrap(), "origin.test");
 }
@@ -96,7 +96,7 @@ fn a_name_with_a_final_dot_matches_its_certificate() {
 fn a_server_that_demands_a_certificate_gets_it_or_the_error_says_so() {
     let tls = AUTHORITY.server().tls_requiring_clients_of(&AUTHORITY);
     let server = Server::builder().tls(tls).start(|peer| peer.serve(|_| ok("welcome")));
-    let known = builder().tls(presenting(&AUTHORITY.client("known"))).build().unwrap();
+    let known = builder().tls(presenting(&AUTHORITY.client("known"))).launch();
     assert_eq!(known.get(server.url("/")).fetch().body(), "welcome");
 
     // In TLS 1.3 the refusal comes after the client's part of the handshake, so it races the request.
@@ -123,7 +123,7 @@ fn identities_never_share_a_connection_or_a_session() {
 
     // With room for one connection they take turns at the same slot, and resume their sessions.
     for max_total in [1, 8] {
-        let client = builder().max_total(max_total).build().unwrap();
+        let client = builder().max_total(max_total).launch();
         let sent = Vec::from_iter(callers.iter().cycle().take(24).map(|(tls, certificate)| {
             let request =
                 tls.iter().cloned().fold(client.get(server.url("/")), |it, tls| it.tls(tls));
@@ -138,7 +138,7 @@ fn identities_never_share_a_connection_or_a_session() {
 #[test]
 fn clones_of_an_identity_do_share() {
     let (server, tls) = (mirror(), presenting(&AUTHORITY.client("one")));
-    let client = builder().tls(tls.clone()).build().unwrap();
+    let client = builder().tls(tls.clone()).launch();
     client.get(server.url("/")).fetch();
     client.get(server.url("/")).tls(tls).fetch();
     assert_eq!(server.accepts(), 1);
@@ -147,7 +147,7 @@ fn clones_of_an_identity_do_share() {
 #[test]
 fn https_only_refuses_a_plain_url_before_any_dial() {
     let (plain, secure) = (echo(), showing(&AUTHORITY.server()));
-    let client = builder().https_only(true).build().unwrap();
+    let client = builder().https_only(true).launch();
     let error = client.get(plain.url("/")).fail();
     assert_eq!((error.kind(), error.setting()), (ErrorKind::InvalidUrl, Some("https_only")));
     assert_eq!(client.stats().counters.dials, 0);
@@ -238,7 +238,7 @@ mod http1 {
             let protocol = peer.tls().alpn_protocol().unwrap().to_vec();
             peer.ok(protocol)
         });
-        let client = builder().tls(TlsConfig::from_rustls(config)).build().unwrap();
+        let client = builder().tls(TlsConfig::from_rustls(config)).launch();
         assert_eq!(client.get(server.url("/")).fetch().body(), "http/1.1");
         assert_eq!(last_request(&server).tls.unwrap().version, rustls::ProtocolVersion::TLSv1_2);
     }

@@ -6,7 +6,9 @@ use std::task::Poll;
 
 use http_body::Frame;
 use moorline::Upload;
-use moorline_tests::{KIB, PollWith, Progress, background, builder, eventually, loopback, noise};
+use moorline_tests::{
+    KIB, Launch, PollWith, Progress, background, builder, eventually, loopback, noise,
+};
 use socket2::SockRef;
 
 #[test]
@@ -24,7 +26,7 @@ fn an_http2_upload_to_a_slow_link_puts_little_ahead_of_other_requests() {
         counted.add(piece.len());
         Poll::Ready(Some(Ok(Frame::data(piece.clone()))))
     });
-    let client = builder().http2_prior_knowledge().build().unwrap();
+    let client = builder().http2_prior_knowledge().launch();
     let _upload = client.post(url).body(Upload::from_body(endless)).send();
     let mut unread = background(move || listener.accept().unwrap().0)();
     unread.write_all(WIDE_OPEN).unwrap();

@@ -6,8 +6,8 @@ use std::time::Duration;
 use http_body::Body as _;
 use moorline::{Body, Client, ErrorKind, Upload, UploadSender};
 use moorline_tests::{
-    Answer, CHUNKED, Fetch, Gate, KIB, MIB, Server, assert_same, beginning, block_on, builder,
-    catch_up, client, echo, eventually, last_request, ms, noise, ok, settled,
+    Answer, CHUNKED, Fetch, Gate, KIB, Launch, MIB, Server, assert_same, beginning, block_on,
+    builder, catch_up, client, echo, eventually, last_request, ms, noise, ok, settled,
 };
 
 /// Sends `answer` at the request's head, reads the request, and says no more.
@@ -74,8 +74,7 @@ mod http1 {
         for (wire, length) in
             [(CHUNKED.into(), 4), (beginning(9, "").http1(), 4), (CHUNKED.into(), MIB)]
         {
-            let (server, client) =
-                (answering_early(wire), builder().io_threads(1).build().unwrap());
+            let (server, client) = (answering_early(wire), builder().io_threads(1).launch());
             let (mut sender, body) = begin(&client, &server);
             drop(body);
             // The drop is to be handled before the upload's end.
@@ -106,7 +105,7 @@ mod http1 {
             tell.open();
             peer.wait_for_close()
         });
-        let client = builder().send_buffer_size(MIB).build().unwrap();
+        let client = builder().send_buffer_size(MIB).launch();
         drop(client.put(server.url("/")).body(noise(256 * KIB)).stream());
         whole.wait();
         settled(&client);

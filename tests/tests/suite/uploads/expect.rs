@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use moorline::{Replay, ResponseExt, Upload};
 use moorline_tests::{
-    Fetch, MIB, ReadWith, Server, block_on, builder, catch_up, client, echo, eventually,
+    Fetch, Launch, MIB, ReadWith, Server, block_on, builder, catch_up, client, echo, eventually,
     last_request, ms, noise, ok, response, settled,
 };
 
@@ -46,7 +46,7 @@ fn expect_is_sent_only_on_request_and_an_unasked_100_is_skipped() {
 #[test]
 fn without_a_body_no_expect_is_sent() {
     let (server, plain) = (echo(), client());
-    let by_default = builder().default_header("Expect", "100-continue").build().unwrap();
+    let by_default = builder().default_header("Expect", "100-continue").launch();
     let url = server.url("/");
     for request in [
         plain.get(&url).expect_continue(),
@@ -64,7 +64,7 @@ mod http1 {
 
     #[test]
     fn a_server_that_refuses_is_sent_no_byte_of_the_body() {
-        let client = builder().io_threads(1).build().unwrap();
+        let client = builder().io_threads(1).launch();
         let observed = client.clone();
         let server = Server::start(move |mut peer| {
             peer.head()?;
@@ -105,7 +105,7 @@ mod http1 {
     #[test]
     fn after_a_417_the_request_goes_again_without_expect() {
         let (server, plain) = (expecting_nothing(), client());
-        let by_default = builder().default_header("Expect", "100-continue").build().unwrap();
+        let by_default = builder().default_header("Expect", "100-continue").launch();
         let url = server.url("/");
         for request in [
             plain.post(&url).expect_continue().body("order").replay(Replay::Never),

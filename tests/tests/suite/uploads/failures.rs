@@ -6,8 +6,9 @@ use std::io::{Read, Write};
 
 use moorline::{Delivery, Error, ErrorKind, Upload};
 use moorline_tests::{
-    Fetch, Frames, KIB, MIB, PollWith, Progress, Protocol, ReadWith, Refusing, Server, background,
-    block_on, builder, client, data, echo, eventually, in_pieces, ms, noise, ok, settled,
+    Fetch, Frames, KIB, Launch, MIB, PollWith, Progress, Protocol, ReadWith, Refusing, Server,
+    background, block_on, builder, client, data, echo, eventually, in_pieces, ms, noise, ok,
+    settled,
 };
 
 /// Sends `upload`, and checks that it fails, is broken off and leaves the client usable.
@@ -19,7 +20,7 @@ fn failure_of(upload: Upload) -> Error {
         count.add(1);
         ok("whole")
     });
-    let client = builder().io_threads(1).max_total(1).build().unwrap();
+    let client = builder().io_threads(1).max_total(1).launch();
     client.get(server.url("/")).fetch();
 
     let error = client.put(server.url("/")).body(upload).fail();

@@ -10,8 +10,8 @@ use std::{fs, io};
 
 use moorline::{ErrorKind, Upload};
 use moorline_tests::{
-    Fetch, Gate, KIB, MIB, Server, assert_same, block_on, builder, client, echo, eventually,
-    last_request, noise, ok, redirect, redirect_as_asked,
+    Fetch, Gate, KIB, Launch, MIB, Server, assert_same, block_on, builder, client, echo,
+    eventually, last_request, noise, ok, redirect, redirect_as_asked,
 };
 
 /// It is dated far back, so that a write shows whatever the grain of the file system's clock.
@@ -132,7 +132,7 @@ fn a_file_that_is_written_to_during_its_upload_never_arrives() {
         });
         let file = file_with(&noise(6 * MIB));
         let upload = Upload::from_file(file.try_clone().unwrap()).unwrap();
-        let client = builder().send_buffer_size(64 * KIB).build().unwrap();
+        let client = builder().send_buffer_size(64 * KIB).launch();
         let pending = client.put(server.url("/")).body(upload).send();
         eventually(|| server.requests().len() == 1);
         change(&file);

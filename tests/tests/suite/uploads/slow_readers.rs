@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use moorline::{ErrorKind, ResponseExt, Upload};
 use moorline_tests::{
-    Fetch, KIB, MIB, Peer, Scratch, Server, ServerBuilder, builder, client, https, ms, noise,
+    Fetch, KIB, Launch, MIB, Peer, Scratch, Server, ServerBuilder, builder, client, https, ms,
+    noise,
 };
 
 /// Reads `length` bytes at about 160 kB a second.
@@ -33,7 +34,7 @@ fn slow_server(server: ServerBuilder) -> Server {
 #[test]
 fn a_server_that_reads_steadily_is_not_silent() {
     let tls = https();
-    let client = builder().read_timeout(ms(1500)).send_buffer_size(MIB).build().unwrap();
+    let client = builder().read_timeout(ms(1500)).send_buffer_size(MIB).launch();
     let servers = [Server::builder(), Server::builder(), tls].map(slow_server);
     let reader = Upload::from_reader(io::repeat(0).take(LENGTH as u64), Some(LENGTH as u64));
     let uploads = [noise(LENGTH).into(), reader, noise(LENGTH).into()];
@@ -48,7 +49,7 @@ fn a_server_that_reads_steadily_from_a_unix_socket_is_not_silent() {
     let scratch = Scratch::new();
     let path = scratch.path().join("slow.sock");
     let _server = slow_server(Server::builder().unix(&path));
-    let client = builder().unix_socket(path).send_buffer_size(MIB).build().unwrap();
+    let client = builder().unix_socket(path).send_buffer_size(MIB).launch();
     let request = client.put("http://daemon.test/").read_timeout(ms(1200));
     assert_eq!(request.body(noise(LENGTH)).fetch().body(), "read");
 }
@@ -74,7 +75,7 @@ fn a_server_that_stops_reading_midway_times_out_after_one_read_timeout() {
 fn a_full_socket_under_tls_is_not_blamed_on_the_source() {
     let server = https().receive_buffer(4 * KIB);
     let server = server.start(|peer| peer.stall());
-    let client = builder().send_buffer_size(4 * KIB).build().unwrap();
+    let client = builder().send_buffer_size(4 * KIB).launch();
     let (mut sender, upload) = Upload::channel(None);
     sender.send_blocking(noise(48 * KIB)).unwrap();
     let request = client.put(server.url("/")).read_timeout(ms(200)).stall_timeout(ms(5000));

@@ -11,9 +11,9 @@ use http::{HeaderMap, Method};
 use http_body::Frame;
 use moorline::Upload;
 use moorline_tests::{
-    Fetch, Frames, Gate, KIB, MIB, PATIENCE, Progress, ReadWith, Server, assert_same, background,
-    block_on, builder, client, data, echo, eventually, last_request, metered, ms, noise, ok,
-    redirect_as_asked, secure_echo, wait_for_timer,
+    Fetch, Frames, Gate, KIB, Launch, MIB, PATIENCE, Progress, ReadWith, Server, assert_same,
+    background, block_on, builder, client, data, echo, eventually, last_request, metered, ms,
+    noise, ok, redirect_as_asked, secure_echo, wait_for_timer,
 };
 
 /// The framing header of the last request, as `name: value`.
@@ -53,7 +53,7 @@ fn bytes_of_any_size_arrive_whole_on_one_connection() {
 #[test]
 fn bytes_are_shared_while_they_are_sent_and_let_go_afterwards() {
     let (server, gate) = gated_echo();
-    let client = builder().send_buffer_size(64 * KIB).build().unwrap();
+    let client = builder().send_buffer_size(64 * KIB).launch();
     let owner: Arc<[u8]> = noise(2 * MIB).to_vec().into();
     let pending = client.put(server.url("/")).body(Bytes::from_owner(owner.clone())).send();
     eventually(|| server.requests().len() == 1);
@@ -68,7 +68,7 @@ fn bytes_are_shared_while_they_are_sent_and_let_go_afterwards() {
 fn a_sender_waits_while_the_server_does_not_read() {
     for blocking in [true, false] {
         let ((server, gate), content) = (gated_echo(), noise(6 * MIB));
-        let client = builder().send_buffer_size(64 * KIB).build().unwrap();
+        let client = builder().send_buffer_size(64 * KIB).launch();
         let ((mut sender, upload), taken) = (Upload::channel(None), Progress::default());
         let pending = client.post(server.url("/")).body(upload).send();
         let (source, count) = (content.clone(), taken.clone());
@@ -95,7 +95,7 @@ fn a_sender_waits_while_the_server_does_not_read() {
 #[test]
 fn a_sender_that_pauses_trips_no_read_timeout() {
     let (server, (mut sender, upload)) = (echo(), Upload::channel(None));
-    let client = builder().io_threads(1).build().unwrap();
+    let client = builder().io_threads(1).launch();
     let pending = client.post(server.url("/")).read_timeout(ms(600)).body(upload).send();
     eventually(|| server.requests().len() == 1);
     wait_for_timer(&client, ms(600));
@@ -117,7 +117,7 @@ fn a_reader_is_not_read_far_ahead_of_the_server() {
     let ((server, gate), taken) = (gated_echo(), Progress::default());
     let (mut source, count) = (Cursor::new(noise(6 * MIB)), taken.clone());
     let reader = ReadWith(move |into: &mut [u8]| source.read(into).inspect(|&n| count.add(n)));
-    let client = builder().send_buffer_size(64 * KIB).build().unwrap();
+    let client = builder().send_buffer_size(64 * KIB).launch();
     let pending = client.put(server.url("/")).body(Upload::from_reader(reader, None)).send();
     assert!(taken.at_rest() < 2 * MIB);
     gate.open();
@@ -126,7 +126,7 @@ fn a_reader_is_not_read_far_ahead_of_the_server() {
 
 #[test]
 fn a_reader_blocks_its_own_thread_and_no_reactor() {
-    let (server, client) = (echo(), builder().io_threads(1).build().unwrap());
+    let (server, client) = (echo(), builder().io_threads(1).launch());
     let (gate, (names, name)) = (Gate::new(), mpsc::channel());
     let go_on = gate.clone();
     let reader = ReadWith(move |_: &mut [u8]| {
@@ -144,7 +144,7 @@ fn a_reader_blocks_its_own_thread_and_no_reactor() {
 #[test]
 fn a_reader_is_read_only_once_its_request_has_a_connection() {
     let server = Server::builder().receive_buffer(64 * KIB).start(|peer| peer.stall());
-    let client = builder().max_total(1).build().unwrap();
+    let client = builder().max_total(1).launch();
     let taken = [(); 3].map(|()| Progress::default());
     let _uploads = taken.clone().map(|count| {
         let endless = ReadWith(move |into: &mut [u8]| {
@@ -199,7 +199,7 @@ fn an_http_body_that_is_empty_is_no_body() {
 fn a_download_can_be_passed_on_as_an_upload_on_one_reactor() {
     let content = noise(3 * MIB);
     let ((source, _), sink) = (metered(Server::builder(), content.clone()), echo());
-    let client = builder().io_threads(1).build().unwrap();
+    let client = builder().io_threads(1).launch();
     let download = client.get(source.url("/")).stream();
     assert_same(client.put(sink.url("/")).body(download).fetch().body(), &content);
     assert_eq!(framing(&sink), format!("content-length: {}", content.len()));

@@ -9,15 +9,15 @@ use std::{io, thread};
 
 use moorline::{Client, ErrorKind, Upload};
 use moorline_tests::{
-    Fetch, Gate, KIB, MIB, PATIENCE, Progress, ReadWith, Server, assert_same, block_on, builder,
-    child, client, echo, eventually, noise, ok, process,
+    Fetch, Gate, KIB, Launch, MIB, PATIENCE, Progress, ReadWith, Server, assert_same, block_on,
+    builder, child, client, echo, eventually, noise, ok, process,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, getuid, setrlimit};
 
 const MANY: usize = 200;
 
 fn roomy_client() -> Client {
-    builder().max_total(2 * MANY).max_per_route(2 * MANY).build().unwrap()
+    builder().max_total(2 * MANY).max_per_route(2 * MANY).launch()
 }
 
 fn workers() -> usize {
@@ -41,7 +41,7 @@ fn files_and_readers_that_do_not_block_share_a_few_threads() {
         });
         let (content, file) = (noise(MIB), Arc::new(tempfile::tempfile().unwrap()));
         file.write_all_at(&content, 0).unwrap();
-        let client = builder().max_per_route(MANY).send_buffer_size(16 * KIB).build().unwrap();
+        let client = builder().max_per_route(MANY).send_buffer_size(16 * KIB).launch();
         let sent = Vec::from_iter((0..MANY).map(|number| {
             let upload = match number % 2 {
                 0 => Upload::from_file_range(file.clone(), 0..MIB as u64).unwrap(),
@@ -123,7 +123,7 @@ fn no_upload_thread_is_started_by_a_reactor() {
     const NICEST: i32 = 19;
     let own_priority = || rustix::process::getpriority_process(None).unwrap();
     let hook = |_| rustix::process::setpriority_process(None, NICEST).unwrap();
-    let (server, client) = (echo(), builder().on_thread_start(hook).build().unwrap());
+    let (server, client) = (echo(), builder().on_thread_start(hook).launch());
     let (priorities, priority) = mpsc::channel();
     let reader = ReadWith(move |_: &mut [u8]| {
         priorities.send(own_priority()).unwrap();
