@@ -61,7 +61,9 @@ mod sync;
 
 mod message;
 
-pub use moorline_pool::{CloseReason, Closes, Counters, ReuseOrder, Stats};
+pub use moorline_pool::{
+    AddressState, AddressStats, CloseReason, Closes, Counters, ReuseOrder, Stats,
+};
 pub use moorline_reactor::{Resolver, SystemResolver, ThreadRole};
 pub use {bytes, http};
 

@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Debug};
 use std::hash::Hash;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use crate::CloseReason;
+use crate::{Aim, CloseReason};
 
 /// The driver's types, which the pool stores without looking inside.
 pub trait Types: Debug {
@@ -111,6 +112,8 @@ pub struct Demand<Tag> {
     pub exclusive: bool,
     /// Prefer a connection of this owner, unless it is shared and has far more than its part.
     pub near: Option<usize>,
+    /// Prefer any other address of the host to this one, for the lease and for a dial.
+    pub avoid: Option<SocketAddr>,
     /// Whether the waiter has had a lease before, which sets its place in the queue.
     pub entry: Entry,
     /// The request may be retried or hedged, so it adds to the route's budget for those.
@@ -160,6 +163,8 @@ pub struct Grant<H> {
     /// How long the connection was idle, which is zero if it has other leases. It is `None` for the
     /// one lease that comes straight from the dial.
     pub idle_for: Option<Duration>,
+    /// The host has several addresses, so the pool wants a [`Sample`](crate::Sample) of each request.
+    pub is_steered: bool,
 }
 
 /// The terms on which a connection may be kept, if the lease that ends is its last.
@@ -239,7 +244,7 @@ pub enum Action<T: Types> {
     /// Tell the waiter that it gets nothing.
     Fail(Failure<T::Error>, T::Waiter),
     /// Open a connection, then call `handle_dialed` or `handle_dial_failed`.
-    Dial(ConnectionId, T::Route),
+    Dial(ConnectionId, T::Route, Aim),
     /// Drop this dial, and report nothing of it. The pool has forgotten it, and may dial in its
     /// place next.
     Abort(ConnectionId),

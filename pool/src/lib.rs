@@ -22,16 +22,19 @@
 //! - `leased + available + connecting` is within each limit, unless the limit was just lowered.
 //! - No waiter waits while an idle connection suits it, or while a stream or a dial for it is
 //!   allowed. A connection that is paused, or withheld during a probe, suits none.
+//!   One whose address is sick may not suit a waiter that a dial will soon serve.
 //! - A route with nothing in it and no settings of its own is gone.
 //!
 //! A call takes at most logarithmic time for each action that it yields, whatever the number of
 //! waiters and routes. Calls that visit every route, or fail a whole queue, do so a page at a time.
-//! A few rare ones walk connections or leases, which the limits bound. The pool's tables grow and
+//! A few rare ones walk connections or leases, which the limits bound. Those for a host with several
+//! addresses walk these: at most 32, or as many as have a connection. The pool's tables grow and
 //! shrink inside calls, so a call may allocate.
 
 #![forbid(unsafe_code)]
 
 mod action;
+mod address;
 mod heap;
 mod list;
 mod pool;
@@ -47,6 +50,7 @@ pub use action::{
     Action, Bottleneck, Capacity, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home,
     IdleTerms, LeaseId, Leased, Opened, Refusal, Types, WaiterId,
 };
+pub use address::{AddressState, AddressStats, Aim, Outcome, Reached, Sample};
 pub use pool::Pool;
 pub use settings::{BudgetSettings, Limits, ReuseOrder, RouteSettings};
 pub use stats::{CloseReason, Closes, Counters, Page, RouteReport, Stats};

@@ -72,6 +72,10 @@ impl Links {
         std::iter::successors(list.front(), |&member| key(self.0[member].next))
     }
 
+    pub(crate) fn iter_back(&self, list: &List) -> impl Iterator<Item = usize> {
+        std::iter::successors(list.back(), |&member| key(self.0[member].previous))
+    }
+
     #[inline(always)]
     fn insert(&mut self, list: &mut List, key: usize, link: Link) {
         if key >= self.0.len() {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::RouteSettings;
+use crate::{AddressStats, RouteSettings};
 
 /// The state of the pool, or of one route, at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,6 +31,9 @@ pub struct Stats {
     /// For how long no dial of the route has succeeded, if one has failed or is overdue. It is
     /// `None` for the whole pool.
     pub unreachable_for: Option<Duration>,
+    /// The addresses of the route's host or proxy, once a dial has shown them. It is empty for the
+    /// whole pool.
+    pub addresses: Vec<AddressStats>,
     /// What has happened so far.
     pub counters: Counters,
 }
@@ -62,6 +65,8 @@ pub struct Counters {
     pub crowded_out: u64,
     /// Times that a route's idle connections turned out to have died without a word.
     pub silent_drops: u64,
+    /// Times that one of a host's addresses was found to be slow or failing.
+    pub sick_addresses: u64,
     /// Requests sent a second time because a reused connection died under them.
     pub replays: u64,
     /// Retries that came to the end of their backoff.
@@ -93,6 +98,7 @@ impl Counters {
             abandoned_waits: self.abandoned_waits.saturating_sub(earlier.abandoned_waits),
             shed: self.shed.saturating_sub(earlier.shed),
             crowded_out: self.crowded_out.saturating_sub(earlier.crowded_out),
+            sick_addresses: self.sick_addresses.saturating_sub(earlier.sick_addresses),
             silent_drops: self.silent_drops.saturating_sub(earlier.silent_drops),
             replays: self.replays.saturating_sub(earlier.replays),
             retries: self.retries.saturating_sub(earlier.retries),

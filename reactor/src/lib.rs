@@ -24,8 +24,8 @@ mod transport;
 mod wakeup;
 
 pub use dial::{
-    Connected, Deadline, DialConfig, DialError, DialHandler, DialSender, Dialer, Order, Outcome,
-    Resolver, SocketOptions, SystemResolver, Target,
+    Connected, Deadline, DialConfig, DialError, DialHandler, DialSender, Dialer, Findings, Order,
+    Outcome, Preference, Resolver, SocketOptions, SystemResolver, Target,
 };
 pub use io_reactor::{Context, Handler, IoReactor, Reactor};
 pub use poller::Sender;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -438,12 +438,41 @@ impl ClientBuilder {
     }
 
     /// Connects to `addresses` for `host`, and never looks that name up.
-    pub fn resolve(mut self, host: &str, addresses: impl IntoIterator<Item: Into<IpAddr>>) -> Self {
-        let addresses = Vec::from_iter(addresses.into_iter().map(Into::into));
+    pub fn resolve(self, host: &str, addresses: impl IntoIterator<Item: Into<IpAddr>>) -> Self {
+        let addresses = addresses.into_iter().map(|ip| SocketAddr::new(ip.into(), 0));
+        self.fix_addresses("resolve", host, addresses.collect())
+    }
+
+    /// As [`resolve`](Self::resolve), for addresses with ports of their own. Port 0 stands for the
+    /// URL's. `Host` and TLS still use the URL's name and port.
+    ///
+    /// ```
+    /// let replicas = [([10, 0, 0, 1], 8001), ([10, 0, 0, 1], 8002), ([10, 0, 0, 2], 8001)];
+    /// let client = moorline::Client::builder().resolve_to_addrs("search", replicas).build()?;
+    /// # Ok::<(), moorline::Error>(())
+    /// ```
+    pub fn resolve_to_addrs(
+        self,
+        host: &str,
+        addresses: impl IntoIterator<Item: Into<SocketAddr>>,
+    ) -> Self {
+        self.fix_addresses(
+            "resolve_to_addrs",
+            host,
+            addresses.into_iter().map(Into::into).collect(),
+        )
+    }
+
+    fn fix_addresses(
+        mut self,
+        setting: &'static str,
+        host: &str,
+        addresses: Vec<SocketAddr>,
+    ) -> Self {
         let host = host.trim().to_ascii_lowercase();
         let is_name = format!("http://{host}").parse().is_ok_and(|url: Url| url.host() == host);
         let error = (addresses.is_empty() || !is_name)
-            .then(|| invalid("resolve", "needs a host name without a port, and an address".into()));
+            .then(|| invalid(setting, "needs a host name without a port, and an address".into()));
         self.setup.dial.overrides.insert(host, addresses);
         self.refuse(error)
     }

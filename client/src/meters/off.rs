@@ -1,6 +1,6 @@
 //! What stands in for `on.rs` without the `metrics` feature.
 
-use moorline_pool::CloseReason;
+use moorline_pool::{AddressState, CloseReason};
 
 use crate::message::{ErrorKind, Message, Timings};
 use crate::policy::route::Route;
@@ -18,6 +18,8 @@ impl Meters {
     }
 
     pub(crate) fn dial_failed(&self, _: &Route, _: ErrorKind) {}
+
+    pub(crate) fn address_changed(&self, _: &Route, _: AddressState) {}
 }
 
 #[derive(Default)]

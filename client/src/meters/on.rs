@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use metrics::{Gauge, Histogram, Label, Unit, counter, describe_histogram, gauge, histogram};
-use moorline_pool::CloseReason;
+use moorline_pool::{AddressState, CloseReason};
 use parking_lot::RwLock;
 
 use crate::message::{ErrorKind, Message, Timings};
@@ -36,6 +36,11 @@ impl Meters {
     pub(crate) fn dial_failed(&self, route: &Route, kind: ErrorKind) {
         let labels = self.server_of(route).labels_with([("error.type", format!("{kind:?}"))]);
         counter!("moorline.dials.failed", labels).increment(1);
+    }
+
+    pub(crate) fn address_changed(&self, route: &Route, state: AddressState) {
+        let labels = self.server_of(route).labels_with([("state", state.to_string())]);
+        counter!("moorline.addresses.changed", labels).increment(1);
     }
 
     fn begin_hop(&self, Message { url, method, .. }: &Message, earlier: Timings) -> Hop {

@@ -9,7 +9,7 @@ mod verdicts;
 use std::mem;
 use std::time::Instant;
 
-use moorline_reactor::{Connected, Deadline, Outcome, ReadBuffer, Transport};
+use moorline_reactor::{Connected, Deadline, Findings, Outcome, ReadBuffer, Transport};
 
 use self::handshake::Handshake;
 pub(crate) use self::lessons::Lessons;
@@ -26,8 +26,7 @@ pub(crate) struct Opening {
     plan: &'static [Step],
     current: Option<Current>,
     deadline: Deadline,
-    /// How many addresses the dials to this host take in turn.
-    pub(crate) addresses: usize,
+    pub(crate) findings: Findings,
     /// What has come from an HTTP/2 server, which may speak before it is asked.
     early: Vec<u8>,
 }
@@ -62,8 +61,8 @@ pub(crate) enum Progress {
 
 impl Opening {
     pub(crate) fn new(route: &Route, socket: &Connected) -> Self {
-        let (deadline, addresses) = (socket.deadline(), socket.addresses());
-        Self { plan: route.plan(), current: None, deadline, addresses, early: Vec::new() }
+        let (deadline, findings) = (socket.deadline(), socket.findings().clone());
+        Self { plan: route.plan(), current: None, deadline, findings, early: Vec::new() }
     }
 
     pub(crate) fn advance(&mut self, io: &mut Io<'_>) -> Result<Progress, Error> {

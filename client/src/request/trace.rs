@@ -1,7 +1,7 @@
 //! Keeps a request's record as it goes.
 
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::message::{Delivery, Info, Phase, Url};
 
@@ -31,6 +31,16 @@ impl Trace {
 
     pub(crate) fn phase(&self) -> Phase {
         self.phase
+    }
+
+    pub(crate) fn time_in_phase(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.phase_began)
+    }
+
+    /// How long the server took to begin its answer, unless earlier attempts are in that sum.
+    pub(crate) fn first_byte_time(&self) -> Option<Duration> {
+        (self.info.attempts == 1 && self.info.redirects == 0)
+            .then_some(self.info.timings.first_byte)
     }
 
     pub(crate) fn delivery(&self) -> Delivery {

@@ -165,7 +165,7 @@ impl Engine {
         let reactors = [0, 1].map(|owner| {
             let mut actions = Vec::new();
             pool.lease(&(), demand(Entry::New, start), Request, start, &mut actions);
-            let Some(&Action::Dial(connection, ())) = actions.first() else { panic!("no dial") };
+            let Some(&Action::Dial(connection, (), _)) = actions.first() else { panic!("no dial") };
             let (home, never) = (Home { owner, handle: () }, Duration::MAX);
             let opened = Opened { home, capacity: 1, width: 1, ttl: never, idle_life: never };
             pool.handle_dialed(connection, opened, start, &mut actions);
@@ -328,6 +328,7 @@ fn demand(entry: Entry, start: Instant) -> Demand<()> {
     let (lease_timeout, deadline) = (Duration::MAX, Some(start + TIMEOUT));
     Demand {
         tag: None,
+        avoid: None,
         earns_budget: false,
         near: None,
         entry,

@@ -1,5 +1,6 @@
 //! Dials start, and end in a connection, a failure or an abort.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use super::Pool;
@@ -49,7 +50,9 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) {
-        let Some((key, began)) = self.end_failed_dial(id, error, actions) else { return };
+        let Some((key, began)) = self.end_failed_dial(id, error, false, now, actions) else {
+            return;
+        };
         let patience = self.patience(key);
         let route = &mut self.routes[key];
         // Where one dial stands for many waiters, a single mishap must not fail them all.
@@ -79,7 +82,9 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) {
-        let Some((key, began)) = self.end_failed_dial(id, error, actions) else { return };
+        let Some((key, began)) = self.end_failed_dial(id, error, true, now, actions) else {
+            return;
+        };
         let route = &mut self.routes[key];
         route.reach.handle_failure(began, true, now);
         // The last dial of a burst acts for all, so that one descriptor is freed at a time.
@@ -97,17 +102,32 @@ impl<T: Types> Pool<T> {
 
     /// The caller must review the route afterwards.
     pub(super) fn dial(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
+        // Those before the newest waiter have most often had their dials.
+        let newest = self.routes[key].queue.ordinary().newest();
+        self.dial_avoiding(key, newest.and_then(|it| self.waiters[it].avoid()), now, actions);
+    }
+
+    /// As `dial`, to another address than `avoid` if there is one.
+    pub(super) fn dial_avoiding(
+        &mut self,
+        key: usize,
+        avoid: Option<SocketAddr>,
+        now: Instant,
+        actions: &mut Vec<Action<T>>,
+    ) {
         // A caller that has waited long can wait as long again, so a host whose handshakes are
         // slow gets longer and longer chances, also in a crowd of dead ones.
         let first = self.routes[key].queue.first().map(|waiter| self.waiters[waiter].since);
         let waited = first.map_or(Duration::ZERO, |since| now.saturating_duration_since(since));
         let chance_ends = now + self.patience(key).max(waited);
-        let connection = self.connections.add_dial(&mut self.routes, key, chance_ends, now);
+        let (state, aim) =
+            (State::Connecting { chance_ends, is_scout: false }, self.aim(key, avoid, now));
+        let connection = self.connections.add_dial(&mut self.routes, key, state, now);
         self.count(key, |count| count.dials += 1);
         let route = &mut self.routes[key];
         route.reach.handle_dial(now);
         route.replacements = route.replacements.saturating_sub(1);
-        actions.push(Action::Dial(self.connections.id(connection), route.name.clone()));
+        actions.push(Action::Dial(self.connections.id(connection), route.name.clone(), aim));
         // A further claim goes to the back, so that routes take turns.
         self.claims.file(key, None);
     }
@@ -141,19 +161,29 @@ impl<T: Types> Pool<T> {
         }
     }
 
-    /// Returns the dial's route and when it began, unless its id is stale.
+    /// Returns the dial's route and when it began, unless its id is stale or it is a scout.
     fn end_failed_dial(
         &mut self,
         id: ConnectionId,
         error: T::Error,
+        is_ours: bool,
+        now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<(usize, Instant)> {
-        let Some(State::Connecting { .. }) = self.connections.state(id) else {
+        let Some(State::Connecting { is_scout, .. }) = self.connections.state(id) else {
             actions.push(Action::DropError(error));
             return None;
         };
         let record = self.connections.remove(&mut self.routes, id.key);
         self.count(record.route, |count| count.failed_dials += 1);
+        if is_scout {
+            actions.push(Action::DropError(error));
+            if !is_ours {
+                self.blame_scouted(record.route, now);
+            }
+            self.reconcile(record.route, now, actions);
+            return None;
+        }
         let route = &mut self.routes[record.route];
         route.replacements = 0;
         match &mut route.failure {

@@ -85,6 +85,7 @@ impl<T: Types> Pool<T> {
                 tag: None,
                 exclusive: false,
                 near: None,
+                avoid: None,
                 entry: Entry::New,
                 earns_budget: false,
                 lease_timeout: timeout,
@@ -197,7 +198,8 @@ impl<T: Types> Pool<T> {
         let (route, home) = (record.route, record.home.expect("its dial has finished"));
         self.count(route, |count| count.reuses += u64::from(lease.idle_before.is_some()));
         let connection = self.connections.id(lease.connection);
-        Grant { lease: id, connection, home, idle_for: lease.idle_before }
+        let is_steered = self.routes[route].is_steered();
+        Grant { lease: id, connection, home, idle_for: lease.idle_before, is_steered }
     }
 
     /// A connection that can serve `demand` at once, and how long it has been idle. An idle one is
@@ -219,6 +221,9 @@ impl<T: Types> Pool<T> {
                 }
             }
             None => {}
+        }
+        if self.routes[route].is_steered() && !self.routes[route].holdings.has_idle_with(tag) {
+            return self.find_steered(route, demand, now, actions);
         }
         while let Some(key) =
             self.routes[route].holdings.best_idle(&self.connections, tag, demand.near, self.order)

@@ -6,6 +6,9 @@
 //! - `streams`: leases share a connection;
 //! - `widening`: a sustained load is spread over more connections;
 //! - `withholding`: a connection gets no lease while its peer is probed;
+//! - `addresses`: a host's addresses, and their health, are learnt;
+//! - `steering`: which of them a lease goes to;
+//! - `scouting`: a dial goes to one that is short of connections;
 //! - `closing`: connections expire, are retired and are removed;
 //! - `dialing`: dials start and end;
 //! - `review`: one route is brought up to date, which ends every change;
@@ -15,6 +18,7 @@
 //! - `admin`: an operator changes limits, and closes connections or the pool;
 //! - `reports`: what the pool says of itself.
 
+mod addresses;
 mod admin;
 mod closing;
 mod dialing;
@@ -25,7 +29,9 @@ mod releasing;
 mod reports;
 mod retrying;
 mod review;
+mod scouting;
 mod silence;
+mod steering;
 mod streams;
 mod widening;
 mod withholding;
@@ -102,6 +108,11 @@ impl<T: Types> Pool<T> {
 
     fn has_room(&self) -> bool {
         self.connections.slots() < self.limits.max_total
+    }
+
+    /// Whether both limits leave `route` a free slot.
+    fn has_slot_on(&self, route: usize) -> bool {
+        self.routes[route].has_room(&self.limits) && self.has_room()
     }
 
     /// The timer only ever moves earlier. If it fires early, `handle_timeout` sets it again.

@@ -57,8 +57,7 @@ impl<T: Types> Pool<T> {
 
     /// Whether only a limit keeps the route's first waiter from having a dial.
     pub(super) fn lacks_a_slot(&self, key: usize, now: Instant) -> bool {
-        let has_slot = self.routes[key].has_room(&self.limits) && self.has_room();
-        !has_slot && self.is_due_a_first_dial(key, now)
+        !self.has_slot_on(key) && self.is_due_a_first_dial(key, now)
     }
 
     /// Whether the route's record allows a dial that no waiter needs.

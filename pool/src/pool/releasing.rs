@@ -181,6 +181,16 @@ impl<T: Types> Pool<T> {
         if !is_new && let Some((heir, claim, taking)) = self.heir(key, now) {
             return Fate::Yield(heir, claim, taking);
         }
+        if self.routes[route].is_steered() {
+            // A new connection is where its dial could get to, or is a scout's and wanted there.
+            if !is_new && self.yields_to_scout(key) {
+                return Fate::Close(CloseReason::MadeRoom);
+            }
+            if !is_new && self.is_passed_over(key, takers.first) {
+                return Fate::Idle;
+            }
+            self.note_steered(key, now);
+        }
         Fate::Serve(self.choose(takers, now))
     }
 }

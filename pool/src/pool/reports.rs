@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::Pool;
-use crate::records::Route;
-use crate::{Counters, Page, RouteReport, RouteSettings, Stats, Types, earliest};
+use crate::records::{Address, Past, Route};
+use crate::{AddressStats, Page, RouteReport, RouteSettings, Stats, Types, earliest};
 
 impl<T: Types> Pool<T> {
     /// The state of the whole pool, in constant time.
@@ -23,6 +23,7 @@ impl<T: Types> Pool<T> {
             oldest_lease: leases.oldest().map(|key| age(leases[key].since)),
             oldest_waiter: self.waiters.oldest().map(|key| age(self.waiters[key].since)),
             unreachable_for: None,
+            addresses: Vec::new(),
             counters: self.counters.clone(),
         }
     }
@@ -31,10 +32,7 @@ impl<T: Types> Pool<T> {
     pub fn route_stats(&self, route: &T::Route, now: Instant) -> Stats {
         match self.routes.find(route) {
             Some(key) => self.stats_of(&self.routes[key], now),
-            None => {
-                let remembered = self.routes.history().find(|(name, _)| name == route);
-                self.stats_of_deleted(remembered.map(|(_, counters)| counters.clone()))
-            }
+            None => self.stats_of_deleted(self.routes.history().find(|it| it.name == *route), now),
         }
     }
 
@@ -54,10 +52,10 @@ impl<T: Types> Pool<T> {
             stats: self.stats_of(route, now),
         }));
         if next.is_none() {
-            reports.extend(self.routes.history().map(|(name, counters)| RouteReport {
-                route: name.clone(),
+            reports.extend(self.routes.history().map(|past| RouteReport {
+                route: past.name.clone(),
                 settings: RouteSettings::default(),
-                stats: self.stats_of_deleted(Some(counters.clone())),
+                stats: self.stats_of_deleted(Some(past), now),
             }));
         }
         next
@@ -83,7 +81,7 @@ impl<T: Types> Pool<T> {
             available: holdings.idle().len(),
             pending: queue.len(),
             backing_off: route.parked,
-            connecting: holdings.dials().len(),
+            connecting: holdings.connecting(),
             connections: holdings.open(),
             max: route.limit(&self.limits),
             oldest_lease: holdings
@@ -92,14 +90,26 @@ impl<T: Types> Pool<T> {
                 .map(|key| age(self.connections.leases()[key].since)),
             oldest_waiter: waiting_since.into_iter().fold(None, earliest).map(age),
             unreachable_for: route.reach.outage_since().map(age),
+            addresses: addresses_of(route, now),
             counters: route.counters.clone(),
         }
     }
 
-    fn stats_of_deleted(&self, counters: Option<Counters>) -> Stats {
-        let counters = counters.unwrap_or_default();
-        Stats { max: self.limits.max_per_route, counters, ..Stats::default() }
+    fn stats_of_deleted(&self, past: Option<&Past<T>>, now: Instant) -> Stats {
+        let counters = past.map(|past| past.counters.clone()).unwrap_or_default();
+        let addresses = past.and_then(|past| past.addresses.as_ref());
+        let addresses = addresses.map(|addresses| addresses.stats(now)).unwrap_or_default();
+        Stats { max: self.limits.max_per_route, addresses, counters, ..Stats::default() }
     }
+}
+
+fn addresses_of<T: Types>(route: &Route<T>, now: Instant) -> Vec<AddressStats> {
+    if let Some(addresses) = route.addresses() {
+        return addresses.stats(now);
+    }
+    let (connections, leased) = (route.holdings.open(), route.holdings.leases().len());
+    let only = route.peer.map(|peer| Address::new(peer).stats(now));
+    Vec::from_iter(only.map(|stats| AddressStats { connections, leased, ..stats }))
 }
 
 /// A few microseconds under the driver's lock.

@@ -16,6 +16,7 @@ impl<T: Types> Pool<T> {
             && !self.dialers.contains(route)
             && !self.reviews.contains(route)
             && record.holdings.ready() >= record.settings.min_idle
+            && !record.wants_scout()
             && record.holdings.open() > 0;
         if !at_rest {
             self.review(route, now, actions);
@@ -31,14 +32,26 @@ impl<T: Types> Pool<T> {
             self.replace_last(key, now, actions);
         }
         self.notice_silence(key, now);
+        let next_steering = self.steer(key, now, actions);
         let next_dial = self.pursue_need(key, now, actions);
         let next_review = earliest(earliest(next_failure, next_dial), self.silent_from(key));
+        let next_review = earliest(next_review, next_steering);
         self.reviews.set(key, next_review);
         self.dialers.file(key, self.dialing(key));
         self.cover_waiters(key);
         if next_review.is_none() && self.routes[key].is_unused() {
             self.routes.delete(key, actions);
         }
+    }
+
+    /// Returns when steering next calls for a review.
+    fn steer(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) -> Option<Instant> {
+        // A scout may outlast the table of addresses.
+        let next_scout = self.scout(key, now, actions);
+        if !self.routes[key].is_steered() {
+            return next_scout;
+        }
+        earliest(next_scout, self.serve_passed_over(key, now, actions))
     }
 
     /// Marks the waiters that the dials in flight will serve, whose lease timeouts are suspended.
@@ -109,7 +122,7 @@ impl<T: Types> Pool<T> {
 
     fn dialing(&self, key: usize) -> Option<Dialing> {
         let route = &self.routes[key];
-        let State::Connecting { chance_ends } =
+        let State::Connecting { chance_ends, .. } =
             self.connections[route.holdings.dials().front()?].state
         else {
             unreachable!("the list holds only dials")

@@ -54,15 +54,18 @@ impl<T: Types> Pool<T> {
         demand: &Demand<T::Tag>,
         now: Instant,
     ) -> Option<usize> {
-        let has_slot = self.routes[route].has_room(&self.limits) && self.has_room();
-        if demand.exclusive || !has_slot {
-            return None;
-        }
-        // The route's next slot is for those that wait already.
-        if self.claims.of(route).is_some_and(|claim| matches!(claim.need, Need::Waiter(_))) {
+        if !self.may_stream_at_once(route, demand) {
             return None;
         }
         self.find_shared(route, demand.tag.as_ref(), demand.near, now)
+    }
+
+    #[inline]
+    pub(super) fn may_stream_at_once(&self, route: usize, demand: &Demand<T::Tag>) -> bool {
+        // The route's next slot is for those that wait already.
+        let is_claimed =
+            || self.claims.of(route).is_some_and(|it| matches!(it.need, Need::Waiter(_)));
+        !demand.exclusive && self.has_slot_on(route) && !is_claimed()
     }
 
     /// Uses a free slot for a waiter's stream, if there is still an opening. The route's claim
@@ -75,6 +78,7 @@ impl<T: Types> Pool<T> {
     ) {
         if let Some(opening) = self.next_opening(route, now) {
             let waiter = self.choose(opening.takers, now);
+            self.note_steered(opening.connection, now);
             self.serve(waiter, opening.connection, now, actions);
         }
     }
@@ -90,7 +94,7 @@ impl<T: Types> Pool<T> {
             return Some(opening);
         }
         loop {
-            let opening = self.opening_for_ordinary(key, first)?;
+            let opening = self.opening_for_ordinary(key, first, now)?;
             if self.retire_if_past_ttl(opening.connection, now) {
                 continue;
             }
@@ -133,7 +137,7 @@ impl<T: Types> Pool<T> {
 
     /// Retires a leased connection whose TTL has ended, and returns whether it did. The timer may
     /// be late, so this is also asked before each stream.
-    fn retire_if_past_ttl(&mut self, key: usize, now: Instant) -> bool {
+    pub(super) fn retire_if_past_ttl(&mut self, key: usize, now: Instant) -> bool {
         let is_past = self.connections[key].is_past_ttl(now);
         if is_past {
             self.connections.set_outlook(&mut self.routes, key, Outlook::Retired(CloseReason::Ttl));
@@ -167,7 +171,7 @@ impl<T: Types> Pool<T> {
     }
 
     /// The opening of the route's `first` waiter, or else of the one that has waited longest.
-    fn opening_for_ordinary(&self, key: usize, first: usize) -> Option<Opening> {
+    fn opening_for_ordinary(&self, key: usize, first: usize, now: Instant) -> Option<Opening> {
         let route = &self.routes[key];
         let tags = std::iter::once(None).chain(route.holdings.shared_tags().map(Some));
         let openings = tags.filter_map(|tag| {
@@ -178,7 +182,10 @@ impl<T: Types> Pool<T> {
             if self.waiters[takers.newest].is_exclusive {
                 takers.newest = takers.first;
             }
-            let connection = route.holdings.best_shared(&self.connections, tag, None)?;
+            let connection = match tag {
+                None if route.is_steered() => self.steered_stream(takers.first, now)?,
+                _ => route.holdings.best_shared(&self.connections, tag, None)?,
+            };
             Some(Opening { connection, takers })
         });
         openings.min_by_key(|opening| {

@@ -51,15 +51,16 @@ impl<T: Types> Pool<T> {
 
     fn widen(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
         let route = &self.routes[key];
-        let has_slot = route.has_room(&self.limits) && self.has_room();
-        if has_slot
-            && route.holdings.dials().is_empty()
+        if self.has_slot_on(key)
+            && route.holdings.connecting() == 0
             && !self.closed
             && !self.claims.has_other_than(key)
             && self.may_dial_standby(key, now)
         {
             self.routes[key].surge.handle_dial(now);
-            self.dial(key, now, actions);
+            if !self.widen_by_scout(key, now) {
+                self.dial(key, now, actions);
+            }
             self.review(key, now, actions);
         }
     }

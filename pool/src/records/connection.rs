@@ -25,6 +25,8 @@ pub(crate) struct Connection<T: Types> {
     // What its dial found.
     pub(crate) home: Option<Home<T::Handle>>,
     pub(crate) capacity: u16,
+    /// Its key in the route's table of addresses, if there is one.
+    pub(crate) address: u16,
     pub(crate) ttl: Option<Ttl>,
     /// Waiters up to this serial number came before the connection opened.
     pub(crate) last_earlier_waiter: u64,
@@ -33,8 +35,10 @@ pub(crate) struct Connection<T: Types> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum State {
     Connecting {
-        /// Until then no other doubted route may have the dial's slot.
+        /// Until then no other doubted route may have the dial's slot. A scout is given up then.
         chance_ends: Instant,
+        /// It goes to one certain address, and no waiter counts on it.
+        is_scout: bool,
     },
     Leased {
         is_exclusive: bool,
@@ -92,11 +96,11 @@ pub(crate) enum Vacancy {
 }
 
 impl<T: Types> Connection<T> {
-    pub(super) fn new(serial: u64, route: usize, chance_ends: Instant, now: Instant) -> Self {
+    pub(super) fn new(serial: u64, route: usize, state: State, now: Instant) -> Self {
         Self {
             serial,
             route,
-            state: State::Connecting { chance_ends },
+            state,
             since: now,
             outlook: Outlook::Sound,
             tag: None,
@@ -105,6 +109,7 @@ impl<T: Types> Connection<T> {
             is_withheld: false,
             home: None,
             capacity: 0,
+            address: 0,
             ttl: None,
             last_earlier_waiter: 0,
         }

@@ -1,5 +1,7 @@
 //! The table of connections, each in the lists that its state calls for.
 
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::ops::Index;
 use std::time::{Duration, Instant};
 
@@ -8,7 +10,7 @@ use slab::Slab;
 use super::holdings::Holdings;
 use super::leases::Leases;
 use super::shelves::Shelves;
-use super::{Connection, Lease, Outlook, Routes, State, Vacancy};
+use super::{Addresses, Connection, Lease, Outlook, Routes, State, Vacancy};
 use crate::list::{Links, List};
 use crate::{ConnectionId, LeaseId, Opened, Types};
 
@@ -28,6 +30,7 @@ pub(crate) struct Connections<T: Types> {
     pool_links: Links,
     route_links: Links,
     shelf_links: Links,
+    address_links: Links,
 }
 
 /// Reading.
@@ -112,6 +115,15 @@ impl<T: Types> Connections<T> {
         self.route_links.iter(list)
     }
 
+    /// One of the lists of an address, oldest first.
+    pub(crate) fn at_address(&self, list: &List) -> impl Iterator<Item = usize> {
+        self.address_links.iter(list)
+    }
+
+    pub(crate) fn newest_at_address(&self, list: &List) -> impl Iterator<Item = usize> {
+        self.address_links.iter_back(list)
+    }
+
     /// The oldest idle connection of a route that is not sound.
     pub(crate) fn oldest_ending(&self, holdings: &Holdings<T>) -> Option<usize> {
         if holdings.ending == 0 {
@@ -128,15 +140,37 @@ impl<T: Types> Connections<T> {
         &mut self,
         routes: &mut Routes<T>,
         route: usize,
-        chance_ends: Instant,
+        state: State,
         now: Instant,
     ) -> usize {
         let holdings = &mut routes[route].holdings;
         self.last_serial += 1;
         self.holders += usize::from(holdings.is_empty());
-        let key = self.records.insert(Connection::new(self.last_serial, route, chance_ends, now));
+        let key = self.records.insert(Connection::new(self.last_serial, route, state, now));
         self.link(holdings, key);
         key
+    }
+
+    /// Gives a route a table of addresses. The connections that it has are all at `peer`.
+    pub(crate) fn begin_steering(
+        &mut self,
+        holdings: &mut Holdings<T>,
+        peer: SocketAddr,
+        now: Instant,
+    ) {
+        let leased = self.leases.of_route(&holdings.leases).map(|lease| lease.connection);
+        let mut open = Vec::from_iter(leased.collect::<BTreeSet<_>>());
+        open.extend(self.route_links.iter(&holdings.idle));
+        let addresses = holdings.addresses.insert(Box::new(Addresses::new(peer, now)));
+        for key in open {
+            self.records[key].address = 0;
+            addresses.add(&mut self.address_links, key, &self.records[key]);
+        }
+    }
+
+    /// The connection must still be a dial.
+    pub(crate) fn set_address(&mut self, key: usize, address: usize) {
+        self.records[key].address = u16::try_from(address).expect("the table bounds its keys");
     }
 
     /// Notes what a dial has found. The caller must lease the connection, idle it or remove it.
@@ -269,8 +303,8 @@ impl<T: Types> Connections<T> {
     fn link(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
         match record.state {
-            State::Connecting { .. } => {
-                self.route_links.push_back(&mut holdings.dials, key);
+            State::Connecting { is_scout, .. } => {
+                self.route_links.push_back(holdings.dials_mut(is_scout), key);
                 self.dials += 1;
                 return;
             }
@@ -289,8 +323,8 @@ impl<T: Types> Connections<T> {
     fn unlink(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
         match record.state {
-            State::Connecting { .. } => {
-                self.route_links.remove(&mut holdings.dials, key);
+            State::Connecting { is_scout, .. } => {
+                self.route_links.remove(holdings.dials_mut(is_scout), key);
                 self.dials -= 1;
                 return;
             }
@@ -309,6 +343,9 @@ impl<T: Types> Connections<T> {
     #[inline(always)]
     fn shelve(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
+        if let Some(addresses) = &mut holdings.addresses {
+            addresses.add(&mut self.address_links, key, record);
+        }
         let shelves = match record.vacancy() {
             Some(Vacancy::Whole) => &mut holdings.whole,
             Some(Vacancy::Stream) => &mut holdings.shared,
@@ -329,6 +366,9 @@ impl<T: Types> Connections<T> {
     #[inline(always)]
     fn unshelve(&mut self, holdings: &mut Holdings<T>, key: usize) {
         let record = &self.records[key];
+        if let Some(addresses) = &mut holdings.addresses {
+            addresses.remove(&mut self.address_links, key, record);
+        }
         let shelves = match record.vacancy() {
             Some(Vacancy::Whole) => &mut holdings.whole,
             Some(Vacancy::Stream) => &mut holdings.shared,
@@ -365,6 +405,7 @@ impl<T: Types> Default for Connections<T> {
             pool_links: Links::default(),
             route_links: Links::default(),
             shelf_links: Links::default(),
+            address_links: Links::default(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! One route's connections, and which of them suits a demand. [`Connections`] keeps the lists.
 
-use super::Connections;
 use super::shelves::Shelves;
+use super::{Addresses, Connections};
 use crate::list::List;
 use crate::{ReuseOrder, Types};
 
@@ -9,6 +9,8 @@ use crate::{ReuseOrder, Types};
 #[derive(Debug)]
 pub(crate) struct Holdings<T: Types> {
     pub(super) dials: List,
+    /// The dials that no waiter counts on, of which there is at most one.
+    pub(super) scouts: List,
     pub(super) idle: List,
     pub(super) leases: List,
     /// How many connections are open, and how many of those are retired.
@@ -26,11 +28,22 @@ pub(crate) struct Holdings<T: Types> {
     pub(super) paused: usize,
     /// How many connections have room that is withheld.
     pub(super) withheld: usize,
+    /// The connections by address, if the host has several.
+    pub(crate) addresses: Option<Box<Addresses>>,
 }
 
 impl<T: Types> Holdings<T> {
     pub(crate) fn dials(&self) -> &List {
         &self.dials
+    }
+
+    pub(crate) fn scout(&self) -> Option<usize> {
+        self.scouts.front()
+    }
+
+    /// The dials and the scout.
+    pub(crate) fn connecting(&self) -> usize {
+        self.dials.len() + self.scouts.len()
     }
 
     pub(crate) fn idle(&self) -> &List {
@@ -67,12 +80,16 @@ impl<T: Types> Holdings<T> {
 
     /// What counts against the limits.
     pub(crate) fn slots(&self) -> usize {
-        self.leases.len() + self.idle.len() + self.dials.len()
+        self.leases.len() + self.idle.len() + self.connecting()
     }
 
     /// Whether some connection has leases, and room for a further one.
     pub(crate) fn has_shared(&self) -> bool {
         self.shared.len > 0
+    }
+
+    pub(crate) fn has_idle_with(&self, tag: Option<&T::Tag>) -> bool {
+        tag.is_some_and(|tag| self.whole.by_tag.contains_key(tag))
     }
 
     /// The tags of the connections that have room for a further lease.
@@ -131,7 +148,11 @@ impl<T: Types> Holdings<T> {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.open + self.dials.len() == 0
+        self.open + self.connecting() == 0
+    }
+
+    pub(super) fn dials_mut(&mut self, is_scout: bool) -> &mut List {
+        if is_scout { &mut self.scouts } else { &mut self.dials }
     }
 }
 
@@ -139,6 +160,7 @@ impl<T: Types> Default for Holdings<T> {
     fn default() -> Self {
         Self {
             dials: List::default(),
+            scouts: List::default(),
             idle: List::default(),
             leases: List::default(),
             open: 0,
@@ -149,6 +171,7 @@ impl<T: Types> Default for Holdings<T> {
             shared: Shelves::default(),
             paused: 0,
             withheld: 0,
+            addresses: None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The pool's tables. Each keeps its own lists in step, and decides nothing.
 
+mod addresses;
 mod budget;
 mod claims;
 mod connection;
@@ -14,6 +15,7 @@ mod routes;
 mod shelves;
 mod waiters;
 
+pub(crate) use self::addresses::{Address, Addresses};
 pub(crate) use self::budget::Tariff;
 pub(crate) use self::claims::{Claim, Claims, Need, Purpose};
 pub(crate) use self::connection::{Connection, Outlook, State, Vacancy};
@@ -22,8 +24,8 @@ pub(crate) use self::dialers::{Dialers, Dialing, PROBES};
 pub(crate) use self::leases::Lease;
 pub(crate) use self::parked::Parked;
 pub(crate) use self::queue::Takers;
-pub(crate) use self::routes::{DialFailure, Route, Routes};
-pub(crate) use self::waiters::{Kind, Waiters};
+pub(crate) use self::routes::{DialFailure, Past, Route, Routes};
+pub(crate) use self::waiters::{Kind, Waiter, Waiters};
 
 /// A table that has grown past this gives its memory back once it has emptied.
 const KEPT_CAPACITY: usize = 1024;

@@ -3,12 +3,14 @@
 use std::borrow::Borrow;
 use std::collections::VecDeque;
 use std::hash::Hash;
+use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::Addresses;
 use super::budget::Budget;
 use super::holdings::Holdings;
 use super::memories::{Memories, Memory};
@@ -36,6 +38,8 @@ pub(crate) struct Route<T: Types> {
     pub(crate) width: usize,
     /// The idle life of the last release. A connection that has served nothing gets the same.
     pub(crate) idle_life: Option<Duration>,
+    /// Where the last dial ended up.
+    pub(crate) peer: Option<SocketAddr>,
     /// How the last dial failed, until one succeeds.
     pub(crate) failure: Option<DialFailure<T::Error>>,
     pub(crate) reach: Reach,
@@ -57,19 +61,21 @@ pub(crate) struct DialFailure<E> {
 }
 
 impl<T: Types> Route<T> {
-    fn new(name: T::Route, counters: Counters, memory: Memory, now: Instant) -> Self {
+    fn new(past: Past<T>, memory: Memory, now: Instant) -> Self {
+        let Past { name, counters, addresses } = past;
         Self {
             capacity: memory.capacity.unwrap_or_else(|| T::expected_capacity(&name)),
             name,
             settings: RouteSettings::default(),
             counters,
-            holdings: Holdings::default(),
+            holdings: Holdings { addresses, ..Holdings::default() },
             queue: Queue::default(),
             replacements: 0,
             parked: 0,
             budget: memory.budget,
             width: 1,
             idle_life: None,
+            peer: None,
             failure: None,
             reach: memory.reach.recalled(now),
             rhythm: memory.rhythm,
@@ -86,6 +92,21 @@ impl<T: Types> Route<T> {
         if self.width > 1 {
             self.surge.handle_demand(self.holdings.leases().len(), now);
         }
+    }
+
+    /// Whether the host has several addresses.
+    #[inline]
+    pub(crate) fn is_steered(&self) -> bool {
+        self.holdings.addresses.is_some()
+    }
+
+    pub(crate) fn addresses(&self) -> Option<&Addresses> {
+        self.holdings.addresses.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn wants_scout(&self) -> bool {
+        self.addresses().is_some_and(|addresses| addresses.wanted.is_some())
     }
 
     /// What counts against the limits.
@@ -152,13 +173,21 @@ impl<T: Types> Route<T> {
     }
 }
 
+/// What is kept of a route that was deleted lately.
+#[derive(Debug)]
+pub(crate) struct Past<T: Types> {
+    pub(crate) name: T::Route,
+    pub(crate) counters: Counters,
+    pub(crate) addresses: Option<Box<Addresses>>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Routes<T: Types> {
     records: Slab<Route<T>>,
     keys: HashMap<T::Route, usize>,
-    /// The counters of the routes deleted last. A route whose server closes every connection is
-    /// deleted after each request, and is the very one whose counters the user needs.
-    history: VecDeque<(T::Route, Counters)>,
+    /// The routes deleted last. A route whose server closes every connection is deleted after each
+    /// request, and is the very one whose counters the user needs.
+    history: VecDeque<Past<T>>,
     memories: Memories,
 }
 
@@ -177,12 +206,12 @@ impl<T: Types> Routes<T> {
 
     #[cold]
     fn add(&mut self, name: T::Route, now: Instant) -> usize {
-        let remembered = self.history.iter().rposition(|(old, _)| *old == name);
-        let (name, counters) = remembered
+        let remembered = self.history.iter().rposition(|past| past.name == name);
+        let past = remembered
             .and_then(|index| self.history.remove(index))
-            .unwrap_or_else(|| (name, Counters::default()));
-        let memory = self.memories.take(&name);
-        let key = self.records.insert(Route::new(name.clone(), counters, memory, now));
+            .unwrap_or_else(|| Past { name, counters: Counters::default(), addresses: None });
+        let (name, memory) = (past.name.clone(), self.memories.take(&past.name));
+        let key = self.records.insert(Route::new(past, memory, now));
         self.keys.insert(name, key);
         key
     }
@@ -195,16 +224,17 @@ impl<T: Types> Routes<T> {
             .store(&route.name, Memory { reach, rhythm, surge, budget, capacity: Some(capacity) });
         actions.extend(route.failure.map(|failure| Action::DropError(failure.error)));
         if self.history.len() == HISTORY {
-            actions.extend(self.history.pop_front().map(|(name, _)| Action::DropRoute(name)));
+            actions.extend(self.history.pop_front().map(|past| Action::DropRoute(past.name)));
         }
-        self.history.push_back((route.name, route.counters));
+        let addresses = route.holdings.addresses;
+        self.history.push_back(Past { name: route.name, counters: route.counters, addresses });
     }
 
     pub(crate) fn get(&self, key: usize) -> Option<&Route<T>> {
         self.records.get(key)
     }
 
-    pub(crate) fn history(&self) -> impl Iterator<Item = &(T::Route, Counters)> {
+    pub(crate) fn history(&self) -> impl Iterator<Item = &Past<T>> {
         self.history.iter()
     }
 
@@ -243,5 +273,5 @@ impl<T: Types> IndexMut<usize> for Routes<T> {
     }
 }
 
-/// How many deleted routes keep their counters. The list is searched when a route is added.
+/// How many deleted routes keep their counters and addresses. The list is searched when a route is added.
 const HISTORY: usize = 64;

@@ -1,6 +1,7 @@
 //! The table of waiters, each in its route's queue and with its timer set.
 
 use std::cmp::Reverse;
+use std::net::SocketAddr;
 use std::ops::Index;
 use std::time::Instant;
 
@@ -20,6 +21,7 @@ pub(crate) struct Waiter<T: Types> {
     cover: Cover,
     pub(crate) tag: Option<T::Tag>,
     pub(crate) is_exclusive: bool,
+    avoid: Option<Box<SocketAddr>>,
     pub(crate) since: Instant,
     pub(crate) deadline: Option<Instant>,
     lease_deadline: Option<Instant>,
@@ -27,6 +29,11 @@ pub(crate) struct Waiter<T: Types> {
 }
 
 impl<T: Types> Waiter<T> {
+    /// Few waiters have one, so it is boxed.
+    pub(crate) fn avoid(&self) -> Option<SocketAddr> {
+        self.avoid.as_deref().copied()
+    }
+
     /// Whether a dial in flight will serve this waiter, unless something else does first.
     pub(crate) fn is_covered(&self) -> bool {
         self.cover != Cover::Uncovered
@@ -117,6 +124,7 @@ impl<T: Types> Waiters<T> {
             cover: if goes_first { Cover::Covered } else { Cover::Uncovered },
             tag: demand.tag,
             is_exclusive: demand.exclusive,
+            avoid: demand.avoid.map(Box::new),
             // The first in line stands for the age of the line, so it must not look younger.
             since: overtaken.map_or(now, |first| self.records[first].since),
             deadline: demand.deadline,

@@ -52,6 +52,10 @@ impl Reach {
         self.outage.map(|outage| outage.since)
     }
 
+    pub(crate) fn dial_time(&self) -> Option<Duration> {
+        self.dial_time
+    }
+
     /// How long a dial may take before it is overdue. `elsewhere` is how long dials take on other
     /// routes, which stands in until this one has connected.
     pub(crate) fn patience(&self, elsewhere: Duration) -> Duration {

@@ -21,6 +21,7 @@ pub(crate) struct Caller {
     pub(crate) cancels: bool,
     /// How long its answers take, in place of the server's usual time.
     pub(crate) answer_time: Option<Duration>,
+    pub(crate) endpoint: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +44,7 @@ impl Caller {
             timeout: secs(300),
             cancels: false,
             answer_time: None,
+            endpoint: 0,
         }
     }
 
@@ -77,6 +79,8 @@ pub(crate) struct Request {
     pub(crate) sent: Option<Duration>,
     /// That connection's serial number.
     pub(crate) connection: u64,
+    /// Which of its server's replicas that is.
+    pub(crate) replica: Option<usize>,
     /// When it ended, and whether it had its answer.
     pub(crate) end: Option<(Duration, bool)>,
 }

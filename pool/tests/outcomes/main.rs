@@ -9,9 +9,11 @@ mod dials;
 mod isolation;
 mod overload;
 mod recovery;
+mod replicas;
 #[path = "../pool/seeded.rs"]
 mod seeded;
 mod servers;
+mod steering;
 mod streams;
 mod width;
 mod world;

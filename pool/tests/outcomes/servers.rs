@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use crate::replicas::Replica;
 use crate::world::{exponential, ms, secs};
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,8 @@ pub(crate) struct Server {
     pub(crate) negotiates: bool,
     /// A connection is retired after this many requests.
     pub(crate) requests_per_connection: usize,
+    /// The host's addresses, if the pool is to be told of them.
+    pub(crate) replicas: Vec<Replica>,
     /// In order.
     pub(crate) outages: Vec<Outage>,
 }
@@ -55,6 +58,7 @@ impl Server {
             width: 1,
             negotiates: false,
             requests_per_connection: usize::MAX,
+            replicas: Vec::new(),
             outages: Vec::new(),
         }
     }

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use moorline_pool::{
-    Action, Capacity, CloseReason, ConnectionId, Demand, Entry, GiveUp, Grant, Home, IdleTerms,
-    LeaseId, Leased, Limits, Opened, Pool, ReuseOrder, Types, WaiterId,
+    Action, Aim, Capacity, CloseReason, ConnectionId, Demand, Entry, GiveUp, Grant, Home,
+    IdleTerms, LeaseId, Leased, Limits, Opened, Outcome, Pool, Reached, ReuseOrder, Sample, Stats,
+    Types, WaiterId,
 };
 use slab::Slab;
 
 use crate::callers::{Caller, Pace, Request};
+use crate::replicas::{self, Race, Reply};
 use crate::servers::{Down, Server};
 
 #[derive(Debug)]
@@ -65,6 +67,8 @@ struct Socket {
     /// The requests that are on it.
     exchanges: Vec<(usize, LeaseId)>,
     uses: usize,
+    /// How its dial goes, if the server has replicas.
+    race: Option<Race>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +80,7 @@ enum Place {
 enum Event {
     Send { caller: usize },
     DialEnds { id: ConnectionId, is_success: bool },
-    Answer { id: ConnectionId, request: usize },
+    Answer { id: ConnectionId, request: usize, reply: Reply },
     GiveUp { request: usize },
     DrainEnds { id: ConnectionId, request: usize },
     Retire(ConnectionId),
@@ -153,6 +157,17 @@ impl World {
         self.requests.iter().filter(move |it| it.route == route && it.answer_time != HELD)
     }
 
+    pub(crate) fn stats(&self, route: usize) -> Stats {
+        self.pool.route_stats(&self.name(route), self.epoch + self.now)
+    }
+
+    pub(crate) fn retire_connections_at(&mut self, replica: usize) {
+        let is_there = |it: &&Socket| it.race.as_ref().is_some_and(|it| it.winner == Some(replica));
+        for id in Vec::from_iter(self.sockets.values().filter(is_there).map(|it| it.id)) {
+            self.schedule(self.now, Event::Retire(id));
+        }
+    }
+
     pub(crate) fn open_connections(&self) -> usize {
         self.sockets.values().filter(|it| it.is_open).count()
     }
@@ -161,9 +176,8 @@ impl World {
         match event {
             Event::Send { caller } => self.send(caller),
             Event::DialEnds { id, is_success } => self.end_dial(id, is_success),
-            Event::Answer { id, request } if self.is_on(id, request) => {
-                self.release(id, request);
-                self.finish(request, true);
+            Event::Answer { id, request, reply } if self.is_on(id, request) => {
+                self.answer(id, request, reply);
             }
             Event::DrainEnds { id, request } if self.is_on(id, request) => {
                 self.abandon(id, request);
@@ -202,6 +216,7 @@ impl World {
             answer_time,
             sent: None,
             connection: 0,
+            replica: None,
             end: None,
         });
         self.places.push(None);
@@ -213,6 +228,7 @@ impl World {
             exclusive: answer_time == HELD,
             near: self.last_owners.get(&index).copied(),
             entry: Entry::New,
+            avoid: None,
             earns_budget: false,
             lease_timeout: LEASE_TIMEOUT,
             deadline: Some(
@@ -231,7 +247,14 @@ impl World {
         let Grant { connection: id, lease, .. } = grant;
         let Request { caller, route, answer_time, .. } = self.requests[request];
         let is_heard = self.servers[route].state(self.now).is_none();
-        let answered = is_heard.then_some(self.now + answer_time);
+        let replica = self.socket(id).race.as_ref().and_then(|race| race.winner);
+        let answered = match replica {
+            Some(it) => {
+                self.servers[route].replicas[it].reply(answer_time, self.now, &mut self.rng)
+            }
+            None => is_heard.then_some((answer_time, Reply::Success)),
+        };
+        self.requests[request].replica = replica;
         let Server { capacity, requests_per_connection, .. } = self.servers[route];
         let socket = self.socket(id);
         socket.exchanges.push((request, lease));
@@ -249,8 +272,35 @@ impl World {
             self.last_owners.insert(caller, grant.home.owner);
         }
         self.places[request] = Some(Place::Connection(id, lease));
-        if let Some(at) = answered {
-            self.schedule(at, Event::Answer { id, request });
+        if let Some((after, reply)) = answered {
+            self.schedule(self.now + after, Event::Answer { id, request, reply });
+        }
+    }
+
+    fn answer(&mut self, id: ConnectionId, request: usize, reply: Reply) {
+        self.sample(id, request, |time| match reply {
+            Reply::Success => Outcome::Answered(Some(time)),
+            Reply::Unavailable | Reply::Reset => Outcome::Failed,
+        });
+        if reply == Reply::Reset {
+            let exchanges = self.socket(id).exchanges.clone();
+            self.close(id, CloseReason::Failed);
+            return exchanges.iter().for_each(|&(request, _)| self.finish(request, false));
+        }
+        self.release(id, request);
+        self.finish(request, reply == Reply::Success);
+    }
+
+    /// The pool hears once of each request at a replica.
+    fn sample(&mut self, id: ConnectionId, request: usize, outcome: impl Fn(Duration) -> Outcome) {
+        if let Request { caller, sent: Some(sent), replica: Some(_), end: None, .. } =
+            self.requests[request]
+        {
+            let sample = Sample {
+                endpoint: self.callers[caller].0.endpoint,
+                outcome: outcome(self.now - sent),
+            };
+            self.call(|pool, now, out| pool.handle_sample(id, sample, now, out));
         }
     }
 
@@ -280,6 +330,11 @@ impl World {
             Some(Place::Queue(_)) if !is_cancel => return,
             Some(Place::Queue(id)) => _ = self.call(|pool, now, out| pool.cancel(id, now, out)),
             Some(Place::Connection(id, lease)) => {
+                self.sample(
+                    id,
+                    request,
+                    if is_cancel { Outcome::Cancelled } else { Outcome::TimedOut },
+                );
                 let give_up = GiveUp { is_cancel, was_answered: false };
                 self.call(|pool, now, out| pool.handle_give_up(lease, give_up, now, out));
                 let is_drained = sent.is_some_and(|sent| self.now - sent < 4 * DRAIN_TIMEOUT);
@@ -311,7 +366,20 @@ impl World {
         let ttl = self.ttl.mul_f64(1.0 - self.rng.f64() / 5.0);
         let home = Home { owner: id.serial() as usize % self.owners, handle: id };
         let opened = Opened { home, capacity, width, ttl, idle_life: IDLE_TIMEOUT };
-        let check = self.call(|pool, now, out| pool.handle_dialed(id, opened, now, out));
+        let replicas = &self.servers[socket.route].replicas;
+        let check = match &socket.race {
+            Some(Race { winner: Some(winner), missed, .. }) => {
+                let listed = replicas.iter().filter(|it| it.listed.contains(&self.now));
+                let (addresses, missed) = (listed.map(|it| it.address).collect(), missed.clone());
+                let reached = Reached {
+                    peer: replicas[*winner].address,
+                    missed: &missed,
+                    addresses: &addresses,
+                };
+                self.call(|pool, now, out| pool.handle_dialed_to(id, opened, reached, now, out))
+            }
+            _ => self.call(|pool, now, out| pool.handle_dialed(id, opened, now, out)),
+        };
         self.watch_idle(id, check);
     }
 
@@ -345,7 +413,7 @@ impl World {
             match action {
                 Action::Grant(grant, request) => self.begin(grant, request),
                 Action::Fail(_, request) => self.finish(request, false),
-                Action::Dial(id, (route, _)) => self.dial(id, route),
+                Action::Dial(id, (route, _), aim) => self.dial(id, route, &aim),
                 Action::Abort(id) => _ = self.sockets.remove(&id.serial()),
                 Action::Close(home, _) => {
                     let closed = self.sockets.remove(&home.handle.serial());
@@ -358,14 +426,21 @@ impl World {
         result
     }
 
-    fn dial(&mut self, id: ConnectionId, route: usize) {
+    fn dial(&mut self, id: ConnectionId, route: usize, aim: &Aim) {
+        let server = &self.servers[route];
+        let (mut at, mut is_success) = server.dial(self.now);
+        let race = (!server.replicas.is_empty())
+            .then(|| replicas::race(&server.replicas, aim, self.dials.len(), self.now));
+        if let Some(race) = &race {
+            at += race.delay;
+            is_success = race.winner.is_some();
+        }
         self.sockets.insert(
             id.serial(),
-            Socket { id, route, is_open: false, exchanges: Vec::new(), uses: 0 },
+            Socket { id, route, is_open: false, exchanges: Vec::new(), uses: 0, race },
         );
         assert!(self.sockets.len() <= self.pool.limits().max_total, "over `max_total`");
         self.dials.push((self.now, route));
-        let (at, is_success) = self.servers[route].dial(self.now);
         self.schedule(at, Event::DialEnds { id, is_success });
     }
 

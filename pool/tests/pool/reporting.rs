@@ -123,6 +123,7 @@ fn the_last_copy_of_a_route_or_an_error_is_never_dropped_inside_a_call() {
     let Demand { near, entry, lease_timeout, deadline, .. } = PLAIN;
     let demand = Demand {
         tag: None,
+        avoid: None,
         earns_budget: false,
         exclusive: false,
         near,
@@ -138,7 +139,7 @@ fn the_last_copy_of_a_route_or_an_error_is_never_dropped_inside_a_call() {
         else {
             panic!("nothing is idle")
         };
-        let Some(&moorline_pool::Action::Dial(dial, _)) = actions.first() else {
+        let Some(&moorline_pool::Action::Dial(dial, _, _)) = actions.first() else {
             panic!("no dial")
         };
         actions.clear();

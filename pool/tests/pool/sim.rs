@@ -106,7 +106,7 @@ impl Sim {
                 Action::Warm(ticket) => self.conclude(ticket, Answer::Warm),
                 Action::Due(ticket) => self.conclude(ticket, Answer::Due),
                 Action::Fail(failure, ticket) => self.conclude(ticket, Answer::Failed(failure)),
-                Action::Dial(id, route) => self.dials.push_back((id, route)),
+                Action::Dial(id, route, _) => self.dials.push_back((id, route)),
                 Action::Abort(id) => {
                     self.dials.retain(|&(dial, _)| dial != id);
                     self.aborted.push(id);
@@ -401,6 +401,7 @@ pub(crate) const PLAIN: Demand<char> = Demand {
     exclusive: false,
     near: None,
     entry: Entry::New,
+    avoid: None,
     earns_budget: false,
     lease_timeout: Duration::MAX,
     deadline: None,

@@ -1,15 +1,25 @@
 //! How addresses have fared lately, and the order in which to try them. It is pure.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
+use super::Preference;
 use super::bounded::make_room;
 
 #[derive(Debug)]
 pub(super) struct AddressBook {
     latest: HashMap<SocketAddr, (Instant, Standing)>,
     local_address: Option<IpAddr>,
+}
+
+/// The addresses for one dial.
+#[derive(Debug)]
+pub(super) struct Candidates {
+    /// Those to try, best first.
+    pub(super) order: Vec<SocketAddr>,
+    /// All of the host's that a socket of ours can reach.
+    pub(super) all: BTreeSet<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,20 +55,31 @@ impl AddressBook {
         times.max().unwrap_or_default()
     }
 
-    /// The addresses for one dial, best first: starting one further with each `turn`, with the
-    /// families alternating (RFC 8305 4), and with those that failed lately at the end.
-    pub(super) fn order(
+    /// The addresses for one dial: starting one further with each `turn`, with the families
+    /// alternating (RFC 8305 4), and then those that failed lately and those that are to be last.
+    pub(super) fn candidates(
         &self,
-        addresses: &[IpAddr],
-        port: u16,
+        mut peers: Vec<SocketAddr>,
+        preference: &Preference,
         turn: usize,
         now: Instant,
-    ) -> Vec<SocketAddr> {
-        let (dead, alive): (Vec<_>, Vec<_>) = (addresses.iter())
-            .filter(|ip| self.local_address.is_none_or(|local| local.is_ipv4() == ip.is_ipv4()))
-            .map(|&ip| SocketAddr::new(ip, port))
-            .partition(|peer| self.is_dead(peer, now));
-        [interleave(alive, turn), interleave(dead, turn)].concat()
+    ) -> Candidates {
+        // A race tells its attempts apart by their address, so repeats must go.
+        let mut all = BTreeSet::new();
+        peers.retain(|&peer| {
+            self.local_address.is_none_or(|local| local.is_ipv4() == peer.is_ipv4())
+                && all.insert(peer)
+        });
+        let last = match preference {
+            &Preference::Only(peer) if all.contains(&peer) => {
+                return Candidates { order: vec![peer], all };
+            }
+            Preference::Only(_) => Vec::new(),
+            Preference::Last(last) => last.iter().copied().filter(|it| all.contains(it)).collect(),
+        };
+        peers.retain(|peer| !last.contains(peer));
+        let (dead, alive) = peers.into_iter().partition(|peer| self.is_dead(peer, now));
+        Candidates { order: [interleave(alive, turn), interleave(dead, turn), last].concat(), all }
     }
 
     fn is_dead(&self, peer: &SocketAddr, now: Instant) -> bool {
@@ -89,9 +110,30 @@ const DEAD_FOR: Duration = Duration::from_secs(10);
 mod tests {
     use super::*;
 
+    fn peers(addresses: &[&str]) -> Vec<SocketAddr> {
+        addresses.iter().map(|ip| SocketAddr::new(ip.parse().unwrap(), 80)).collect()
+    }
+
     fn order(book: &AddressBook, addresses: &[&str], turn: usize, now: Instant) -> Vec<String> {
-        let addresses = Vec::from_iter(addresses.iter().map(|ip| ip.parse().unwrap()));
-        book.order(&addresses, 80, turn, now).iter().map(|peer| peer.ip().to_string()).collect()
+        let candidates = book.candidates(peers(addresses), &Preference::Last(vec![]), turn, now);
+        candidates.order.iter().map(|peer| peer.ip().to_string()).collect()
+    }
+
+    #[test]
+    fn an_address_that_is_given_twice_is_tried_once() {
+        let (book, host) = (AddressBook::new(None), ["127.0.0.2", "127.0.0.1", "127.0.0.2"]);
+        assert_eq!(order(&book, &host, 0, Instant::now()), host[..2]);
+    }
+
+    #[test]
+    fn a_preference_holds_for_the_addresses_that_the_host_has() {
+        let (book, now) = (AddressBook::new(None), Instant::now());
+        let &[a, b, c, gone] = &peers(&["::1", "::2", "::3", "::4"])[..] else { unreachable!() };
+        let order = |preference, turn| book.candidates(vec![a, b, c], &preference, turn, now).order;
+        assert_eq!(order(Preference::Last(vec![gone, a]), 0), [b, c, a]);
+        assert_eq!(order(Preference::Last(vec![gone, a]), 1), [c, b, a]);
+        assert_eq!(order(Preference::Only(c), 0), [c]);
+        assert_eq!(order(Preference::Only(gone), 0), [a, b, c]);
     }
 
     #[test]

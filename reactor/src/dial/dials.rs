@@ -1,6 +1,6 @@
 //! The dials in flight, each from its name to its end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use mio::Registry;
 use slab::Slab;
 use socket2::SockAddr;
 
-use super::addresses::AddressBook;
+use super::addresses::{AddressBook, Candidates};
 use super::lookups::{Answer, Lookups};
 use super::names::{Advice, NameCache};
 use super::race::{Race, RaceContext};
@@ -167,8 +167,9 @@ impl<H: DialHandler> Dials<H> {
                 (None, None, _) => self.start_race(key, now),
                 (Some(error), None, _) => self.fail(key, DialError::Resolve(error.clone())),
                 (None, Some(race), &Target::Tcp { port, .. }) => {
-                    let (addresses, turn) = self.names.next_turn(&host);
-                    race.replace_addresses(self.network.book.order(&addresses, port, turn, now));
+                    let (addresses, turn) = self.names.next_turn(&host, port);
+                    let (book, preference) = (&self.network.book, &dial.order.preference);
+                    race.replace_addresses(book.candidates(addresses, preference, turn, now));
                     self.advance_race(key, now);
                 }
                 (_, Some(_), _) => self.advance_race(key, now),
@@ -200,13 +201,14 @@ impl<H: DialHandler> Dials<H> {
         let (deadline, book) = (dial.order.deadline, &self.network.book);
         dial.race = Some(match &dial.order.target {
             Target::Tcp { host, port } => {
-                let (addresses, turn) = self.names.next_turn(host);
-                let peers = book.order(&addresses, *port, turn, now);
-                let usual_opening = book.usual_opening(&peers);
-                Race::new(peers.into_iter().map(SockAddr::from), deadline, usual_opening, now)
+                let (addresses, turn) = self.names.next_turn(host, *port);
+                let Candidates { order, all } =
+                    book.candidates(addresses, &dial.order.preference, turn, now);
+                let usual_opening = book.usual_opening(&order);
+                Race::new(order.into_iter().map(SockAddr::from), all, deadline, usual_opening, now)
             }
             Target::Unix(path) => match SockAddr::unix(path) {
-                Ok(address) => Race::new([address], deadline, Duration::ZERO, now),
+                Ok(address) => Race::new([address], BTreeSet::new(), deadline, Duration::ZERO, now),
                 Err(error) => return self.fail(key, DialError::Connect { peer: None, error }),
             },
         });

@@ -13,9 +13,9 @@ mod race;
 mod shortage;
 mod socket;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -53,10 +53,30 @@ pub trait DialHandler: Send + 'static {
 pub struct Order {
     /// What to connect to.
     pub target: Target,
+    /// Which of the target's addresses to try first, and which last.
+    pub preference: Preference,
     /// When to give up.
     pub deadline: Deadline,
     /// Whether a socket is of use only after an opening on its IO reactor: a tunnel or a handshake.
     pub needs_opening: bool,
+}
+
+/// Which of a host's addresses a dial tries.
+#[derive(Clone, Debug)]
+pub enum Preference {
+    /// All, but these after the others, and in this order.
+    Last(Vec<SocketAddr>),
+    /// Only this one, or all if it is not the host's.
+    Only(SocketAddr),
+}
+
+/// What a dial knew of its host when a socket connected.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// Every address of the host.
+    pub addresses: BTreeSet<SocketAddr>,
+    /// Those that were tried before the socket's. If it wins, they have failed or been overtaken.
+    pub earlier: Vec<SocketAddr>,
 }
 
 /// How the opening of a socket has ended.
@@ -89,14 +109,14 @@ pub enum Target {
 pub struct Connected {
     pub(crate) socket: socket2::Socket,
     peer: Option<SocketAddr>,
-    addresses: usize,
+    findings: Findings,
     deadline: Deadline,
 }
 
 impl Connected {
-    /// How many addresses the host has in the peer's IP family. Its dials take these in turn.
-    pub fn addresses(&self) -> usize {
-        self.addresses
+    /// What the socket's dial knew of the host.
+    pub fn findings(&self) -> &Findings {
+        &self.findings
     }
 
     /// The deadline of the socket's dial, which the IO reactor is to hold the opening to.
@@ -136,8 +156,8 @@ pub enum DialError {
 pub struct DialConfig {
     /// Looks names up.
     pub resolver: Arc<dyn Resolver>,
-    /// Addresses for lower-case names that are never looked up.
-    pub overrides: HashMap<String, Vec<IpAddr>>,
+    /// Addresses for lower-case names that are never looked up. Port 0 stands for the target's.
+    pub overrides: HashMap<String, Vec<SocketAddr>>,
     /// How long an answer is used for further dials.
     pub cache_time: Duration,
     /// The options of each socket.

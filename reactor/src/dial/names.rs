@@ -1,8 +1,8 @@
 //! What the resolver has said of each name, and when to ask it again. It is pure.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -33,7 +33,8 @@ pub(super) enum NameKind {
 
 #[derive(Debug, Default)]
 struct Rotation {
-    addresses: Vec<IpAddr>,
+    /// Port 0 stands for the dial's own.
+    addresses: Vec<SocketAddr>,
     /// Counts dials, so that each starts at the next address.
     turn: usize,
 }
@@ -72,9 +73,9 @@ struct Backoff {
 }
 
 impl NameCache {
-    pub(super) fn new(overrides: HashMap<String, Vec<IpAddr>>, cache_time: Duration) -> Self {
+    pub(super) fn new(overrides: HashMap<String, Vec<SocketAddr>>, cache_time: Duration) -> Self {
         let overrides = (overrides.into_iter())
-            .map(|(name, addresses)| (name, Rotation::fixed(addresses)))
+            .map(|(name, addresses)| (name, Rotation { addresses, turn: 0 }))
             .collect();
         Self { overrides, records: HashMap::new(), cache_time }
     }
@@ -106,14 +107,16 @@ impl NameCache {
     }
 
     /// The addresses of `host`, and a number that is one higher at each call.
-    pub(super) fn next_turn(&mut self, host: &str) -> (Vec<IpAddr>, usize) {
+    pub(super) fn next_turn(&mut self, host: &str, port: u16) -> (Vec<SocketAddr>, usize) {
         let recorded = self.records.get_mut(host).map(|record| &mut record.rotation);
         let Some(rotation) = self.overrides.get_mut(host).or(recorded) else {
-            return (host.parse().into_iter().collect(), 0);
+            return (Vec::from_iter(host.parse().map(|ip| SocketAddr::new(ip, port))), 0);
         };
         let turn = rotation.turn;
         rotation.turn = turn.wrapping_add(1);
-        (rotation.addresses.clone(), turn)
+        let mut peers = rotation.addresses.clone();
+        peers.iter_mut().filter(|peer| peer.port() == 0).for_each(|peer| peer.set_port(port));
+        (peers, turn)
     }
 
     pub(super) fn handle_answer(
@@ -129,7 +132,7 @@ impl NameCache {
         addresses.sort_by_key(|address| (address.is_ipv4() != prefers_v4, *address));
         addresses.dedup();
         let record = self.record(host, Trust::Full, now);
-        record.rotation.addresses = addresses;
+        record.rotation.addresses = addresses.into_iter().map(|ip| (ip, 0).into()).collect();
         record.resolved = Some(Resolved { at: now, took });
     }
 
@@ -171,15 +174,6 @@ impl NameCache {
         make_room(&mut self.records, |record| (record.resolved.is_some(), record.answered_at));
         let record = Record { rotation, resolved, answered_at: now, trust, backoff };
         self.records.entry(host.to_owned()).or_insert(record)
-    }
-}
-
-impl Rotation {
-    /// Keeps the order and drops repeats, since a race tells its attempts apart by their address.
-    fn fixed(mut addresses: Vec<IpAddr>) -> Self {
-        let mut seen = HashSet::new();
-        addresses.retain(|&address| seen.insert(address));
-        Self { addresses, turn: 0 }
     }
 }
 
@@ -232,17 +226,11 @@ mod tests {
         let (mut cache, now) = (cache(), Instant::now());
         let sorted = ips(&["::1", "::2", "127.0.0.1"]);
         cache.handle_answer("host", ips(&["::2", "127.0.0.1", "::1", "::2"]), MILLISECOND, now);
-        assert_eq!(cache.next_turn("host"), (sorted.clone(), 0));
+        let peers = Vec::from_iter(sorted.iter().map(|&ip| SocketAddr::new(ip, 80)));
+        assert_eq!(cache.next_turn("host", 80), (peers.clone(), 0));
         assert!(matches!(cache.advise("host", now + CACHE_TIME), Advice::LookUp(_)));
-        cache.handle_answer("host", sorted.clone(), MILLISECOND, now + CACHE_TIME);
-        assert_eq!(cache.next_turn("host"), (sorted, 1));
-    }
-
-    #[test]
-    fn a_fixed_address_that_is_given_twice_is_tried_once() {
-        let given = ips(&["127.0.0.2", "127.0.0.1", "127.0.0.2"]);
-        let mut cache = NameCache::new(HashMap::from([("host".to_owned(), given)]), CACHE_TIME);
-        assert_eq!(cache.next_turn("host").0, ips(&["127.0.0.2", "127.0.0.1"]));
+        cache.handle_answer("host", sorted, MILLISECOND, now + CACHE_TIME);
+        assert_eq!(cache.next_turn("host", 80), (peers, 1));
     }
 
     #[test]

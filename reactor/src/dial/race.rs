@@ -3,7 +3,7 @@
 //! An attempt connects here. If it needs an opening, that runs on an IO reactor, and the race goes
 //! on until it hears the outcome.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
@@ -13,16 +13,19 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use socket2::{SockAddr, Socket};
 
-use super::addresses::AddressBook;
+use super::addresses::{AddressBook, Candidates};
 use super::pace::Pace;
 use super::shortage::is_our_shortage;
 use super::socket::has_connected;
-use super::{Connected, Deadline, DialError, SocketOptions};
+use super::{Connected, Deadline, DialError, Findings, SocketOptions};
 
 #[derive(Debug)]
 pub(super) struct Race {
     untried: VecDeque<SockAddr>,
-    tried: HashSet<SockAddr>,
+    /// In the order in which they began.
+    tried: Vec<SocketAddr>,
+    /// All of the host's addresses, although the dial may be meant for only one.
+    all: BTreeSet<SocketAddr>,
     /// The attempts in progress, in the order in which they began.
     attempts: Vec<Attempt>,
     pace: Pace,
@@ -57,13 +60,15 @@ enum Stage {
 impl Race {
     pub(super) fn new(
         addresses: impl IntoIterator<Item = SockAddr>,
+        all: BTreeSet<SocketAddr>,
         deadline: Deadline,
         usual_opening: Duration,
         now: Instant,
     ) -> Self {
         Self {
             untried: addresses.into_iter().collect(),
-            tried: HashSet::new(),
+            tried: Vec::new(),
+            all,
             attempts: Vec::new(),
             pace: Pace::new(&deadline, usual_opening, now),
             deadline,
@@ -72,9 +77,10 @@ impl Race {
     }
 
     /// A newer answer of the resolver has come. Attempts that have begun go on.
-    pub(super) fn replace_addresses(&mut self, addresses: Vec<SocketAddr>) {
-        let addresses = addresses.into_iter().map(SockAddr::from);
-        self.untried = addresses.filter(|address| !self.tried.contains(address)).collect();
+    pub(super) fn replace_addresses(&mut self, Candidates { order, all }: Candidates) {
+        let untried = order.into_iter().filter(|peer| !self.tried.contains(peer));
+        self.untried = untried.map(SockAddr::from).collect();
+        self.all = all;
     }
 
     /// When to call `advance` although no event has come.
@@ -170,12 +176,12 @@ impl Race {
 
         let Attempt { peer, stage } = &mut self.attempts[index];
         stage.deregister(cx.registry);
-        let is_ipv4 = peer.is_some_and(|peer| peer.is_ipv4());
-        let known = self.tried.iter().chain(&self.untried);
-        let addresses = known.filter(|address| address.is_ipv4() == is_ipv4).count();
+        let earlier =
+            self.tried.iter().copied().take_while(|&tried| Some(tried) != *peer).collect();
+        let findings = Findings { addresses: self.all.clone(), earlier };
         match std::mem::replace(stage, Stage::Opening { since: cx.now }) {
             Stage::Connecting(socket) => {
-                Connected { socket, peer: *peer, addresses, deadline: self.deadline }
+                Connected { socket, peer: *peer, findings, deadline: self.deadline }
             }
             Stage::Opening { .. } => unreachable!("`find_connected` skips openings"),
         }
@@ -183,7 +189,7 @@ impl Race {
 
     fn start(&mut self, address: SockAddr, cx: &mut RaceContext<'_>) {
         let peer = address.as_socket();
-        self.tried.insert(address.clone());
+        self.tried.extend(peer);
         // Only the descriptor is registered: a mio stream would belong to this `Poll` for life.
         let started = cx.options.connect(&address).and_then(|socket| {
             let descriptor = socket.as_raw_fd();

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::unbounded;
 use moorline_reactor::{
     Connected, Context, Deadline, DialConfig, DialError, DialHandler, Dialer, Handler, Order,
-    Reactor, Sender, SocketOptions, Spawner, SystemResolver, Target,
+    Preference, Reactor, Sender, SocketOptions, Spawner, SystemResolver, Target,
 };
 
 /// The message of the tests' handlers, which run it.
@@ -43,7 +43,15 @@ pub(crate) fn connect<const N: usize>() -> [(Connected, TcpStream); N] {
     let pairs = std::array::from_fn(|_| {
         let target = Target::Tcp { host: "127.0.0.1".into(), port };
         let deadline = Deadline::new(Instant::now(), PATIENCE);
-        orders.dial((), Order { target, deadline, needs_opening: false });
+        orders.dial(
+            (),
+            Order {
+                target,
+                preference: Preference::Last(Vec::new()),
+                deadline,
+                needs_opening: false,
+            },
+        );
         let socket = sockets.recv_timeout(PATIENCE).expect("the dial did not end").unwrap();
         let (peer, _) = listener.accept().unwrap();
         peer.set_read_timeout(Some(PATIENCE)).unwrap();

@@ -170,11 +170,13 @@ impl Engine {
         now: Instant,
     ) -> Result<(), (Waiter, Error)> {
         let exclusive = matches!(waiter, Waiter::Lease(_));
-        let Common { options, deadline, meter, .. } = waiter.common_mut();
+        let Common { options, deadline, meter, trace, .. } = waiter.common_mut();
         meter.set_waiting(true);
         let demand = Demand {
             tag: options.routing.as_ref().and_then(|routing| routing.state_token.clone()),
             near: self.mailboxes.current_reactor(),
+            // The trace still has the address of the attempt that failed.
+            avoid: if entry == Entry::Retry { trace.info.peer } else { None },
             entry,
             exclusive,
             earns_budget: !exclusive && options.extras.is_some(),

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use moorline_pool::{ConnectionId, Home};
+use moorline_pool::{Aim, ConnectionId, Home};
 use moorline_reactor::{Connected, DialError, DialHandler, Token};
 
 use super::dials::{DialFailure, DialRecord};
@@ -17,8 +17,14 @@ use crate::sync::contain;
 impl Engine {
     /// If the dial takes the place of a connection that the reactor `after` is closing, it starts
     /// from there.
-    pub(super) fn begin_dial(&self, id: ConnectionId, route: Arc<Route>, after: Option<usize>) {
-        self.dials.add(id, route, self.config.connect_timeout);
+    pub(super) fn begin_dial(
+        &self,
+        id: ConnectionId,
+        route: Arc<Route>,
+        aim: Aim,
+        after: Option<usize>,
+    ) {
+        self.dials.add(id, route, aim, self.config.connect_timeout);
         match after {
             // A shutdown has looked for dials already, or is about to.
             _ if self.lifecycle.has_stopped() => self.fail_dial(id, Error::shutdown()),

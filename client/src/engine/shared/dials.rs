@@ -9,8 +9,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use moorline_pool::{ConnectionId, Home};
-use moorline_reactor::{Deadline, DialSender, Order, Outcome, Token};
+use moorline_pool::{Aim, ConnectionId, Home};
+use moorline_reactor::{Deadline, DialSender, Order, Outcome, Preference, Token};
 use parking_lot::Mutex;
 
 use crate::message::{Error, Phase};
@@ -24,6 +24,7 @@ pub(in crate::engine) struct Dials {
 
 struct Dial {
     record: DialRecord,
+    aim: Aim,
     deadline: Deadline,
     /// The most telling error of the openings that have failed, and its address.
     setback: Option<(Option<SocketAddr>, Error)>,
@@ -49,20 +50,24 @@ impl Dials {
     }
 
     /// The dial's `timeout` runs from now, although nothing happens before `start`.
-    pub(super) fn add(&self, id: ConnectionId, route: Arc<Route>, timeout: Duration) {
+    pub(super) fn add(&self, id: ConnectionId, route: Arc<Route>, aim: Aim, timeout: Duration) {
         let now = Instant::now();
         let marks = DialMarks { phases: vec![(Phase::Dns, now)], peer: None };
         let record = DialRecord { route, marks, openings: Vec::new() };
-        let dial = Dial { record, deadline: Deadline::new(now, timeout), setback: None };
+        let dial = Dial { record, aim, deadline: Deadline::new(now, timeout), setback: None };
         self.in_flight.lock().insert(id, dial);
     }
 
     pub(in crate::engine) fn start(&self, id: ConnectionId) {
         // The order leaves under the lock, so that a `cancel` cannot overtake it.
-        self.edit(id, |Dial { record, deadline, .. }| {
+        self.edit(id, |Dial { record, aim, deadline, .. }| {
             let (target, needs_opening) =
                 (record.route.first_hop(), !record.route.plan().is_empty());
-            self.dialer.dial(id, Order { target, deadline: *deadline, needs_opening });
+            let preference = match aim {
+                Aim::AnyBefore(last) => Preference::Last(last.clone()),
+                Aim::Only(peer) => Preference::Only(*peer),
+            };
+            self.dialer.dial(id, Order { target, preference, deadline: *deadline, needs_opening });
         });
     }
 

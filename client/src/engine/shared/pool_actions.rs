@@ -61,7 +61,7 @@ impl Engine {
                     closing_on = Some(home.owner);
                     self.mailboxes.post(home.owner, Mail::Close(home.handle, reason));
                 }
-                Action::Dial(id, route) => self.begin_dial(id, route, closing_on),
+                Action::Dial(id, route, aim) => self.begin_dial(id, route, aim, closing_on),
                 Action::Abort(id) => self.abort_dial(id),
                 Action::Timer(time) => self.dials.timer_by(time),
                 Action::DropRoute(_) | Action::DropError(_) => {}

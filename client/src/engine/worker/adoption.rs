@@ -1,9 +1,10 @@
 //! A dial's socket on its IO reactor, from its arrival until it joins the pool or is closed.
 
+use std::mem;
 use std::time::Instant;
 
-use moorline_pool::{ConnectionId, Home, Opened};
-use moorline_reactor::{Connected, Token};
+use moorline_pool::{ConnectionId, Home, Opened, Reached};
+use moorline_reactor::{Connected, Findings, Token};
 
 use super::connection::{Connection, Holder, Open, State};
 use super::{Context, Worker};
@@ -122,10 +123,16 @@ impl Worker {
             if transport.is_resumed() { ", TLS session resumed" } else { "" },
             if is_http2 { ", HTTP/2" } else { "" },
         );
+        let Findings { addresses, earlier } = mem::take(&mut opening.findings);
+        let reached =
+            connection.peer.map(|peer| Reached { peer, missed: &earlier, addresses: &addresses });
+        // Dials take the addresses of one family in turn.
+        let is_ipv4 = connection.peer.is_some_and(|peer| peer.is_ipv4());
+        let in_family = addresses.iter().filter(|it| it.is_ipv4() == is_ipv4).count();
         let opened = Opened {
             home,
             capacity: wire.capacity(),
-            width: opening.addresses.min(MOST_ADDRESSES).max(engine.mailboxes.reactor_count()),
+            width: in_family.min(MOST_ADDRESSES).max(engine.mailboxes.reactor_count()),
             ttl: deadlines::jittered(engine.config.connection_ttl, fastrand::f64()),
             idle_life: engine.config.idle_timeout,
         };
@@ -133,8 +140,12 @@ impl Worker {
             wire,
             holder: Holder::New(Box::new(marks)),
             meter: engine.meters.connection(route),
+            is_steered: false,
         });
-        let next = engine.change_pool(|pool, actions| pool.handle_dialed(id, opened, now, actions));
+        let next = engine.change_pool(|pool, actions| match reached {
+            Some(reached) => pool.handle_dialed_to(id, opened, reached, now, actions),
+            None => pool.handle_dialed(id, opened, now, actions),
+        });
         cx.schedule.timer_by(token, next);
         // HTTP/2 has a preface to write, even if no request comes.
         if transport.is_readable() || is_http2 {

@@ -40,6 +40,8 @@ pub(super) struct Open {
     pub(super) wire: Wire,
     pub(super) holder: Holder,
     pub(super) meter: ConnectionMeter,
+    /// The host had several addresses at the last grant.
+    pub(super) is_steered: bool,
 }
 
 /// Who decides what a connection does next.
@@ -109,6 +111,7 @@ impl Worker {
         else {
             return;
         };
+        let first_event = self.events.len();
         let mut io = Io {
             transport,
             buffer: &mut cx.buffer,
@@ -121,6 +124,9 @@ impl Worker {
         };
         call(&mut open.wire, &mut io);
         cx.schedule.timer_by(token, open.wire.next_timeout());
+        if open.is_steered {
+            self.sample(cx, token, first_event);
+        }
         self.handle_events(cx, token);
     }
 

@@ -31,6 +31,7 @@ impl Worker {
             return self.engine.handle_failure(waiter, self.connection_gone(), Some(attempt));
         };
         open.meter.set_active(true);
+        open.is_steered = grant.is_steered;
         if let Holder::New(marks) = mem::replace(&mut open.holder, Holder::Pool)
             && !reused
         {

@@ -6,6 +6,7 @@
 //! - `adoption`: a dial's socket arrives, and is opened;
 //! - `grant`: the pool gives a connection to a waiter;
 //! - `connection`: a wire is driven, and what it reports is acted on;
+//! - `sampling`: the pool hears how requests went at each of a host's addresses;
 //! - `reserved`: requests line up on an explicit lease;
 //! - `decoding`: exchanges wait for their share of the reactor's time.
 
@@ -15,6 +16,7 @@ mod decoding;
 mod grant;
 mod reserved;
 mod runner;
+mod sampling;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -115,6 +115,7 @@ impl Lessee {
         let (entry, lease_timeout, deadline) = (Entry::New, Duration::MAX, turn.deadline());
         let demand = Demand {
             tag: None,
+            avoid: None,
             earns_budget: false,
             near: None,
             entry,
@@ -175,7 +176,7 @@ fn carry_out(client: &Client, actions: &mut Vec<Action<Blocking>>) -> Result<()>
         let action = actions.remove(actions.iter().position(is_quick).unwrap_or(0));
         match action {
             Action::Grant(grant, seat) => seat.serve(Some(grant)),
-            Action::Dial(id, route) => open(client, id, route, actions)?,
+            Action::Dial(id, route, _) => open(client, id, route, actions)?,
             Action::Close(home, _) => {
                 let stream = client.state.lock().streams.remove(home.handle);
                 drop(stream);

@@ -98,6 +98,7 @@ impl Driver {
             tag: None,
             near: Some(0),
             entry: Entry::New,
+            avoid: None,
             earns_budget: false,
             exclusive: false,
             lease_timeout: Duration::from_secs(30),
@@ -121,7 +122,7 @@ impl Driver {
         while let Some(action) = self.actions.pop() {
             match action {
                 Action::Grant(grant, ()) => granted = Some(grant.lease),
-                Action::Dial(id, _) => {
+                Action::Dial(id, _, _) => {
                     let home = Home { owner: 0, handle: () };
                     let opened =
                         Opened { home, capacity: 1, width: 1, ttl: TTL, idle_life: IDLE_LIFE };

@@ -69,7 +69,7 @@ impl Model {
                 assert!(self.closed)
             }
             Action::Fail(failure, ticket) => self.judge_failure(failure, ticket),
-            Action::Dial(id, route) => self.judge_dial(id, route),
+            Action::Dial(id, route, _) => self.judge_dial(id, route),
             Action::Abort(id) => self.judge_abort(id),
             Action::Close(home, reason) => self.judge_close(home.handle, reason),
             Action::Timer(at) => self.timer = Some(self.timer.map_or(at, |set| set.min(at))),

@@ -166,6 +166,7 @@ impl Run {
             exclusive: rng.u8(..8) == 0,
             near: rng.bool().then(|| rng.usize(..4)),
             entry: entries.get(rng.usize(..16)).copied().unwrap_or(Entry::New),
+            avoid: None,
             earns_budget: rng.bool(),
             lease_timeout: duration(rng, 0),
             deadline: now.checked_add(duration(rng, 0)),
