@@ -25,6 +25,21 @@ pub(crate) enum Metric {
     P99,
     #[serde(rename = "p999_us")]
     P999,
+    #[serde(rename = "p50_ms")]
+    P50Millis,
+    #[serde(rename = "p99_ms")]
+    P99Millis,
+    #[serde(rename = "p999_ms")]
+    P999Millis,
+    /// What reached the server beyond what was offered.
+    #[serde(rename = "extra_requests_percent")]
+    ExtraRequests,
+    #[serde(rename = "sick_address_percent")]
+    SickShare,
+    #[serde(rename = "recovered_address_percent")]
+    RecoveredShare,
+    #[serde(rename = "recovery_seconds")]
+    Recovery,
     #[serde(rename = "quiet_p50_us")]
     QuietP50,
     #[serde(rename = "quiet_p99_us")]
@@ -71,6 +86,13 @@ impl Metric {
             Self::P50 => "p50 µs",
             Self::P99 => "p99 µs",
             Self::P999 => "p99.9 µs",
+            Self::P50Millis => "p50 ms",
+            Self::P99Millis => "p99 ms",
+            Self::P999Millis => "p99.9 ms",
+            Self::ExtraRequests => "% more requests",
+            Self::SickShare => "% to the sick address",
+            Self::RecoveredShare => "% to it afterwards",
+            Self::Recovery => "s until it has its share",
             Self::QuietP50 => "p50 µs before",
             Self::QuietP99 => "p99 µs before",
             Self::PageFaults => "page faults",

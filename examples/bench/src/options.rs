@@ -51,13 +51,13 @@ pub(crate) struct Options {
     /// How often each timing is repeated (half as often in a sweep over sizes)
     #[arg(short, long, default_value = "5", default_value_if("smoke", "true", "1"))]
     pub(crate) rounds: NonZeroUsize,
-    /// How long a contestant is measured in a round (2 or 3 times that at a fixed rate; a third to warm up)
+    /// How long a contestant is measured in a round (2 to 10 times that at a fixed rate; a third to warm up)
     #[arg(long, value_name = "MS", default_value = "300", default_value_if("smoke", "true", "45"))]
     round_ms: NonZeroU64,
     /// Measure this many requests instead of a length of time, with the shortest warm-up
     #[arg(long, value_name = "COUNT", conflicts_with = "round_ms")]
     pub(crate) requests: Option<NonZeroU64>,
-    /// Requests a second in the fixed-rate workloads [default: half of hyper-util's maximum]
+    /// Requests a second in the fixed-rate workloads [default: half of hyper-util's maximum; 3000 in the tail group]
     #[arg(long, value_name = "PER_SECOND")]
     pub(crate) rate: Option<NonZeroU32>,
     /// What the first round's sizes and headers are drawn from; each round takes the next number
@@ -106,7 +106,11 @@ impl Options {
 
     /// What is fetched in a round, if the workload draws it.
     pub(crate) fn sample(&self, workload: &Workload, round: usize) -> Option<Sample> {
-        Some(Sample { work: workload.work?, seed: u64::from(self.seed) + round as u64 })
+        Some(Sample { work: workload.work?, seed: self.seed(round) })
+    }
+
+    pub(crate) fn seed(&self, round: usize) -> u64 {
+        u64::from(self.seed) + round as u64
     }
 
     pub(crate) fn pins(&self) -> bool {
@@ -164,6 +168,7 @@ Examples:
   moorline-bench -w closed-64,https -c moorline,hyper-util --rounds 15
   moorline-bench -w matrix --nginx --rounds 3
   moorline-bench -w service -c moorline-await,hyper-util --nginx --seed 7
+  moorline-bench -w tail --rounds 3
   moorline-bench -w h2,h2-tls,h2-nginx --nginx
   moorline-bench -w closed-64,allocations,syscalls,idle -c moorline -r 41 --baseline ./old-bench
   moorline-bench -w closed-64 -c moorline -r 1 --round-ms 5000 --under 'perf record -g'

@@ -76,6 +76,7 @@ impl<'a> Conductor<'a> {
         let sockets = match event.workload.load {
             Load::Pressure(Pressure::Overload) => Pressure::PEER_LIMIT + LONGEST_BACKLOG,
             Load::Pressure(Pressure::DeadHosts) => Pressure::PEER_LIMIT + 2 * size,
+            Load::Tail(_) => Pressure::PEER_LIMIT,
             _ => size,
         };
         let files = sockets + SPARE_FILES;
@@ -96,8 +97,11 @@ impl<'a> Conductor<'a> {
 
     pub(crate) fn play(&self, event: &Event) -> Result<Results> {
         let workload = event.workload;
-        let rate =
-            matches!(workload.load, Load::FixedRate { .. }).then(|| self.rate()).transpose()?;
+        let rate = match workload.load {
+            Load::FixedRate { .. } => Some(self.rate()?),
+            Load::Tail(_) => Some(self.tail_rate()),
+            _ => None,
+        };
         let mut entries = self.entries(event)?;
         let rounds = self.rounds(event);
         for round in 0..rounds {
@@ -172,6 +176,11 @@ impl<'a> Conductor<'a> {
         Ok(rate)
     }
 
+    fn tail_rate(&self) -> u32 {
+        let default = if self.options.smoke { TAIL_RATE / 6 } else { TAIL_RATE };
+        self.options.rate.map_or(default, NonZeroU32::get)
+    }
+
     fn trial(
         &self,
         workload: &Workload,
@@ -179,7 +188,7 @@ impl<'a> Conductor<'a> {
         size: usize,
         round: usize,
     ) -> Result<Trial> {
-        let sample = self.options.sample(workload, round);
+        let (sample, seed) = (self.options.sample(workload, round), self.options.seed(round));
         let Options { smoke, requests, .. } = *self.options;
         let round = self.options.round();
         let scaled = |full: u64| if smoke { full / 64 } else { full };
@@ -191,7 +200,14 @@ impl<'a> Conductor<'a> {
             // Tails take more samples than means do.
             (None, Load::FixedRate { .. }) => Length::Time(round * 3),
             (None, Load::Pressure(_)) => Length::Time(round * 2),
+            (None, Load::Tail(_)) => Length::Time(round * 10),
             (None, _) => Length::Time(round),
+        };
+        let warm_up = match (requests, workload.load) {
+            // Hedges and steering have to learn what is usual.
+            (_, Load::Tail(_)) => round * 3,
+            (Some(_), _) => Duration::ZERO,
+            (None, _) => round / 3,
         };
         let resource = match workload.resource {
             Resource::Huge if smoke => Resource::Large,
@@ -210,10 +226,11 @@ impl<'a> Conductor<'a> {
             sample,
             http2: workload.http2.is_some(),
             endpoint: self.servers.endpoint(workload, &target)?,
-            warm_up: if requests.is_some() { Duration::ZERO } else { round / 3 },
+            warm_up,
             length,
             rate: None,
             transfer_bytes: scaled(2 << 30),
+            seed,
         })
     }
 
@@ -263,6 +280,9 @@ fn order(count: usize, round: usize) -> Vec<usize> {
     order.into_iter().map(|index| (index + round) % count).collect()
 }
 
+/// Requests a second. A round then has nine answers beyond its p99.9, on a quarter of the 50
+/// connections that moorline allows a route.
+const TAIL_RATE: u32 = 3000;
 /// Descriptors that a process needs beside its connections.
 const SPARE_FILES: usize = 64;
 /// Linux's default. A server that falls behind accepts this many before it sees that they closed.

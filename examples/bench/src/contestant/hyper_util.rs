@@ -12,22 +12,32 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::dns::GaiResolver;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::TokioExecutor;
 
-use super::{Contestant, Submit, streams, tasks, threads, tls_config};
+use super::rotation::Rotation;
+use super::{Contestant, Submit, streams, tasks, threads, tls_config, tower_hedge};
 use crate::payload::{ACCEPT, JSON, USER_AGENT};
 use crate::trial::{Ask, Job, Outcome, Turn, authority};
 
 pub(super) fn start(job: &'static Job) -> Result<Submit> {
-    let mut tcp = HttpConnector::new();
-    tcp.set_nodelay(true);
-    tcp.enforce_http(false);
+    if let Some(rotation) = Rotation::of(job.replicas()) {
+        return start_over(job, tcp(rotation));
+    }
+    let tcp = tcp(GaiResolver::new());
     if job.is_https() {
         start_over(job, HttpsConnector::from((tcp, tls_config(job)?)))
     } else {
         start_over(job, tcp)
     }
+}
+
+fn tcp<R>(resolver: R) -> HttpConnector<R> {
+    let mut tcp = HttpConnector::new_with_resolver(resolver);
+    tcp.set_nodelay(true);
+    tcp.enforce_http(false);
+    tcp
 }
 
 fn start_over<C>(job: &'static Job, connector: C) -> Result<Submit>
@@ -46,6 +56,7 @@ where
                 Ok(move |turn: &Turn| runtime.block_on(caller.fetch(*turn)))
             })
         }
+        Contestant::HyperUtilHedge => tower_hedge::start(job, move |turn| caller.fetch(turn)),
         _ => tasks::start_peer(job, move |turn| caller.fetch(turn)),
     }
 }

@@ -13,10 +13,12 @@ pub(crate) mod h2load;
 mod hyper_util;
 mod moorline;
 mod reqwest;
+mod rotation;
 mod streams;
 mod sync_model;
 mod tasks;
 mod threads;
+mod tower_hedge;
 mod ureq;
 
 use std::fmt;
@@ -53,6 +55,8 @@ pub(crate) enum Contestant {
     MoorlineStreaming,
     /// The tower service on that runtime, read frame by frame
     MoorlineTower,
+    /// `send_then` with `Retry::times(5)`
+    MoorlineRetry,
     /// `send_then` with busy polling
     MoorlineBusy,
     /// `send_then` on two IO threads
@@ -69,10 +73,14 @@ pub(crate) enum Contestant {
     HyperUtilStreaming,
     /// The same, and a thread for each request in flight that blocks on it
     HyperUtilBlocking,
+    /// The same, under tower's hedge layer
+    HyperUtilHedge,
     /// On a current-thread tokio runtime
     Reqwest,
     /// The same, reading each body frame by frame
     ReqwestStreaming,
+    /// The same, retrying a 503 up to five times
+    ReqwestRetry,
     /// nghttp2's load generator, on one connection
     H2load,
     /// The limit: a mio loop that writes fixed bytes, with no pool, parser or timer
@@ -100,8 +108,10 @@ pub(crate) fn start(job: &'static Job) -> Result<Submit> {
     match job.trial.contestant {
         SyncModel => sync_model::start(job),
         Ureq => ureq::start(job),
-        HyperUtil | HyperUtilStreaming | HyperUtilBlocking => hyper_util::start(job),
-        Reqwest => reqwest::collecting(job),
+        HyperUtil | HyperUtilStreaming | HyperUtilBlocking | HyperUtilHedge => {
+            hyper_util::start(job)
+        }
+        Reqwest | ReqwestRetry => reqwest::collecting(job),
         ReqwestStreaming => reqwest::streaming(job),
         H2load => bail!("h2load runs only closed loops and downloads"),
         BareLoop => Ok(bare_loop::start(job)),
@@ -148,3 +158,6 @@ impl Destination {
         self.tls.clone().map(|(config, name)| ClientConnection::new(config, name)).transpose()
     }
 }
+
+/// The most that a contestant that retries may do so for one request.
+const RETRIES: u32 = 5;

@@ -1,11 +1,13 @@
 //! reqwest, on a current-thread tokio runtime.
 
 use anyhow::Result;
-use http::{Method, header};
-use reqwest::{Body, Client, Request, Response, Url};
+use http::{Method, StatusCode, header};
+use reqwest::{Body, Client, Request, Response, Url, retry};
 
-use super::{Submit, streams, tasks, tls_config};
+use super::rotation::Rotation;
+use super::{Contestant, RETRIES, Submit, streams, tasks, tls_config};
 use crate::payload::USER_AGENT;
+use crate::server::Replicas;
 use crate::trial::{Ask, Job, Turn};
 
 pub(super) fn collecting(job: &'static Job) -> Result<Submit> {
@@ -41,8 +43,14 @@ impl Caller {
             .tcp_nodelay(true)
             .pool_max_idle_per_host(job.trial.peer_limit())
             .user_agent(USER_AGENT);
-        let builder =
+        let mut builder =
             if job.trial.http2 { builder.http2_prior_knowledge() } else { builder.http1_only() };
+        if let Some(rotation) = Rotation::of(job.replicas()) {
+            builder = builder.dns_resolver(rotation);
+        }
+        if job.trial.contestant == Contestant::ReqwestRetry {
+            builder = builder.retry(retry_503s());
+        }
         let urls = job.uris().map(|uri| Url::parse(&uri.to_string())).collect::<Result<_, _>>()?;
         Ok(Box::leak(Box::new(Self { job, client: builder.build()?, urls })))
     }
@@ -78,4 +86,13 @@ impl Caller {
         };
         Ok(builder.build()?)
     }
+}
+
+fn retry_503s() -> retry::Builder {
+    retry::for_host(Replicas::HOST).max_retries_per_request(RETRIES).classify_fn(|exchange| {
+        match exchange.status() {
+            Some(StatusCode::SERVICE_UNAVAILABLE) => exchange.retryable(),
+            _ => exchange.success(),
+        }
+    })
 }

@@ -34,7 +34,8 @@ where
 {
     // These pools have no upper limit. Fed at a fixed rate, they would turn any hiccup into a
     // storm of new connections, so they get the limit that the other contestants have.
-    let is_fed = matches!(job.trial.load, Load::FixedRate { .. } | Load::Pressure(_));
+    let is_fed =
+        matches!(job.trial.load, Load::FixedRate { .. } | Load::Pressure(_) | Load::Tail(_));
     let limit = is_fed.then(|| &*Box::leak(Box::new(Semaphore::new(job.trial.peer_limit()))));
     let attempt = move |turn| async move {
         let _permit = match limit {

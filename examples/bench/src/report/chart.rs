@@ -13,6 +13,7 @@ use super::{Entry, Results};
 use crate::contestant::Contestant;
 use crate::figures::{Metric, Spread, rounded};
 use crate::server::CAPACITY;
+use crate::workload::Load;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type DrawPanel = fn(&Area<'_>, &Results, Metric) -> Result<()>;
@@ -24,13 +25,17 @@ pub(super) fn draw(results: &Results, directory: &Path) -> Result<()> {
     let workload = results.workload;
     let is_sweep = results.only_size().is_none();
     let (panels, draw_panel): (usize, DrawPanel) = match (is_sweep, workload.load.is_pressure()) {
+        // What a shorter tail costs is shown beside it.
+        (false, _) if matches!(workload.load, Load::Tail(_)) => (2, bars),
         (false, _) => (1, bars),
         (true, false) => (workload.metrics.len().min(3), lines),
         (true, true) => (2, steps),
     };
     let height = if is_sweep { 410 } else { 115 + 30 * results.entries.len() as u32 };
+    let panel_width = if is_sweep { 340 } else { 520 };
     let file = directory.join(workload.name).with_extension("svg");
-    let canvas = SVGBackend::new(&file, (760.max(340 * panels as u32), height)).into_drawing_area();
+    let canvas =
+        SVGBackend::new(&file, (760.max(panel_width * panels as u32), height)).into_drawing_area();
     canvas.fill(&WHITE)?;
     let area = canvas.margin(8, 0, 0, 0).titled(workload.title, (FONT, 20))?;
     let better = match workload.metrics[0] {
@@ -73,7 +78,7 @@ fn bars(area: &Area<'_>, results: &Results, metric: Metric) -> Result<()> {
 
     let mut chart = ChartBuilder::on(area)
         .margin(10)
-        .margin_left(150)
+        .margin_left(180)
         .x_label_area_size(40)
         .build_cartesian_2d(0.0..edge * 1.1, 0.0..bars.len() as f64)?;
     chart
@@ -201,8 +206,13 @@ fn colour(contestant: Contestant) -> RGBColor {
         Contestant::Moorline => RGBColor(0, 114, 178),
         Contestant::SyncModel => RGBColor(0, 158, 115),
         Contestant::Ureq => RGBColor(204, 121, 167),
-        Contestant::HyperUtil => RGBColor(230, 159, 0),
-        Contestant::Reqwest => RGBColor(213, 94, 0),
+        Contestant::HyperUtil
+        | Contestant::HyperUtilStreaming
+        | Contestant::HyperUtilBlocking
+        | Contestant::HyperUtilHedge => RGBColor(230, 159, 0),
+        Contestant::Reqwest | Contestant::ReqwestStreaming | Contestant::ReqwestRetry => {
+            RGBColor(213, 94, 0)
+        }
         Contestant::BareLoop => RGBColor(153, 153, 153),
         _ => RGBColor(86, 180, 233),
     }

@@ -121,9 +121,9 @@ impl Results {
     ) -> Self {
         let (entries, baseline_entries): (Vec<_>, _) =
             entries.into_iter().partition(|entry| entry.build == Build::This);
-        // A goodput can be zero, which nothing can be divided by.
+        // These can be zero, which nothing can be divided by.
         let references: &[_] = match workload.metrics[0] {
-            Metric::Goodput => &[],
+            Metric::Goodput | Metric::ExtraRequests | Metric::SickShare => &[],
             _ => &[Contestant::HyperUtil, Contestant::Moorline],
         };
         let has_rival = |reference: &Contestant| {

@@ -9,6 +9,7 @@ use crate::contestant::Contestant::{self, *};
 use crate::figures::Metric::{self, *};
 use crate::figures::{Spread, rounded};
 use crate::server::CAPACITY;
+use crate::trial::SHARE_REGAINED;
 
 #[derive(Serialize)]
 pub(super) struct Verdict {
@@ -61,6 +62,7 @@ enum Goal {
     AtLeastTimes(f64, Contestant),
     BelowEveryPeer,
     AtMost(f64),
+    AtLeast(f64),
     Under(f64),
     /// From the smallest size to the largest, the figure grows no faster than the size's logarithm.
     Logarithmic,
@@ -104,6 +106,7 @@ impl Target {
             }
             // Requests in flight at the edges of a measurement can add a few thousandths to a count.
             Goal::AtMost(most) => (format!("≤ {most}"), rounded(value), value < most + 0.01),
+            Goal::AtLeast(least) => (format!("≥ {least}"), rounded(value), value >= least),
             Goal::Under(limit) => (format!("< {limit}"), rounded(value), value < limit),
             Goal::Logarithmic => {
                 let largest = results.entry(self.contestant, *workload.sizes.last()?)?;
@@ -200,6 +203,16 @@ const TARGETS: &[Target] = {
         target("CPU by `block_on`, one in flight", "single", Cpu, Times(0.92, Ureq))
             .by(MoorlineBlockOn),
         target("CPU with a new connection each", "connect", Cpu, Times(1.0, HyperUtil)),
+        target("% to a failing address", "failing-address", SickShare, Under(3.0)),
+        target(
+            "% to it within 10 s of recovering",
+            "failing-address",
+            RecoveredShare,
+            AtLeast(SHARE_REGAINED),
+        ),
+        target("% to a slow address", "slow-address", SickShare, Under(1.0)),
+        target("% more requests in an outage", "outage", ExtraRequests, AtMost(20.0))
+            .by(MoorlineRetry),
     ]
 };
 
@@ -223,7 +236,8 @@ mod tests {
                         _ => 1.0,
                     };
                     let figure = |&metric| match metric {
-                        Goodput | Bandwidth => (metric, 1.0 / value),
+                        Goodput | Bandwidth | RecoveredShare => (metric, 1.0 / value),
+                        ExtraRequests => (metric, 10.0 * value),
                         _ => (metric, value),
                     };
                     let round = Figures::from_iter(workload.metrics.iter().map(figure));

@@ -16,37 +16,25 @@ use mio::{Events, Interest, Poll, Token};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection};
-use serde::{Deserialize, Serialize};
 use slab::Slab;
 use socket2::SockRef;
 
 use super::capacity::Workers;
-use super::{CERTIFICATE, KEY};
+use super::{CERTIFICATE, Census, KEY, Replicas};
 use crate::payload::Resource;
 use crate::wire::Wire;
 
-/// The server's own count of connections, which no client can flatter. It leaves out the
-/// connections that asked for it.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Census {
-    pub(crate) accepted: u64,
-    pub(crate) closed: u64,
-}
-
-impl Census {
-    pub(crate) const PATH: &str = "/census";
-}
-
 pub(super) struct Server {
     poll: Poll,
-    http: TcpListener,
-    https: TcpListener,
+    listeners: Vec<(Port, TcpListener)>,
     tls: Arc<ServerConfig>,
     connections: Slab<Connection>,
     scratch: Vec<u8>,
     small: Bytes,
     large: Bytes,
     closing: Bytes,
+    unavailable: Bytes,
+    replicas: Replicas,
     /// Connections that are owed the small answer, and when.
     owed: BinaryHeap<Reverse<(Instant, Id)>>,
     gathered: Vec<Id>,
@@ -57,16 +45,14 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(
-        http: net::TcpListener,
-        https: net::TcpListener,
-        directory: &Path,
-    ) -> Result<Self> {
+    pub(super) fn new(listeners: Vec<(Port, net::TcpListener)>, directory: &Path) -> Result<Self> {
         let poll = Poll::new()?;
-        let watch = |listener: net::TcpListener, token| {
+        let watch = |(index, (port, listener)): (usize, (Port, net::TcpListener))| {
             listener.set_nonblocking(true)?;
-            let mut listener = TcpListener::from_std(listener);
-            poll.registry().register(&mut listener, token, Interest::READABLE).map(|()| listener)
+            let (mut listener, token) =
+                (TcpListener::from_std(listener), Token(FIRST_LISTENER + index));
+            poll.registry().register(&mut listener, token, Interest::READABLE)?;
+            Ok((port, listener))
         };
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let tls = ServerConfig::builder_with_provider(provider)
@@ -77,8 +63,7 @@ impl Server {
                 PrivateKeyDer::from_pem_file(directory.join(KEY))?,
             )?;
         Ok(Self {
-            http: watch(http, HTTP)?,
-            https: watch(https, HTTPS)?,
+            listeners: listeners.into_iter().enumerate().map(watch).collect::<Result<_>>()?,
             poll,
             tls: Arc::new(tls),
             connections: Slab::new(),
@@ -86,6 +71,8 @@ impl Server {
             small: response(&Resource::Small.body(), "keep-alive"),
             large: response(&Resource::Large.body(), "keep-alive"),
             closing: response(&Resource::Closing.body(), "close"),
+            unavailable: Bytes::from_static(UNAVAILABLE),
+            replicas: Replicas::new(),
             owed: BinaryHeap::new(),
             gathered: Vec::new(),
             workers: Workers::new(),
@@ -105,7 +92,7 @@ impl Server {
             }
             for event in &events {
                 match event.token() {
-                    listener @ (HTTP | HTTPS) => self.accept(listener)?,
+                    Token(key @ FIRST_LISTENER..) => self.accept(key - FIRST_LISTENER)?,
                     Token(key) if self.serve(key, event).is_err() => self.close(key),
                     Token(_) => {}
                 }
@@ -113,8 +100,8 @@ impl Server {
         }
     }
 
-    fn accept(&mut self, token: Token) -> Result<()> {
-        let listener = if token == HTTPS { &self.https } else { &self.http };
+    fn accept(&mut self, index: usize) -> Result<()> {
+        let (port, ref listener) = self.listeners[index];
         loop {
             let socket = match listener.accept() {
                 Ok((socket, _)) => socket,
@@ -123,12 +110,18 @@ impl Server {
                 Err(error) => return Err(error.into()),
             };
             self.accepted += 1;
-            let tls = (token == HTTPS).then(|| ServerConnection::new(self.tls.clone()));
+            let tls = (port == Port::Https).then(|| ServerConnection::new(self.tls.clone()));
             let slot = self.connections.vacant_entry();
             let (registry, token) = (self.poll.registry(), Token(slot.key()));
             let wire = Wire::new(socket, tls.transpose()?.map(Into::into), registry, token)?;
             let serial = self.accepted;
-            slot.insert(Connection { wire, serial, request: Vec::new(), unsent: Bytes::new() });
+            slot.insert(Connection {
+                wire,
+                port,
+                serial,
+                request: Vec::new(),
+                unsent: Bytes::new(),
+            });
         }
     }
 
@@ -159,14 +152,18 @@ impl Server {
 
     /// Returns the answer, unless it is to be sent later.
     fn route(&mut self, id: Id, target: &str) -> Result<Option<Bytes>> {
-        if target == Census::PATH {
-            self.censuses += 1;
-            let accepted = self.accepted - self.censuses;
-            let closed = accepted.saturating_sub(self.connections.len() as u64 - 1);
-            return Ok(Some(response(&serde_json::to_vec(&Census { accepted, closed })?, "close")));
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        if path == Census::PATH {
+            return self.census(query).map(Some);
+        }
+        if let Port::Replica(replica) = self.connections[id.key].port {
+            let Some(time) = self.replicas.handle_request(replica) else {
+                return Ok(Some(self.unavailable.clone()));
+            };
+            self.owed.push(Reverse((Instant::now() + time, id)));
+            return Ok(None);
         }
 
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let resource = Resource::ALL.into_iter().find(|resource| resource.path() == path);
         match resource.context("unknown path")? {
             Resource::Small => return Ok(Some(self.small.clone())),
@@ -191,6 +188,18 @@ impl Server {
             }
         }
         Ok(None)
+    }
+
+    fn census(&mut self, query: &str) -> Result<Bytes> {
+        self.censuses += 1;
+        if !query.is_empty() {
+            let (trouble, seed) = Census::parse_trouble(query)?;
+            self.replicas.set_trouble(trouble, seed);
+        }
+        let accepted = self.accepted - self.censuses;
+        let closed = accepted.saturating_sub(self.connections.len() as u64 - 1);
+        let census = Census { accepted, closed, replica_requests: self.replicas.requests };
+        Ok(response(&serde_json::to_vec(&census)?, "close"))
     }
 
     /// Sends the answers that are due, and returns the time until the next one.
@@ -225,8 +234,18 @@ impl Server {
     }
 }
 
+/// What a listener is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Port {
+    Http,
+    Https,
+    /// One of the addresses of [`Replicas`], whatever the path.
+    Replica(usize),
+}
+
 struct Connection {
     wire: Wire,
+    port: Port,
     serial: u64,
     request: Vec<u8>,
     unsent: Bytes,
@@ -261,7 +280,8 @@ fn response(body: &[u8], connection: &str) -> Bytes {
     [head.as_bytes(), body].concat().into()
 }
 
-const HTTP: Token = Token(usize::MAX);
-const HTTPS: Token = Token(usize::MAX - 1);
+/// Tokens below this are connections.
+const FIRST_LISTENER: usize = usize::MAX / 2;
+const UNAVAILABLE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n";
 const DELAY: Duration = Duration::from_millis(20);
 const LATENESS: Duration = Duration::from_millis(50);

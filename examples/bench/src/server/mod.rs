@@ -3,11 +3,13 @@
 mod black_hole;
 mod bulk;
 mod capacity;
+mod census;
 mod embedded;
 mod nghttpd;
 mod nginx;
 mod nginx_sample;
 mod relay;
+mod replicas;
 
 use std::io::{self, BufRead, BufReader};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
@@ -23,9 +25,11 @@ use tempfile::TempDir;
 
 pub(crate) use self::black_hole::BlackHole;
 pub(crate) use self::capacity::CAPACITY;
-pub(crate) use self::embedded::Census;
+pub(crate) use self::census::Census;
+use self::embedded::Port;
 use self::nghttpd::Nghttpd;
 use self::nginx::Nginx;
+pub(crate) use self::replicas::{Replicas, Trouble};
 use crate::options::Options;
 use crate::work::{Sample, Work};
 use crate::workload::{Event, Http2Server, Load, Workload};
@@ -39,6 +43,9 @@ pub(crate) struct Endpoint {
     pub(crate) roots: Option<PathBuf>,
     /// A directory for the trial's files, which is removed when the run ends.
     pub(crate) scratch: Option<PathBuf>,
+    /// The addresses of the URL's host, if that is [`Replicas::HOST`].
+    #[serde(default)]
+    pub(crate) replicas: Vec<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -74,7 +81,13 @@ impl Servers {
     pub(crate) fn start(options: &Options, programme: &[Event], open_files: usize) -> Result<Self> {
         if let Some(url) = &options.url {
             let (url, roots) = (url.to_string(), options.roots.clone());
-            return Ok(Self::Users(Endpoint { server: Server::Users, url, roots, scratch: None }));
+            return Ok(Self::Users(Endpoint {
+                server: Server::Users,
+                url,
+                roots,
+                scratch: None,
+                replicas: Vec::new(),
+            }));
         }
 
         let directory = tempfile::tempdir()?;
@@ -126,7 +139,8 @@ impl Servers {
             }
             (None, None) if work.is_some() => bail!(NEEDS_NGINX),
             (None, Some(nginx))
-                if nginx::serves(resource) && !matches!(load, Load::Transfer(_)) =>
+                if nginx::serves(resource)
+                    && !matches!(load, Load::Transfer(_) | Load::Tail(_)) =>
             {
                 (Server::Nginx, either(nginx.http, nginx.https))
             }
@@ -135,8 +149,12 @@ impl Servers {
             }
         };
         let scheme = if tls { "https" } else { "http" };
-        let (url, roots) = (format!("{scheme}://{address}"), Some(directory.join(ROOT)));
-        Ok(Endpoint { server, url, roots, scratch: Some(directory.to_owned()) })
+        let (url, replicas) = match load {
+            Load::Tail(_) => (format!("http://{}", Replicas::HOST), embedded.replicas.to_vec()),
+            _ => (format!("{scheme}://{address}"), Vec::new()),
+        };
+        let (roots, scratch) = (Some(directory.join(ROOT)), Some(directory.to_owned()));
+        Ok(Endpoint { server, url, roots, scratch, replicas })
     }
 }
 
@@ -163,6 +181,7 @@ pub(crate) struct Embedded {
     bulk: SocketAddr,
     /// Leads to nghttpd, if that runs.
     relay: SocketAddr,
+    replicas: [SocketAddr; Replicas::COUNT],
 }
 
 /// A server's process, which ends when this is dropped.
@@ -195,8 +214,15 @@ pub(crate) fn serve(directory: &Path, relay_to: Option<SocketAddr>) -> Result<()
     let [http, https, bulk, relay] = [listen()?, listen()?, listen()?, listen()?];
     let addresses =
         [http.local_addr()?, https.local_addr()?, bulk.local_addr()?, relay.local_addr()?];
-    let server = embedded::Server::new(http, https, directory)?;
-    println!("{}", serde_json::to_string(&addresses)?);
+    let mut listeners = vec![(Port::Http, http), (Port::Https, https)];
+    let mut replicas = Vec::new();
+    for replica in 0..Replicas::COUNT {
+        let listener = listen()?;
+        replicas.push(listener.local_addr()?);
+        listeners.push((Port::Replica(replica), listener));
+    }
+    let server = embedded::Server::new(listeners, directory)?;
+    println!("{}", serde_json::to_string(&(addresses, replicas))?);
 
     thread::spawn(move || bulk::serve(&bulk));
     if let Some(upstream) = relay_to {
@@ -215,9 +241,9 @@ fn start_embedded(directory: &Path, relay_to: Option<SocketAddr>) -> Result<Embe
     let mut process = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
     let mut line = String::new();
     BufReader::new(process.0.stdout.take().expect("piped above")).read_line(&mut line)?;
-    let [http, https, bulk, relay]: [SocketAddr; 4] =
+    let ([http, https, bulk, relay], replicas): ([SocketAddr; 4], _) =
         serde_json::from_str(&line).context("the embedded server did not start")?;
-    Ok(Embedded { _process: process, http, https, bulk, relay })
+    Ok(Embedded { _process: process, http, https, bulk, relay, replicas })
 }
 
 /// Looks on the PATH and in /usr/sbin, where Debian keeps servers off an ordinary user's PATH.

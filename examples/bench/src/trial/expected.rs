@@ -1,5 +1,7 @@
 //! The check that every response of every contestant goes through.
 
+use std::fmt;
+
 use anyhow::{Context, Result, ensure};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
@@ -33,7 +35,7 @@ impl Expected {
     }
 
     pub(crate) fn status(&self, status: u16) -> Result<()> {
-        ensure!(status == 200, "the status is {status}, not 200");
+        ensure!(status == 200, WrongStatus(status));
         Ok(())
     }
 
@@ -75,6 +77,16 @@ impl Expected {
 
     pub(crate) fn is_json(&self) -> bool {
         self.order.is_some()
+    }
+}
+
+/// An error of its own type, since a load can expect some.
+#[derive(Debug, PartialEq)]
+pub(super) struct WrongStatus(pub(super) u16);
+
+impl fmt::Display for WrongStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the status is {}, not 200", self.0)
     }
 }
 

@@ -131,8 +131,7 @@ impl Feeder {
 
 fn census(job: &Job) -> Result<Option<Census>> {
     let Server::Embedded { .. } = job.trial.endpoint.server else { return Ok(None) };
-    let uri = format!("http://{}{}", job.authority(), Census::PATH).parse()?;
-    Ok(Some(serde_json::from_slice(&contestant::fetch_once(&uri, &[])?)?))
+    Census::take(job.authority()).map(Some)
 }
 
 /// Requests are planned for multiples of this. Waking for each one, tens of thousands of times a

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Error, Result, bail, ensure};
 use parking_lot::{Condvar, Mutex};
 
+use super::expected::WrongStatus;
 use super::latencies::Latencies;
 use super::{Job, Length, Trial};
 use crate::figures::{Figures, Metric};
@@ -56,7 +57,18 @@ impl Turn {
     #[must_use]
     pub(crate) fn finish(self, outcome: Result<Outcome>) -> Option<Self> {
         let Self { job, since, host, kind } = self;
-        let outcome = outcome.map_err(|error| job.fail(error)).ok()?;
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(error)
+                if job.trial.load.has_503s() && error.downcast_ref() == Some(&WrongStatus(503)) =>
+            {
+                Outcome::Failed
+            }
+            Err(error) => {
+                job.fail(error);
+                return None;
+            }
+        };
         let (meter, now) = (&job.meter, Instant::now());
         if meter.is_measuring.load(Relaxed) && host == Job::MEASURED_HOST {
             meter.record(job.trial.load, outcome, now - since);
@@ -78,7 +90,8 @@ pub(crate) enum Outcome {
     Answered,
     /// The workload's own timeout passed. Any other timeout is an error.
     TimedOut,
-    /// The client gave up in another way, which it may only under [`Load::Pressure`].
+    /// The client gave up in another way, which it may only under [`Load::Pressure`], or the
+    /// answer was a 503 that the load calls for.
     Failed,
 }
 
@@ -94,7 +107,7 @@ pub(super) struct Meter {
     is_measuring: AtomicBool,
     latencies: Latencies,
     timeouts: AtomicU64,
-    /// Under pressure, the requests that were answered in time, and all the others.
+    /// Where some may fail, the requests that were answered in time, and all the others.
     successes: AtomicU64,
     failures: AtomicU64,
     /// The phase ends when `finished` has reached this and the time has reached `due_nanos`.
@@ -165,6 +178,11 @@ impl Meter {
                 self.failures.fetch_add(1, Relaxed);
                 self.latencies.record(pressure.timeout());
             }
+            (Load::Tail(_), Outcome::Answered) => {
+                self.successes.fetch_add(1, Relaxed);
+                self.latencies.record(latency);
+            }
+            (Load::Tail(_), _) => _ = self.failures.fetch_add(1, Relaxed),
             (_, Outcome::Answered) => self.latencies.record(latency),
             (_, Outcome::TimedOut | Outcome::Failed) => _ = self.timeouts.fetch_add(1, Relaxed),
         }

@@ -7,9 +7,11 @@ mod load;
 mod meter;
 mod pool;
 mod pressure;
+mod tail;
 mod transfer;
 
 use std::iter;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -22,6 +24,7 @@ pub(crate) use self::ask::Ask;
 use self::expected::Expected;
 use self::meter::Meter;
 pub(crate) use self::meter::{Outcome, Turn};
+pub(crate) use self::tail::SHARE_REGAINED;
 use crate::contestant::{self, Contestant, h2load};
 use crate::figures::Figures;
 use crate::heap;
@@ -57,12 +60,15 @@ pub(crate) struct Trial {
     /// Requests a second, for a fixed-rate load.
     pub(crate) rate: Option<u32>,
     pub(crate) transfer_bytes: u64,
+    /// What the server draws its slow answers from.
+    #[serde(default)]
+    pub(crate) seed: u64,
 }
 
 impl Trial {
     /// How many requests a peer may have in flight.
     pub(crate) fn peer_limit(&self) -> usize {
-        if self.load.is_pressure() { Pressure::PEER_LIMIT } else { self.size }
+        if self.load.has_default_limits() { Pressure::PEER_LIMIT } else { self.size }
     }
 
     fn run(self) -> Result<Figures> {
@@ -78,6 +84,7 @@ impl Trial {
             Load::FixedRate { .. } => load::fixed_rate(Job::new(self)?),
             Load::Pressure(Pressure::Overload) => pressure::overload(Job::new(self)?),
             Load::Pressure(Pressure::DeadHosts) => pressure::dead_hosts(self),
+            Load::Tail(trouble) => tail::run(Job::new(self)?, trouble),
             Load::Idle => load::idle(Job::new(self)?),
             Load::Transfer(transfer) => transfer::run(Job::new(self)?, transfer),
             Load::Download => load::download(Job::new(self)?),
@@ -150,6 +157,12 @@ impl Job {
     /// What to fetch from each host, in the order of [`Turn::host`].
     pub(crate) fn uris(&self) -> impl Iterator<Item = &Uri> {
         iter::once(&self.uri).chain(&self.neighbours)
+    }
+
+    /// The addresses that the contestant is to be given for the URL's host, if any.
+    pub(crate) fn replicas(&self) -> &[SocketAddr] {
+        let all = &self.trial.endpoint.replicas;
+        &all[..all.len().min(self.trial.size)]
     }
 
     /// The one body that h2load and the bare loop can send.

@@ -1,6 +1,7 @@
 //! The catalogue of workloads.
 
 mod matrix;
+mod tail;
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -11,6 +12,7 @@ pub(crate) use self::matrix::{WAYS, Way};
 use crate::contestant::Contestant::{self, *};
 use crate::figures::Metric::{self, *};
 use crate::payload::Resource;
+use crate::server::Trouble;
 use crate::work::Work;
 
 #[derive(Clone, Copy)]
@@ -46,14 +48,16 @@ impl Workload {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Group {
     Matrix,
+    Tail,
 }
 
 impl Group {
-    pub(crate) const ALL: [Self; 1] = [Self::Matrix];
+    pub(crate) const ALL: [Self; 2] = [Self::Matrix, Self::Tail];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Matrix => "matrix",
+            Self::Tail => "tail",
         }
     }
 }
@@ -86,6 +90,8 @@ pub(crate) enum Load {
     FixedRate { timeout: Option<Duration> },
     /// A fixed rate with a timeout, under which some requests must fail.
     Pressure(Pressure),
+    /// A fixed rate to a service in trouble, which has as many addresses as the size.
+    Tail(Trouble),
     /// As many connections as the size are opened and left idle.
     Idle,
     /// One huge body moves while small requests share its reactor.
@@ -111,6 +117,8 @@ impl Load {
             Self::Closed | Self::Allocations | Self::Syscalls | Self::Download => "in flight",
             Self::Pressure(Pressure::Overload) => "offered/s",
             Self::Pressure(Pressure::DeadHosts) => "dead hosts",
+            Self::Tail(Trouble::FailingAddress | Trouble::SlowAddress) => "addresses",
+            Self::Tail(_) => "address",
             Self::Pool(PoolShape::Waiters) => "waiters",
             Self::Pool(PoolShape::Routes | PoolShape::MostlyQuietRoutes) => "routes",
             _ => "connections",
@@ -129,8 +137,18 @@ impl Load {
         matches!(self, Self::Pressure(_))
     }
 
+    /// Whether moorline keeps its own limits, so that the size is not that of its pool.
+    pub(crate) fn has_default_limits(self) -> bool {
+        matches!(self, Self::Pressure(_) | Self::Tail(_))
+    }
+
+    pub(crate) fn has_503s(self) -> bool {
+        matches!(self, Self::Tail(Trouble::FailingAddress | Trouble::Outage))
+    }
+
     fn is_plain_requests(self) -> bool {
-        !matches!(self, Self::Pressure(_) | Self::Idle | Self::Transfer(_) | Self::Pool(_))
+        !self.has_default_limits()
+            && !matches!(self, Self::Idle | Self::Transfer(_) | Self::Pool(_))
     }
 }
 
@@ -175,7 +193,7 @@ pub(crate) enum PoolShape {
 }
 
 pub(crate) static WORKLOADS: LazyLock<Vec<Workload>> =
-    LazyLock::new(|| [WITH_FIXED_INPUT, &matrix::workloads()].concat());
+    LazyLock::new(|| [WITH_FIXED_INPUT, &matrix::workloads(), tail::WORKLOADS].concat());
 
 const WITH_FIXED_INPUT: &[Workload] = &[
     Workload {

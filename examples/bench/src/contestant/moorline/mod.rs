@@ -10,11 +10,12 @@ use std::time::Duration;
 use anyhow::Result;
 use http::header;
 use moorline::tls::TlsConfig;
-use moorline::{Client, ClientBuilder, Proxy};
+use moorline::{Client, ClientBuilder, Proxy, Retry};
 
 use self::caller::Caller;
-use super::{Contestant, Submit, threads};
+use super::{Contestant, RETRIES, Submit, threads};
 use crate::payload::{ACCEPT, USER_AGENT};
+use crate::server::Replicas;
 use crate::trial::{Job, Turn};
 
 pub(super) fn start(job: &'static Job) -> Result<Submit> {
@@ -57,7 +58,7 @@ fn builder(job: &Job) -> Result<ClientBuilder> {
         .decompress(job.accepts_gzip())
         .user_agent(USER_AGENT)
         .default_header(header::ACCEPT, ACCEPT);
-    if !job.trial.load.is_pressure() {
+    if !job.trial.load.has_default_limits() {
         builder = builder
             .max_total(job.trial.size)
             .max_per_route(job.trial.size)
@@ -65,11 +66,15 @@ fn builder(job: &Job) -> Result<ClientBuilder> {
             .max_pending(usize::MAX);
     }
     builder = match job.trial.contestant {
+        Contestant::MoorlineRetry => builder.retry(Retry::times(RETRIES)),
         Contestant::MoorlineBusy => builder.busy_poll(Duration::from_millis(1)),
         Contestant::MoorlineIo2 => builder.io_threads(2),
         Contestant::MoorlineIo4 => builder.io_threads(4),
         _ => builder,
     };
+    if !job.replicas().is_empty() {
+        builder = builder.resolve_to_addrs(Replicas::HOST, job.replicas().iter().copied());
+    }
     if !job.trial.http2 {
         builder = builder.http1_only();
     } else if !job.is_https() {
