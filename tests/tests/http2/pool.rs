@@ -10,11 +10,11 @@ use http::Method;
 use moorline::{Delivery, ErrorKind, ResponseExt};
 use moorline_tests::{
     AUTHORITY, Audited, Fetch, Gate, Protocol, ROOMY, SHORT, eventually, failure, finish, gauges,
-    in_callback, settled, success, thread_name,
+    in_callback, outlast, settled, success, thread_name,
 };
 
-use crate::mock::Script;
 use crate::mock::frame::*;
+use crate::mock::{Origin, Script};
 use crate::rig::{Call, Rig, knowing, negotiating};
 
 /// Sends GETs all at once, and waits until all have arrived.
@@ -103,6 +103,23 @@ fn sustained_load_comes_to_use_every_reactor() {
         reactors.insert(report.get());
     }
     assert_eq!((reactors.len(), rig.origin.accepts()), (3, 3));
+}
+
+#[test]
+fn a_few_long_streams_come_to_use_each_address_of_their_host() {
+    let first = Origin::start(Script::default());
+    let origins = [first.beside(Script::default()), first];
+    let addresses = origins.each_ref().map(|origin| origin.address().ip());
+    let client = Audited::new(knowing().resolve("wide.test", addresses));
+    let url = |path| format!("http://wide.test:{}{path}", origins[0].address().port());
+    let _long = [client.get(url("/held")).send(), client.get(url("/held")).send()];
+    eventually(|| client.stats().leased == 2);
+    outlast(ROOMY);
+    assert_eq!(client.stats().connections, 1);
+
+    let before = client.get(url("/auto")).succeed().peer;
+    eventually(|| client.stats().connections == 2);
+    assert_ne!(client.get(url("/auto")).succeed().peer, before);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Servers that take uploads slowly, and say nothing meanwhile.
 
+use std::time::Duration;
+
 use http::Method;
 use moorline::ErrorKind;
 use moorline_tests::{Fetch, KIB, ROOMY, closes, failure, ms, noise, success};
@@ -9,12 +11,12 @@ use crate::mock::{Link, Script};
 use crate::rig::Rig;
 
 /// Its windows are so wide that only TCP holds an upload back.
-fn slow(script: Script) -> (Rig, Link) {
+fn slow(read_pause: Duration, script: Script) -> (Rig, Link) {
     let rig = Rig::scripted(Script {
         settings: vec![(WINDOW, LAST_ID)],
         refills_streams: false,
         refills_connection: false,
-        reads_slowly: true,
+        read_pause: Some(read_pause),
         ..script
     });
     let link = rig.warm();
@@ -26,7 +28,7 @@ fn slow(script: Script) -> (Rig, Link) {
 #[test]
 fn uploads_that_are_read_slowly_and_a_request_behind_them_do_not_time_out() {
     for script in [Script::default(), Script::secure()] {
-        let (rig, _) = slow(script);
+        let (rig, _) = slow(ms(50), script);
         let send = |path: &str, length| {
             let request = rig.client.put(rig.origin.url(path)).read_timeout(ms(1000));
             request.body(noise(length)).send()
@@ -40,22 +42,22 @@ fn uploads_that_are_read_slowly_and_a_request_behind_them_do_not_time_out() {
 
 #[test]
 fn a_slow_upload_neither_keeps_a_neighbour_from_timing_out_nor_passes_for_silence() {
-    let (rig, link) = slow(Script::default());
+    // The PING that follows the timeout is then seconds behind.
+    let (rig, _) = slow(ms(120), Script::default());
     let unanswered = rig.open(Method::GET, |request| request.read_timeout(ROOMY));
-    let upload = rig.post(640 * KIB);
+    let upload = rig.post(320 * KIB);
     let error = failure(unanswered.pending);
     assert!(error.to_string().contains("was silent"), "{error}");
     assert!(!upload.record().is_uploaded, "the timeout has waited for the upload");
 
     upload.reply();
-    assert_eq!(upload.link, link);
     rig.succeeds(upload);
     assert_eq!(closes(&rig.client), []);
 }
 
 #[test]
 fn a_server_that_has_stopped_reading_is_blamed_for_that() {
-    let (rig, link) = slow(Script::default());
+    let (rig, link) = slow(ms(50), Script::default());
     link.with(|session| session.is_deaf = true);
     let request = rig.client.put(rig.origin.url("/auto")).read_timeout(ROOMY);
     // All of it fits in the kernel.

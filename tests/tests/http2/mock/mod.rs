@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use moorline_tests::{AUTHORITY, PATIENCE, loopback};
 use parking_lot::{Condvar, Mutex};
@@ -33,8 +33,8 @@ pub(crate) struct Script {
     /// The first connection writes nothing until it is told to.
     pub(crate) starts_mute: bool,
     pub(crate) writes_single_bytes: bool,
-    /// At about 160 kB a second, through a small receive buffer.
-    pub(crate) reads_slowly: bool,
+    /// It reads 8 KiB after each such pause, through a small receive buffer.
+    pub(crate) read_pause: Option<Duration>,
     /// Runs when a request's head has come.
     pub(crate) on_request: OnRequest,
     /// A client that chooses `http/1.1` by ALPN gets its own bodies back in that version.
@@ -53,7 +53,7 @@ impl Default for Script {
             refills_connection: true,
             starts_mute: false,
             writes_single_bytes: false,
-            reads_slowly: false,
+            read_pause: None,
             on_request: |_, _| {},
             tls: None,
             speaks_early: false,
@@ -97,6 +97,11 @@ impl Origin {
         Self::at(&loopback(1, 0).into(), script)
     }
 
+    /// On the same port of another loopback address.
+    pub(crate) fn beside(&self, script: Script) -> Self {
+        Self::at(&loopback(2, self.address().port()).into(), script)
+    }
+
     pub(crate) fn unix(path: &Path, script: Script) -> Self {
         Self::at(&SockAddr::unix(path).unwrap(), script)
     }
@@ -104,7 +109,9 @@ impl Origin {
     fn at(address: &SockAddr, script: Script) -> Self {
         let listener = Arc::new(Socket::new(address.domain(), Type::STREAM, None).unwrap());
         // Fixed, so that the kernel cannot absorb a flood.
-        listener.set_recv_buffer_size(if script.reads_slowly { 1 << 14 } else { 1 << 18 }).unwrap();
+        listener
+            .set_recv_buffer_size(if script.read_pause.is_some() { 1 << 14 } else { 1 << 18 })
+            .unwrap();
         listener.set_send_buffer_size(1 << 18).unwrap();
         listener.bind(address).unwrap();
         listener.listen(1024).unwrap();

@@ -78,16 +78,16 @@ fn serve(mut socket: &Socket, link: &Link, script: &Script) -> io::Result<()> {
 }
 
 fn read(mut socket: &Socket, tls: Option<&Mutex<ServerConnection>>, link: &Link) -> io::Result<()> {
-    let is_slow = link.with(|session| session.script.reads_slowly);
-    let (mut buffer, mut length) = (vec![0; if is_slow { 1 << 13 } else { 1 << 16 }], 0);
+    let pause = link.with(|session| session.script.read_pause);
+    let (mut buffer, mut length) = (vec![0; if pause.is_some() { 1 << 13 } else { 1 << 16 }], 0);
     loop {
         let bytes = match tls {
             Some(tls) => decrypt(&mut tls.lock(), &buffer[..length])?,
             None => buffer[..length].to_vec(),
         };
         link.when(|session| (!session.is_deaf).then(|| session.handle_input(&bytes)))?;
-        if is_slow {
-            dawdle(ms(50));
+        if let Some(pause) = pause {
+            dawdle(pause);
         }
         length = socket.read(&mut buffer)?;
         if length == 0 {
