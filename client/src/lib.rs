@@ -78,7 +78,7 @@ pub use crate::api::response::ResponseExt;
 pub use crate::api::upload::Upload;
 pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;
-pub use crate::config::{Proxy, Replay, Retry, Verdict, tls};
+pub use crate::config::{Hedge, Proxy, Replay, Retry, Verdict, tls};
 pub use crate::message::{
     Delivery, Error, ErrorKind, Info, IntoHeaderName, IntoHeaderValue, IntoUrl, Phase,
     ResponseHead, Timings, Url,

@@ -140,6 +140,15 @@ pub enum Entry {
     Retry,
 }
 
+/// Whether a hedge that finds no connection has one opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HedgeDial {
+    /// It does, if a slot is free and the route has no dial in flight.
+    Allowed,
+    /// It does not.
+    Never,
+}
+
 /// The pool's immediate answer to a demand.
 #[derive(Debug)]
 pub enum Leased<T: Types> {

@@ -46,6 +46,8 @@ pub enum Outcome {
     TimedOut(Duration),
     /// The caller lost interest.
     Cancelled(Duration),
+    /// As `Cancelled`, for one of the two attempts of a hedge.
+    Outrun(Duration),
 }
 
 /// One address of a route's host, or of its proxy.

@@ -47,8 +47,8 @@ mod signs;
 mod stats;
 
 pub use action::{
-    Action, Bottleneck, Capacity, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home,
-    IdleTerms, LeaseId, Leased, Opened, Refusal, Types, WaiterId,
+    Action, Bottleneck, Capacity, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, HedgeDial,
+    Home, IdleTerms, LeaseId, Leased, Opened, Refusal, Types, WaiterId,
 };
 pub use address::{AddressState, AddressStats, Aim, Outcome, Reached, Sample};
 pub use pool::Pool;

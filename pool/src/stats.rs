@@ -74,6 +74,10 @@ pub struct Counters {
     /// Retries that were not made because the route's budget was spent, or because `max_pending`
     /// requests were backing off.
     pub refused_retries: u64,
+    /// Copies sent of requests whose answers were late. They do not count as `requests`.
+    pub hedges: u64,
+    /// Those of them whose answer was taken in place of the original's.
+    pub hedges_won: u64,
     /// Leases that have ended.
     pub releases: u64,
     /// How long those leases were held, in all.
@@ -103,6 +107,8 @@ impl Counters {
             replays: self.replays.saturating_sub(earlier.replays),
             retries: self.retries.saturating_sub(earlier.retries),
             refused_retries: self.refused_retries.saturating_sub(earlier.refused_retries),
+            hedges: self.hedges.saturating_sub(earlier.hedges),
+            hedges_won: self.hedges_won.saturating_sub(earlier.hedges_won),
             releases: self.releases.saturating_sub(earlier.releases),
             lease_time: self.lease_time.saturating_sub(earlier.lease_time),
             idle_before_found_dead: self
@@ -185,6 +191,8 @@ pub enum CloseReason {
     OverLimit,
     /// The user had idle connections closed.
     OnDemand,
+    /// Its request lost to a hedge, or was a hedge that lost, and the response could not be drained.
+    Outrun,
     /// The client shut down.
     Shutdown,
 }
@@ -206,6 +214,7 @@ impl CloseReason {
         Self::MadeRoom,
         Self::OverLimit,
         Self::OnDemand,
+        Self::Outrun,
         Self::Shutdown,
     ];
 }
@@ -228,6 +237,7 @@ impl fmt::Display for CloseReason {
             Self::MadeRoom => "closed to make room",
             Self::OverLimit => "limit lowered",
             Self::OnDemand => "closed on demand",
+            Self::Outrun => "outrun in a hedge",
             Self::Shutdown => "shutdown",
         })
     }

@@ -15,7 +15,7 @@ use moorline_reactor::{DialConfig, Resolver, SocketOptions, Spawner, SystemResol
 use super::client::Client;
 use super::driver::Driver;
 use crate::config::tls::TlsConfig;
-use crate::config::{Config, MOST_STREAMS, Options, Protocol, Proxy, Replay, Retry};
+use crate::config::{Config, Hedge, MOST_STREAMS, Options, Protocol, Proxy, Replay, Retry};
 use crate::engine::{self, Engine, Setup};
 use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
 use crate::sync::refuse_to_block;
@@ -328,6 +328,13 @@ impl ClientBuilder {
     pub fn retry(mut self, retry: impl Into<Option<Retry>>) -> Self {
         let set = self.config.options.set_retry(retry.into());
         self.refuse(set.err())
+    }
+
+    /// Sends a copy of a request whose answer is late, as [`Hedge`] describes. By default, and with
+    /// `None`, no request is hedged.
+    pub fn hedge(mut self, hedge: impl Into<Option<Hedge>>) -> Self {
+        self.config.options.set_hedge(hedge.into());
+        self
     }
 
     /// Whether to ask for, and undo, the compressions whose Cargo features are on. The default is

@@ -14,7 +14,7 @@ use super::client::Client;
 use super::pending::Pending;
 use super::upload::Upload;
 use crate::config::tls::TlsConfig;
-use crate::config::{Options, Proxy, Replay, Retry, StateToken};
+use crate::config::{Hedge, Options, Proxy, Replay, Retry, StateToken};
 use crate::engine::{Reservation, refusal};
 use crate::message::{Error, IntoHeaderName, IntoHeaderValue, IntoUrl, Message, headers};
 use crate::policy::draft::Draft;
@@ -301,6 +301,13 @@ impl RequestBuilder {
     pub fn retry(mut self, retry: impl Into<Option<Retry>>) -> Self {
         let set = self.options.set_retry(retry.into());
         self.edit(|_| set)
+    }
+
+    /// When a copy of this request is sent, in place of the client's
+    /// [`hedge`](crate::ClientBuilder::hedge). With `None` none is.
+    pub fn hedge(mut self, hedge: impl Into<Option<Hedge>>) -> Self {
+        self.options.set_hedge(hedge.into());
+        self
     }
 
     /// Whether this request asks for a compressed response and undoes the compression, in place of

@@ -1,6 +1,7 @@
 //! The settings, as the engine reads them.
 
 mod extras;
+mod hedge;
 mod no_proxy;
 mod proxy;
 mod retry;
@@ -13,6 +14,8 @@ use std::time::{Duration, Instant};
 use http::Version;
 
 use self::extras::Extras;
+pub use self::hedge::Hedge;
+pub(crate) use self::hedge::HedgeDelay;
 pub use self::proxy::Proxy;
 pub(crate) use self::proxy::ProxyServer;
 pub use self::retry::{Retry, Verdict};

@@ -8,6 +8,7 @@
 //! | from the server | `handle_input`, `handle_interim`, `handle_head`, `handle_data`, `handle_trailers`, `handle_end` | `sink` |
 //! | from the caller | `handle_signals` | here |
 //! | by the clock | `next_timeout`, `handle_timeout` | `timeouts` |
+//! | for a hedge | `poll_lateness`, `is_outrun` | `hedge` |
 //!
 //! Sending and receiving go on side by side, so an answer that comes during an upload is seen. The
 //! exchange ends by value, in one of `finish`, `handle_failure` and `give_up`.
@@ -15,6 +16,7 @@
 mod budget;
 mod decompress;
 mod frames;
+mod hedge;
 mod keeping;
 mod sink;
 mod source;
@@ -28,6 +30,8 @@ use http::HeaderMap;
 
 pub(crate) use self::budget::{Budget, DecodeQueue};
 pub(crate) use self::decompress::Windows;
+pub(crate) use self::hedge::Trigger;
+use self::hedge::Watch;
 pub(crate) use self::sink::Interest;
 use self::sink::Sink;
 use self::source::Source;
@@ -37,7 +41,7 @@ use crate::policy::fields::Asked;
 use crate::policy::history::Binding;
 use crate::policy::next::Resend;
 use crate::policy::replay::{Attempt, Disowned};
-use crate::request::{BufferCache, Request};
+use crate::request::{Bid, BufferCache, Request};
 
 pub(crate) struct Exchange {
     request: Box<Request>,
@@ -46,6 +50,8 @@ pub(crate) struct Exchange {
     asked: Asked,
     source: Source,
     sink: Sink,
+    /// Only a request that may be hedged has one, until its head comes.
+    watch: Option<Box<Watch>>,
     /// When a byte last moved, the caller last resumed, or the wait for `100 Continue` ran out.
     /// Every timeout but the deadline counts from here.
     last_activity: Instant,
@@ -93,6 +99,7 @@ impl Exchange {
             asked: Asked::default(),
             source: Source::default(),
             sink: Sink::new(request.max_body_size()),
+            watch: None,
             last_activity: now,
             last_chance: None,
             request,
@@ -128,7 +135,7 @@ impl Exchange {
         if (raised.resume || raised.unread) && self.sink.resume() {
             self.last_activity = now;
         }
-        Ok(())
+        self.bid_again(Bid::Renewed, now)
     }
 
     /// Whether both directions have ended, so that `finish` is due.

@@ -7,14 +7,15 @@ use bytes::Bytes;
 use http::HeaderMap;
 
 use super::decompress::Decompressor;
+use super::hedge::{HeldHead, is_poor};
 use super::keeping::{Keeping, MOST_KEPT};
 use super::{DecodeQueue, Exchange, Scratch, Windows};
 use crate::message::body_fields::is_about_coded_bytes;
 use crate::message::{
-    Decompressed, Delivery, Error, Fields, Head, Phase, ResponseHead, header_map,
+    Decompressed, Delivery, Error, Fields, Head, OwnedHead, Phase, ResponseHead, header_map,
 };
 use crate::policy::next::{Circumstances, Next, Resend};
-use crate::request::{BufferCache, KeptResponse, Request};
+use crate::request::{Bid, BufferCache, KeptResponse, Request};
 use crate::sync::contain;
 
 /// What an exchange wants of the response. This is the whole of back-pressure.
@@ -24,7 +25,7 @@ pub(crate) enum Interest {
     Wants,
     /// A call of `decompress`, and no input before that.
     Decompresses,
-    /// Nothing until the recipient resumes. The wire keeps what comes.
+    /// Nothing until the recipient resumes, or a race is decided. The wire keeps what comes.
     Paused,
     /// Nothing until the reactor serves this queue. The wire keeps what comes.
     Queued(DecodeQueue),
@@ -52,6 +53,8 @@ enum Stage {
     AwaitingHead {
         had_interim: bool,
     },
+    /// The head waits for the recipient, which another attempt has or may yet have.
+    Held(Box<HeldHead>),
     Body,
     /// The last byte has come, and the decompressor has yet to finish.
     Flushing,
@@ -79,6 +82,7 @@ impl Exchange {
         match (&sink.stage, sink.queue) {
             (Stage::Complete, _) => Interest::Complete,
             (Stage::Superseded(_), _) => Interest::Discards,
+            (Stage::Held(_), _) => Interest::Paused,
             _ if sink.pace == Pace::Paused => Interest::Paused,
             (_, Some(queue)) => Interest::Queued(queue),
             (Stage::Flushing, None) => Interest::Decompresses,
@@ -139,8 +143,50 @@ impl Exchange {
         }
         trace.status = Some(head.status);
 
+        let is_poor = is_poor(head.status);
+        if let Some(watch) = self.watch.take() {
+            watch.stop(!is_poor, now);
+        }
+        if self.request.bid(if is_poor { Bid::Poor } else { Bid::Firm }) {
+            return self.follow_rules(head, circumstances, &mut scratch.buffers, now);
+        }
+        self.sink.stage = Stage::Held(Box::new(HeldHead {
+            head: OwnedHead::new(head),
+            circumstances,
+            is_whole: false,
+        }));
+        Ok(())
+    }
+
+    pub(super) fn holds_head(&self) -> bool {
+        matches!(self.sink.stage, Stage::Held(_))
+    }
+
+    /// Goes on with the head that is held, if there is one and `bid` gets it the recipient.
+    pub(super) fn bid_again(&mut self, bid: Bid, now: Instant) -> Result<(), Error> {
+        if !self.holds_head() || !self.request.bid(bid) {
+            return Ok(());
+        }
+        let Stage::Held(held) = mem::replace(&mut self.sink.stage, Stage::Body) else {
+            unreachable!("it has just been found to hold one");
+        };
+        self.last_activity = now;
+        self.follow_rules(&held.head.head(), held.circumstances, &mut BufferCache::default(), now)?;
+        if held.is_whole {
+            self.handle_end();
+        }
+        Ok(())
+    }
+
+    fn follow_rules(
+        &mut self,
+        head: &Head<'_>,
+        circumstances: Circumstances,
+        buffers: &mut BufferCache,
+        now: Instant,
+    ) -> Result<(), Error> {
         match self.request.handle_head(head, circumstances, now) {
-            Next::Deliver => self.deliver_head(head, scratch, now),
+            Next::Deliver => self.deliver_head(head, buffers, now),
             Next::Fail(error) => Err(error),
             Next::Resend(Resend::Retry(not_before)) => {
                 self.keep_head(head, not_before, now);
@@ -178,9 +224,11 @@ impl Exchange {
 
     /// The response has ended. If nothing is left to decompress, a pause then needs no resume.
     pub(crate) fn handle_end(&mut self) {
-        if let Stage::Body = self.sink.stage {
-            let is_compressed = self.sink.decompressor.is_some();
-            self.sink.stage = if is_compressed { Stage::Flushing } else { Stage::Complete };
+        match &mut self.sink.stage {
+            Stage::Body if self.sink.decompressor.is_some() => self.sink.stage = Stage::Flushing,
+            Stage::Body => self.sink.stage = Stage::Complete,
+            Stage::Held(held) => held.is_whole = true,
+            _ => {}
         }
     }
 
@@ -226,7 +274,7 @@ impl Exchange {
     fn deliver_head(
         &mut self,
         head: &Head<'_>,
-        scratch: &mut Scratch,
+        buffers: &mut BufferCache,
         now: Instant,
     ) -> Result<(), Error> {
         let is_uploading = self.is_sending();
@@ -246,7 +294,7 @@ impl Exchange {
         if head.body_length().is_some_and(|length| length > sink.allowance) {
             return Err(Error::body_too_large(request.max_body_size()));
         }
-        if !request.deliver_head(&head, is_uploading, &mut scratch.buffers, now)? {
+        if !request.deliver_head(&head, is_uploading, buffers, now)? {
             sink.pace = Pace::Paused;
         }
         Ok(())

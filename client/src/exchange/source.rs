@@ -171,6 +171,9 @@ impl Exchange {
         self.source.backlog = backlog;
         if self.source.state == State::Taken && backlog == Backlog::Empty {
             self.source.end(State::Sent);
+            if let Some(watch) = &mut self.watch {
+                watch.start(now);
+            }
             let trace = &mut self.request.common.trace;
             if trace.phase() == Phase::Write {
                 trace.enter(Phase::FirstByte, self.last_activity);

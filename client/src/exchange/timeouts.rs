@@ -9,6 +9,7 @@ use super::decompress::WINDOW_MEMORY;
 use super::{DecodeQueue, Exchange, Interest};
 use crate::message::{Error, ErrorKind};
 use crate::policy::deadlines::earliest;
+use crate::request::Bid;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Wait {
@@ -24,7 +25,8 @@ enum Wait {
     Window(Duration),
     /// For the rest of a response that is to be retried.
     Kept(Instant),
-    /// For the reactor to decode for others, or for the wire to get rid of a response.
+    /// For the reactor to decode for others, for the wire to get rid of a response, or for another
+    /// attempt, which has limits of its own.
     Unlimited,
 }
 
@@ -34,7 +36,7 @@ impl Exchange {
     }
 
     pub(crate) fn next_timeout(&self) -> Option<Instant> {
-        earliest(self.deadline(), self.end_of(self.wait()))
+        earliest(earliest(self.deadline(), self.end_of(self.wait())), self.next_look())
     }
 
     /// How long the server may be silent, if it is the server that the exchange waits for.
@@ -45,9 +47,17 @@ impl Exchange {
         }
     }
 
-    /// Fails if the request's deadline has passed.
+    /// For how long the request would wait for a server that stays silent, and `grace` beyond its
+    /// deadline.
+    pub(crate) fn end_of_patience(&self, grace: Duration) -> Option<Instant> {
+        let silence = self.last_activity.checked_add(self.request.common.options.read_timeout);
+        earliest(silence, self.deadline().and_then(|deadline| deadline.checked_add(grace)))
+    }
+
+    /// Fails if the request's deadline has passed. A head that is held is then the best that the
+    /// caller can have, and `handle_timeout` delivers it.
     pub(crate) fn check_deadline(&self, now: Instant) -> Result<(), Error> {
-        self.request.common.check_deadline(now)
+        if self.holds_head() { Ok(()) } else { self.request.common.check_deadline(now) }
     }
 
     /// Ends the current wait if its time is up. After an error the wire must call `give_up`, and
@@ -59,6 +69,10 @@ impl Exchange {
         is_in_transit: bool,
         now: Instant,
     ) -> Result<(), Error> {
+        if self.holds_head() && self.deadline().is_some_and(|deadline| deadline <= now) {
+            self.bid_again(Bid::Firm, now)?;
+            return if self.holds_head() { Err(self.request.common.overdue()) } else { Ok(()) };
+        }
         self.check_deadline(now)?;
         let wait = self.wait();
         let Some(end) = self.end_of(wait).filter(|&end| end <= now) else { return Ok(()) };
@@ -93,6 +107,7 @@ impl Exchange {
         }
         let options = &self.request.common.options;
         match self.interest() {
+            Interest::Paused if self.holds_head() => Wait::Unlimited,
             Interest::Paused => Wait::Reader(options.stall_timeout),
             Interest::Queued(DecodeQueue::Window) => Wait::Window(options.stall_timeout),
             Interest::Queued(_) | Interest::Discards => Wait::Unlimited,

@@ -43,6 +43,10 @@ pub struct Info {
     pub retries: u32,
     /// Whether a retry was due, and the route's budget refused it.
     pub retry_refused: bool,
+    /// Whether a [`Hedge`](crate::Hedge) sent a copy of the request. A copy counts in `attempts`.
+    pub hedged: bool,
+    /// Whether a copy's answer was taken in place of the original's.
+    pub hedge_won: bool,
     /// Whether the exchange ended before all of the request was written, as it does when a server
     /// answers early and reads no further.
     pub upload_cut: bool,

@@ -30,6 +30,11 @@ impl Payload {
         !matches!(self, Self::Stream(stream) if matches!(stream.origin, Origin::Once(None)))
     }
 
+    /// Whether two attempts can send it side by side.
+    pub(crate) fn can_be_copied(&self) -> bool {
+        !matches!(self, Self::Stream(stream) if matches!(stream.origin, Origin::Once(_)))
+    }
+
     pub(super) fn try_clone(&self) -> Option<Self> {
         match self {
             Self::Bytes(bytes) => Some(Self::Bytes(bytes.clone())),

@@ -34,6 +34,10 @@ impl RequestMeter {
 
     pub(crate) fn count_refused_retry(&self) {}
 
+    pub(crate) fn count_hedge(&self) {}
+
+    pub(crate) fn count_hedge_won(&self) {}
+
     pub(crate) fn finish(&mut self, _: &Timings, _: Option<u16>, _: Option<ErrorKind>) {}
 }
 

@@ -108,6 +108,14 @@ impl RequestMeter {
         }
     }
 
+    pub(crate) fn count_hedge(&self) {
+        self.count("moorline.requests.hedged");
+    }
+
+    pub(crate) fn count_hedge_won(&self) {
+        self.count("moorline.hedges.won");
+    }
+
     pub(crate) fn finish(
         &mut self,
         timings: &Timings,

@@ -6,6 +6,7 @@ pub(crate) mod draft;
 pub(crate) mod fields;
 pub(crate) mod history;
 pub(crate) mod next;
+pub(crate) mod pace;
 mod proxy;
 mod redirect;
 pub(crate) mod replay;

@@ -95,7 +95,7 @@ impl<R: Recipient + ?Sized> Request<R> {
 /// A request that a panic takes with it still completes.
 impl<R: Recipient + ?Sized> Drop for Request<R> {
     fn drop(&mut self) {
-        if self.completion == Completion::Owed {
+        if self.completion == Completion::Owed && !self.yields_to_rival() {
             let error = self.common.stamp(Error::panicked(), &self.message.url, Instant::now());
             contain("the metrics recorder", || self.finish_meter(Some(error.kind())));
             contain("an error's callback", || self.end(Err(error)));

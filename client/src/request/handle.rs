@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Instant;
 
-use moorline_pool::{Home, WaiterId};
+use moorline_pool::{Home, LeaseId, WaiterId};
 use moorline_reactor::Token;
 
 use super::signals::{Place, Signal, Signals};
@@ -47,6 +47,25 @@ impl Handle {
         Self(Arc::new(Control { owner, signals: Signals::new() }))
     }
 
+    /// A handle for a copy of this request.
+    pub(super) fn sibling(&self) -> Self {
+        Self::new(self.0.owner.clone())
+    }
+
+    /// Has what is signalled here reach `copy` too, in place of any earlier copy.
+    pub(super) fn pass_signals_to(&self, copy: &Self) {
+        if !self.0.signals.pass_to(copy.clone()) {
+            copy.cancel();
+        }
+    }
+
+    /// Signals this attempt, and not its copy. Call this on a reactor only.
+    pub(super) fn raise_here(&self, signal: Signal) {
+        if let Some(place) = self.0.signals.raise(signal) {
+            self.0.owner.tell(place);
+        }
+    }
+
     /// Gives up the response, but not an upload that the server has accepted and is still reading.
     pub(crate) fn leave_unread(&self) {
         self.0.raise(Signal::Unread);
@@ -66,7 +85,7 @@ impl Handle {
         &*self.0.owner
     }
 
-    pub(crate) fn signals(&self) -> &Signals<WaiterId, Address> {
+    pub(crate) fn signals(&self) -> &Signals<WaiterId, Address, Self> {
         &self.0.signals
     }
 
@@ -100,6 +119,9 @@ pub(crate) trait Owner: Send + Sync {
     /// ones.
     fn pay_for_retry(&self, url: &Url, options: &Options, earlier: u32, now: Instant) -> bool;
 
+    /// The copy on `lease` has won its race.
+    fn note_hedge_won(&self, lease: LeaseId);
+
     /// A request has gone.
     fn retire(&self);
 
@@ -108,14 +130,21 @@ pub(crate) trait Owner: Send + Sync {
 
 struct Control {
     owner: Arc<dyn Owner>,
-    signals: Signals<WaiterId, Address>,
+    signals: Signals<WaiterId, Address, Handle>,
 }
 
 impl Control {
     fn raise(&self, signal: Signal) {
-        if !self.owner.process().has_forked()
-            && let Some(place) = self.signals.raise(signal)
-        {
+        if self.owner.process().has_forked() {
+            return;
+        }
+        let (place, follower) = self.signals.raise_and_pass(signal);
+        // Both have the signal before either is told. Otherwise the end of the first could have the
+        // second deliver a poor answer that it holds, in spite of a cancel.
+        if let Some(follower) = follower {
+            follower.0.raise(signal);
+        }
+        if let Some(place) = place {
             self.owner.tell(place);
         }
     }

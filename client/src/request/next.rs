@@ -13,6 +13,7 @@ use crate::meters::Meters;
 use crate::policy::next::{self, Circumstances, Moment, Next, Outcome, Resend};
 use crate::policy::replay::Attempt;
 use crate::policy::retry::Attempted;
+use crate::sync::contain;
 
 impl Request {
     pub(crate) fn handle_head(
@@ -43,6 +44,10 @@ impl Request {
         attempt: Option<Attempt>,
         now: Instant,
     ) -> Option<(Box<Self>, Resend)> {
+        if self.yields_to_rival() {
+            contain("dropping a request's body", || drop(self));
+            return None;
+        }
         match self.decide(Outcome::Failed(error, attempt)) {
             Next::Resend(resend) => return Some((self, resend)),
             Next::Fail(error) => match self.retry_error(error, now) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use bytes::BytesMut;
 use http::{HeaderMap, Response};
 
-use super::{BufferCache, Handle, Trace};
+use super::{BufferCache, Handle, Racer, Trace};
 use crate::message::{Error, Info, ResponseHead, Url};
 
 /// Takes one response: `head` at most once, any `data`, and then `end` exactly once.
@@ -27,6 +27,11 @@ pub(crate) trait Recipient: Send {
     }
 
     fn end(&mut self, result: Result<Finished, Error>);
+
+    /// Only the recipient of a request that may be hedged is one.
+    fn as_racer(&mut self) -> Option<&mut Racer> {
+        None
+    }
 }
 
 /// What a [`Consumer`](crate::Consumer) wants next.

@@ -2,7 +2,7 @@
 //!
 //! The holder records each move and learns of a cancel in the same step, under one lock. A sender
 //! sets its signal and reads the place in one step too. So either the holder sees the signal when
-//! it moves, or the sender is sent to the new place.
+//! it moves, or the sender is sent to the new place. The same holds for the copy that a hedge makes.
 
 use crate::sync::Mutex;
 
@@ -30,32 +30,51 @@ pub(crate) struct Raised {
     pub(crate) resume: bool,
 }
 
-pub(crate) struct Signals<Queue, Connection>(Mutex<State<Queue, Connection>>);
+pub(crate) struct Signals<Queue, Connection, Follower = ()>(
+    Mutex<State<Queue, Connection, Follower>>,
+);
 
-struct State<Queue, Connection> {
+struct State<Queue, Connection, Follower> {
     place: Option<Place<Queue, Connection>>,
     raised: Raised,
     /// The place has been told and has not looked yet, so it need not be told again.
     told: bool,
     reached_a_connection: bool,
+    /// The request's latest copy, which the caller's signals are for as well.
+    follower: Option<Follower>,
 }
 
-impl<Queue: Copy, Connection: Copy> Signals<Queue, Connection> {
+impl<Queue: Copy, Connection: Copy, Follower: Clone> Signals<Queue, Connection, Follower> {
     pub(crate) fn new() -> Self {
-        let raised = Raised::default();
-        Self(Mutex::new(State { place: None, raised, told: false, reached_a_connection: false }))
+        Self(Mutex::new(State {
+            place: None,
+            raised: Raised::default(),
+            told: false,
+            reached_a_connection: false,
+            follower: None,
+        }))
     }
 
     /// Returns the place that the caller must tell, if any. The request may have left it.
     pub(crate) fn raise(&self, signal: Signal) -> Option<Place<Queue, Connection>> {
+        self.0.lock().raise(signal)
+    }
+
+    /// As `raise`, and returns the follower for which the caller must raise the signal too.
+    pub(crate) fn raise_and_pass(
+        &self,
+        signal: Signal,
+    ) -> (Option<Place<Queue, Connection>>, Option<Follower>) {
         let mut state = self.0.lock();
-        state.raised.cancel |= signal == Signal::Cancel;
-        state.raised.unread |= signal == Signal::Unread;
-        state.raised.resume |= signal == Signal::Resume;
-        match state.place? {
-            place @ Place::Queued(_) => (signal == Signal::Cancel).then_some(place),
-            place @ Place::On(_) => (!std::mem::replace(&mut state.told, true)).then_some(place),
-        }
+        (state.raise(signal), state.follower.clone())
+    }
+
+    /// Sets the follower. Returns false if the request was cancelled, which the caller must pass on.
+    #[must_use]
+    pub(crate) fn pass_to(&self, follower: Follower) -> bool {
+        let mut state = self.0.lock();
+        state.follower = Some(follower);
+        !state.raised.cancel
     }
 
     /// Records a move. Returns false if the request was cancelled, which the holder must act on.
@@ -80,5 +99,17 @@ impl<Queue: Copy, Connection: Copy> Signals<Queue, Connection> {
     /// If this is false after a cancel, no byte of the request was or will be written.
     pub(crate) fn reached_a_connection(&self) -> bool {
         self.0.lock().reached_a_connection
+    }
+}
+
+impl<Queue: Copy, Connection: Copy, Follower> State<Queue, Connection, Follower> {
+    fn raise(&mut self, signal: Signal) -> Option<Place<Queue, Connection>> {
+        self.raised.cancel |= signal == Signal::Cancel;
+        self.raised.unread |= signal == Signal::Unread;
+        self.raised.resume |= signal == Signal::Resume;
+        match self.place? {
+            place @ Place::Queued(_) => (signal == Signal::Cancel).then_some(place),
+            place @ Place::On(_) => (!std::mem::replace(&mut self.told, true)).then_some(place),
+        }
     }
 }

@@ -68,6 +68,15 @@ impl Trace {
         self.delivery = self.delivery.max(delivery);
     }
 
+    /// The record of a copy, which is sent at `now`. Each of the two counts the other's attempt.
+    pub(super) fn fork(&mut self, now: Instant) -> Self {
+        self.info.hedged = true;
+        let mut copy = self.clone();
+        copy.enter(Phase::Queue, now);
+        self.info.attempts += 1;
+        copy
+    }
+
     /// The request is about to be sent again.
     pub(super) fn forget_attempt(&mut self) {
         self.status = None;
@@ -77,8 +86,8 @@ impl Trace {
 
     /// Each hop of a redirect has its own connection and attempts.
     pub(super) fn begin_hop(&mut self, redirects: u32) {
-        let Info { timings, retries, .. } = self.info;
-        self.info = Info { timings, retries, redirects, ..Info::default() };
+        let Info { timings, retries, hedged, hedge_won, .. } = self.info;
+        self.info = Info { timings, retries, hedged, hedge_won, redirects, ..Info::default() };
     }
 
     /// The peer stays until the retry has one of its own, since the retry is to avoid it.

@@ -20,6 +20,7 @@ use crate::config::Config;
 use crate::exchange::{self, BlockingReads, DecodeQueue, Ending, Exchange};
 use crate::message::{Delivery, Error, ErrorKind, Head, ResponseHead};
 use crate::policy::fields::DefaultHeaders;
+use crate::policy::pace::Lateness;
 use crate::policy::route::Route;
 use crate::sync::catch;
 
@@ -77,6 +78,10 @@ pub(crate) enum Event {
     ProbeAnswered,
     /// The caller has stopped waiting. The lease goes on while the response is drained.
     GaveUp(LeaseId, GiveUp),
+    /// The exchange in this slot has had no answer for so long that it asks for a copy.
+    Late(Slot, Lateness),
+    /// The exchange on this lease has lost a race, and the wire waits to drain its response.
+    Lingers(LeaseId),
     /// The lease ended at this time, and the connection can serve another.
     Released(LeaseId, IdleTerms, Instant),
     /// The lease has ended without an answer, and the connection can serve another.
@@ -201,6 +206,13 @@ impl Wire {
         either!(self, wire => wire.is_idle())
     }
 
+    /// Answers [`Event::Lingers`]: the response is given no longer than any that is abandoned.
+    pub(crate) fn hurry_drain(&mut self, config: &Config, now: Instant) {
+        if let Self::Http1(wire) = self {
+            wire.hurry_drain(config, now);
+        }
+    }
+
     /// The terms on which an idle wire may be kept, and since when they have been running.
     pub(crate) fn idle_terms(&self) -> (IdleTerms, Instant) {
         either!(self, wire => (wire.idle_terms(), wire.quiet_since()))
@@ -226,10 +238,20 @@ impl Wire {
     }
 }
 
+/// Reports that `exchange` asks for a copy, if it does at `now`.
+fn note_lateness(slot: Slot, exchange: &mut Exchange, now: Instant, events: &mut VecDeque<Event>) {
+    match exchange.poll_lateness(now) {
+        Lateness::Tolerable => {}
+        lateness => events.push_back(Event::Late(slot, lateness)),
+    }
+}
+
 /// Reports that the caller of `exchange` has stopped waiting, for the reason in `error`.
-fn note_give_up(slot: Slot, exchange: &Exchange, error: &Error, events: &mut VecDeque<Event>) {
-    // A stall is the caller's own doing, and says nothing of the server or the queue.
-    if error.kind() != ErrorKind::Stalled {
+fn note_give_up(slot: Slot, exchange: &mut Exchange, error: &Error, events: &mut VecDeque<Event>) {
+    exchange.stop_watching(Instant::now());
+    // A stall is the caller's own doing, and says nothing of the server or the queue. Nor has the
+    // caller of a hedge's loser run out of time.
+    if error.kind() != ErrorKind::Stalled && !exchange.is_outrun() {
         let give_up = GiveUp {
             is_cancel: error.kind() == ErrorKind::Cancelled,
             was_answered: exchange.delivery() == Delivery::ResponseBegun,

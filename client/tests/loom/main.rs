@@ -4,6 +4,7 @@
 //! loom's here.
 
 mod hand_offs;
+mod hedges;
 mod races;
 mod stopping;
 
@@ -14,6 +15,9 @@ mod oneshot;
 #[path = "../../src/sync/pipe.rs"]
 #[expect(dead_code, reason = "its plain getters decide no race")]
 mod pipe;
+#[path = "../../src/request/race.rs"]
+#[expect(dead_code, reason = "`has_lost` decides only how a connection is kept")]
+mod race;
 #[path = "../../src/engine/shared/shared_pool.rs"]
 #[expect(dead_code, reason = "`read_page` decides no race")]
 mod shared_pool;

@@ -192,7 +192,12 @@ impl<T: Types> Pool<T> {
         actions.push(Action::Fail(failure, self.waiters.remove(&mut self.routes, waiter).payload));
     }
 
-    fn grant(&mut self, lease: Lease, tag: Option<T::Tag>, is_exclusive: bool) -> Grant<T::Handle> {
+    pub(super) fn grant(
+        &mut self,
+        lease: Lease,
+        tag: Option<T::Tag>,
+        is_exclusive: bool,
+    ) -> Grant<T::Handle> {
         let id = self.connections.add_lease(&mut self.routes, lease, tag, is_exclusive);
         let record = &self.connections[lease.connection];
         let (route, home) = (record.route, record.home.expect("its dial has finished"));

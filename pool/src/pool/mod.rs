@@ -14,6 +14,7 @@
 //! - `review`: one route is brought up to date, which ends every change;
 //! - `needs`: whether a route wants a slot, and may have one by its own record;
 //! - `fairness`: which route gets a slot at `max_total`, and which gives one up;
+//! - `hedging`: a copy of a late request gets a lease;
 //! - `silence`: callers give up, and connections turn out to be dead;
 //! - `admin`: an operator changes limits, and closes connections or the pool;
 //! - `reports`: what the pool says of itself.
@@ -23,6 +24,7 @@ mod admin;
 mod closing;
 mod dialing;
 mod fairness;
+mod hedging;
 mod leasing;
 mod needs;
 mod releasing;
@@ -42,7 +44,7 @@ use self::fairness::Turns;
 use crate::heap::Heap;
 use crate::records::{Claims, Connections, Dialers, Parked, Routes, Tariff, Waiters};
 use crate::signs::Headroom;
-use crate::{Action, BudgetSettings, Counters, Limits, ReuseOrder, Types, earliest};
+use crate::{Action, BudgetSettings, Counters, LeaseId, Limits, ReuseOrder, Types, earliest};
 
 /// A connection pool, as a state machine. See the [crate's documentation](crate).
 ///
@@ -69,6 +71,8 @@ pub struct Pool<T: Types> {
     next_taking: Option<Instant>,
     /// How long dials have lately taken, over all routes.
     dial_time: Duration,
+    /// The leases that wait for an answer which has lost its race. Some may have ended.
+    losers: Vec<LeaseId>,
     counters: Counters,
     /// When the driver has been told to call `handle_timeout`.
     timer: Option<Instant>,
@@ -94,6 +98,7 @@ impl<T: Types> Pool<T> {
             aging: Heap::default(),
             next_taking: None,
             dial_time: Duration::ZERO,
+            losers: Vec::new(),
             counters: Counters::default(),
             timer: None,
             closed: false,

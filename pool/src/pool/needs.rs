@@ -9,7 +9,7 @@ use crate::{Action, Capacity, CloseReason, Types};
 
 /// When a route's own record lets it dial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Permission {
+pub(super) enum Permission {
     Now,
     From(Instant),
     /// Not before a dial in flight, or a pause, has ended.
@@ -120,7 +120,7 @@ impl<T: Types> Pool<T> {
         wants_standby.then_some(if is_minimum { Need::Minimum } else { Need::Standby })
     }
 
-    fn permission(&self, key: usize, need: Need, now: Instant) -> Permission {
+    pub(super) fn permission(&self, key: usize, need: Need, now: Instant) -> Permission {
         let route = &self.routes[key];
         // A server that takes no request on one connection is not asked for another.
         if route.holdings.is_paused() {

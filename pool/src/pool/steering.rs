@@ -239,7 +239,7 @@ impl<T: Types> Pool<T> {
     }
 
     /// How long a connection has been idle. If its timer is late, it is closed or retired instead.
-    fn check_age(
+    pub(super) fn check_age(
         &mut self,
         key: usize,
         now: Instant,

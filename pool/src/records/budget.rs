@@ -38,10 +38,15 @@ impl Budget {
         self.missing = self.missing.saturating_sub(tariff.earning);
     }
 
+    /// Whether an extra attempt that is wanted now could be paid for.
+    pub(crate) fn covers(&mut self, tariff: Tariff, now: Instant) -> bool {
+        self.note_asking(now);
+        self.missing + ATTEMPT <= tariff.size
+    }
+
     /// Pays for a hedge, if it can.
     pub(crate) fn spend(&mut self, tariff: Tariff, now: Instant) -> bool {
-        self.note_asking(now);
-        let is_covered = self.missing + ATTEMPT <= tariff.size;
+        let is_covered = self.covers(tariff, now);
         if is_covered {
             self.missing += ATTEMPT;
         }

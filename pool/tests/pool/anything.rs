@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use moorline_pool::{CloseReason, Demand, Entry, GiveUp};
+use moorline_pool::{CloseReason, Demand, Entry, GiveUp, HedgeDial};
 
 use crate::seeded::for_each_seed;
 use crate::sim::Answer::*;
@@ -34,6 +34,11 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
                         sim.set_capacity(id, capacity);
                         sim.answer_probe(id);
                     }
+                }
+                (_, Some(grant)) if !is_calm && rng.u8(..16) == 0 => {
+                    let pending = sim.stats().pending;
+                    let copy = sim.hedge(grant.connection, HedgeDial::Allowed);
+                    assert!(copy != Some(grant.connection) && sim.stats().pending <= pending);
                 }
                 (0..20, Some(grant)) => sim.release(grant.connection),
                 (20..35, _) if !sim.dials.is_empty() => {

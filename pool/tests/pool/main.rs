@@ -4,6 +4,7 @@ mod anything;
 mod dialing;
 mod expiry;
 mod fairness;
+mod hedges;
 mod leasing;
 mod limits;
 mod model;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use moorline_pool::{
-    Action, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home,
-    IdleTerms, LeaseId, Leased, Limits, Opened, Page, Pool, Refusal, ReuseOrder, RouteSettings,
-    Stats, Types, WaiterId,
+    Action, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, HedgeDial,
+    Home, IdleTerms, LeaseId, Leased, Limits, Opened, Page, Pool, Refusal, ReuseOrder,
+    RouteSettings, Stats, Types, WaiterId,
 };
 
 #[derive(Debug)]
@@ -140,6 +140,14 @@ impl Sim {
 
     pub(crate) fn park(&mut self, route: Route, backoff: Duration) -> Ticket {
         self.enter(|pool, ticket, now, out| pool.park(&route, now + backoff, ticket, now, out))
+    }
+
+    /// Asks for a copy of the request that has the oldest lease of a connection.
+    pub(crate) fn hedge(&mut self, id: ConnectionId, dial: HedgeDial) -> Option<ConnectionId> {
+        let original = self.leases[self.oldest_lease(id)].lease;
+        let grant = self.call(|pool, now, out| pool.lease_for_hedge(original, dial, now, out))?;
+        self.leases.push(grant);
+        Some(grant.connection)
     }
 
     /// Whether the waiter was still there.

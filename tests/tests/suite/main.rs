@@ -8,6 +8,7 @@ mod cancelling;
 #[cfg(any(feature = "brotli", feature = "gzip", feature = "zstd"))]
 mod compression;
 mod dialing;
+mod hedges;
 mod http1;
 mod leases;
 mod lifecycle;

@@ -5,11 +5,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use moorline_pool::{Demand, Entry};
+use moorline_pool::{Demand, Entry, Grant};
+use moorline_reactor::Token;
 
 use super::lifecycle::Caller;
 use super::waiter::PoolWait;
-use super::{Engine, Reservation, Waiter, pool_errors};
+use super::{Engine, Mail, Reservation, Waiter, pool_errors};
 use crate::config::Options;
 use crate::message::{Delivery, Error, ErrorKind, Info, Phase, Timings, Url};
 use crate::policy::deadlines;
@@ -17,7 +18,7 @@ use crate::policy::draft::Draft;
 use crate::policy::next::Resend;
 use crate::policy::replay::Attempt;
 use crate::policy::route::Route;
-use crate::request::{Common, Handle, Recipient, Request};
+use crate::request::{Common, Handle, Racer, Recipient, Request};
 
 impl Engine {
     /// Admits a request. After `Ok` the recipient gets exactly one end, and after `Err` no call.
@@ -37,7 +38,11 @@ impl Engine {
         common.meter = self.meters.request(&draft.message, Timings::default());
 
         let handle = common.handle.clone();
-        let request = Request::new(common, draft.message, recipient);
+        let request = if common.options.hedge().is_some() {
+            Request::new(common, draft.message, Racer::new(recipient))
+        } else {
+            Request::new(common, draft.message, recipient)
+        };
         match reservation {
             Some(reservation) => reservation.enqueue(request, &route)?,
             None => self.admit(Waiter::Request(request), &route, now)?,
@@ -116,6 +121,16 @@ impl Engine {
             Some(time) => self.back_off(Waiter::Request(request), time, now),
             None => self.lease_again(Waiter::Request(request), entry, now),
         }
+    }
+
+    /// Counts in the copy that `fork` makes of a running request, and sends it where `grant` says.
+    pub(in crate::engine) fn send_copy(
+        &self,
+        grant: Grant<Token>,
+        fork: impl FnOnce() -> Box<Request>,
+    ) {
+        self.lifecycle.extend();
+        self.mailboxes.post(grant.home.owner, Mail::Grant(grant, Waiter::Request(fork())));
     }
 
     /// Works out the route, and counts a waiter in. Its [`Common`] counts it out.

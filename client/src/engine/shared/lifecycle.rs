@@ -36,7 +36,7 @@ impl Lifecycle {
         is_taken
     }
 
-    /// Counts a lease in, until `retire`. The caller must be counted in itself.
+    /// Counts a lease or a copy in, until `retire`. The caller must be counted in itself.
     pub(super) fn extend(&self) {
         self.0.fetch_add(ONE, AcqRel);
     }

@@ -16,6 +16,7 @@ mod dials;
 mod lifecycle;
 mod mailboxes;
 mod operator;
+mod paces;
 mod pool_actions;
 mod pool_errors;
 mod readers;
@@ -31,7 +32,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::HeaderMap;
-use moorline_pool::{ConnectionId, Pool, WaiterId};
+use moorline_pool::{ConnectionId, LeaseId, Pool, WaiterId};
 use moorline_reactor::{DialSender, Spawner};
 
 pub(crate) use self::admit::refusal;
@@ -39,6 +40,7 @@ pub(super) use self::dialing::DialReporter;
 use self::dials::Dials;
 use self::lifecycle::Lifecycle;
 pub(super) use self::mailboxes::{LocalMail, Mail, Mailboxes, has_local_mail, next_local_mail};
+use self::paces::Paces;
 use self::pool_actions::PoolTypes;
 use self::readers::Readers;
 pub(crate) use self::reservation::Reservation;
@@ -63,6 +65,7 @@ pub(crate) struct Engine {
     pub(super) mailboxes: Mailboxes,
     pub(super) dials: Dials,
     pub(super) lessons: Lessons,
+    pub(super) paces: Paces,
     pub(super) threads: Threads,
     pub(super) meters: Meters,
     pool: SharedPool<PoolTypes>,
@@ -86,6 +89,7 @@ impl Engine {
             mailboxes,
             dials: Dials::new(dialer),
             lessons: Lessons::default(),
+            paces: Paces::default(),
             threads: Threads::default(),
             meters: Meters::default(),
             pool: SharedPool::new(pool),
@@ -108,6 +112,10 @@ impl Owner for Engine {
 
     fn pay_for_retry(&self, url: &Url, options: &Options, earlier: u32, now: Instant) -> bool {
         self.spend_on_retry(url, options, earlier, now)
+    }
+
+    fn note_hedge_won(&self, lease: LeaseId) {
+        self.change_pool(|pool, _| pool.handle_hedge_won(lease));
     }
 
     fn retire(&self) {

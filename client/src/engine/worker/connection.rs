@@ -151,6 +151,8 @@ impl Worker {
                         pool.handle_give_up(lease, give_up, now, actions)
                     });
                 }
+                Event::Late(slot, lateness) => self.hedge(cx, token, slot, lateness),
+                Event::Lingers(lease) => self.limit_lingering(cx, token, lease),
                 Event::Released(lease, terms, at) => self.release(cx, token, lease, terms, at),
                 Event::Returned(_) if reserved(cx, token).is_some() => self.advance_line(cx, token),
                 Event::Returned(lease) => self.hand_back(cx, token, lease),

@@ -97,7 +97,11 @@ impl Worker {
         let info = &mut request.common.trace.info;
         info.connection_id = Some(connection.id.serial());
         info.peer = connection.peer;
-        let exchange = Exchange::new(request, reused, now);
+        let trigger = self.hedge_trigger(&mut request, &connection.route);
+        let mut exchange = Exchange::new(request, reused, now);
+        if let Some(trigger) = trigger {
+            exchange.watch(trigger);
+        }
         if reused {
             log::debug!("connection {} to {} reused", connection.id, connection.route);
         }

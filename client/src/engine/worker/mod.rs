@@ -7,6 +7,7 @@
 //! - `grant`: the pool gives a connection to a waiter;
 //! - `connection`: a wire is driven, and what it reports is acted on;
 //! - `sampling`: the pool hears how requests went at each of a host's addresses;
+//! - `hedging`: a late request gets a copy;
 //! - `reserved`: requests line up on an explicit lease;
 //! - `decoding`: exchanges wait for their share of the reactor's time.
 
@@ -14,6 +15,7 @@ mod adoption;
 mod connection;
 mod decoding;
 mod grant;
+mod hedging;
 mod reserved;
 mod runner;
 mod sampling;

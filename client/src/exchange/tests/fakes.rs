@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Instant;
 
 use http_body::Frame;
-use moorline_pool::WaiterId;
+use moorline_pool::{LeaseId, WaiterId};
 
 use crate::config::Options;
 use crate::exchange::BlockingReads;
@@ -101,6 +101,8 @@ impl Owner for Engine {
     fn pay_for_retry(&self, _: &Url, _: &Options, _: u32, _: Instant) -> bool {
         true
     }
+
+    fn note_hedge_won(&self, _: LeaseId) {}
 
     fn retire(&self) {}
 

@@ -12,6 +12,7 @@ use crate::message::{Message, Payload, RequestHeaders, Stream};
 mod deadlines;
 mod draft;
 mod next;
+mod pace;
 mod proxy;
 mod redirect;
 mod replay;

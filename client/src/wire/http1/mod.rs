@@ -26,7 +26,7 @@ use moorline_pool::{CloseReason, IdleTerms};
 use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use self::transaction::{Progress, Transaction};
-use super::{Event, Io, Slot, note_give_up};
+use super::{Event, Io, Slot, note_give_up, note_lateness};
 use crate::config::Config;
 use crate::exchange::Exchange;
 use crate::message::Error;
@@ -109,9 +109,18 @@ impl Http1 {
 
     pub(super) fn handle_timeout(&mut self, now: Instant, io: &mut Io<'_>) {
         let Some(transaction) = &mut self.transaction else { return };
+        if let Some(exchange) = &mut transaction.exchange {
+            note_lateness(transaction.slot, exchange, now, io.events);
+        }
         match transaction.handle_timeout(io.transport, now) {
             Ok(()) => self.drive(io),
             Err(error) => self.give_up(error, io),
+        }
+    }
+
+    pub(super) fn hurry_drain(&mut self, config: &Config, now: Instant) {
+        if let Some(transaction) = &mut self.transaction {
+            transaction.hurry_drain(config, now);
         }
     }
 
@@ -165,6 +174,9 @@ impl Http1 {
         self.quiet_since = exchange.as_ref().map_or_else(Instant::now, Exchange::last_activity);
         io.events.push_back(match verdict {
             Ok(()) => Event::Released(transaction.slot.lease, self.idle_terms(), self.quiet_since),
+            Err(CloseReason::Abandoned) if transaction.is_outrun => {
+                Event::Closed(CloseReason::Outrun)
+            }
             Err(reason) => Event::Closed(reason),
         });
         if let Some(exchange) = exchange {
@@ -177,12 +189,12 @@ impl Http1 {
     }
 
     fn handle_failure(&mut self, error: Error, io: &mut Io<'_>) {
-        let exchange = self.transaction.take().and_then(|transaction| transaction.exchange);
-        let was_stale = exchange.as_ref().is_some_and(|it| it.met_stale_connection(&error));
-        io.events.push_back(Event::Closed(if was_stale {
-            CloseReason::FoundDead
-        } else {
-            CloseReason::Failed
+        let Some(transaction) = self.transaction.take() else { return };
+        let exchange = transaction.exchange;
+        io.events.push_back(Event::Closed(match &exchange {
+            Some(exchange) if exchange.met_stale_connection(&error) => CloseReason::FoundDead,
+            None if transaction.is_outrun => CloseReason::Outrun,
+            _ => CloseReason::Failed,
         }));
         if let Some(exchange) = exchange {
             io.events.push_back(Event::Ended(exchange.handle_failure(error)));
@@ -193,15 +205,21 @@ impl Http1 {
     /// kept if the response is cheap to drain.
     fn give_up(&mut self, error: Error, io: &mut Io<'_>) {
         let Some(transaction) = &mut self.transaction else { return };
-        let Some(exchange) = transaction.exchange.take() else { return };
-        note_give_up(transaction.slot, &exchange, &error, io.events);
+        let Some(mut exchange) = transaction.exchange.take() else { return };
+        let is_outrun = exchange.is_outrun();
+        transaction.is_outrun = is_outrun;
+        note_give_up(transaction.slot, &mut exchange, &error, io.events);
         let is_draining = transaction.start_draining(&exchange, io.config, Instant::now());
         let ending = exchange.give_up(error);
         if is_draining {
+            if is_outrun {
+                io.events.push_back(Event::Lingers(transaction.slot.lease));
+            }
             self.drive(io);
         } else {
             self.transaction = None;
-            io.events.push_back(Event::Closed(CloseReason::Abandoned));
+            let reason = if is_outrun { CloseReason::Outrun } else { CloseReason::Abandoned };
+            io.events.push_back(Event::Closed(reason));
         }
         io.events.push_back(Event::Ended(ending));
     }

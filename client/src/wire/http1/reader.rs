@@ -13,6 +13,7 @@ use super::keep_alive::{self, Terms};
 use crate::config::Config;
 use crate::exchange::{self, Exchange, Interest};
 use crate::message::{Delivery, Error, ErrorKind};
+use crate::policy::deadlines::earliest;
 use crate::wire::{Scratch, chosen_idle_life};
 
 pub(super) struct Reader {
@@ -131,6 +132,35 @@ impl Reader {
         self.stop_if_hopeless();
     }
 
+    pub(super) fn discard_if_superseded(
+        &mut self,
+        exchange: Option<&Exchange>,
+        config: &Config,
+        now: Instant,
+    ) {
+        let Some(exchange) = exchange.filter(|it| it.interest() == Interest::Discards) else {
+            return;
+        };
+        if exchange.calls_for_replay() {
+            self.terms = Some(Err(CloseReason::FoundDead));
+        }
+        self.start_draining(config, now);
+    }
+
+    /// Lets a drain last until `end` at least.
+    pub(super) fn prolong_drain(&mut self, end: Option<Instant>) {
+        if let Mode::Drain { until, .. } = &mut self.mode {
+            *until = until.zip(end).map(|(until, end)| until.max(end));
+        }
+    }
+
+    /// Lets a drain last until `end` at most.
+    pub(super) fn shorten_drain(&mut self, end: Option<Instant>) {
+        if let Mode::Drain { until, .. } = &mut self.mode {
+            *until = earliest(*until, end);
+        }
+    }
+
     /// Whether a drain has ended, well or not.
     pub(super) fn is_drained(&self) -> bool {
         match self.mode {
@@ -247,12 +277,7 @@ impl Reader {
             Err(NoReuse::ConnectionClose | NoReuse::Http10 | NoReuse::BodyUntilClose)
         );
         exchange.handle_head(&head, says_close || feed.is_ending, scratch, feed.now)?;
-        if exchange.interest() == Interest::Discards {
-            if exchange.calls_for_replay() {
-                self.terms = Some(Err(CloseReason::FoundDead));
-            }
-            self.start_draining(feed.config, feed.now);
-        }
+        self.discard_if_superseded(Some(exchange), feed.config, feed.now);
         Ok(())
     }
 

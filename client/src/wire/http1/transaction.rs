@@ -21,6 +21,8 @@ pub(super) struct Transaction {
     pub(super) slot: Slot,
     /// `None` once the caller has given up.
     pub(super) exchange: Option<Exchange>,
+    /// The exchange was given up because it had lost a race.
+    pub(super) is_outrun: bool,
     writer: Writer,
     reader: Reader,
     send_queue: SendQueue,
@@ -40,6 +42,7 @@ impl Transaction {
     pub(super) fn new(slot: Slot, exchange: Exchange) -> Self {
         Self {
             slot,
+            is_outrun: false,
             writer: Writer::default(),
             reader: Reader::new(&exchange.message().method),
             exchange: Some(exchange),
@@ -131,16 +134,25 @@ impl Transaction {
         config: &Config,
         now: Instant,
     ) -> bool {
+        // A loser is known to be slow, so neither its silence nor `drain_timeout` tells against it.
         let silent = match exchange.interest() {
             Interest::Paused => Duration::ZERO,
+            _ if self.is_outrun => Duration::ZERO,
             _ => now.saturating_duration_since(exchange.last_activity()),
         };
         let is_worth_it = exchange.is_sent()
             && deadlines::is_worth_draining(config, self.reader.remaining(), silent);
         if is_worth_it {
             self.reader.start_draining(config, now);
+            if self.is_outrun {
+                self.reader.prolong_drain(exchange.end_of_patience(config.drain_timeout));
+            }
         }
         is_worth_it
+    }
+
+    pub(super) fn hurry_drain(&mut self, config: &Config, now: Instant) {
+        self.reader.shorten_drain(now.checked_add(config.drain_timeout));
     }
 
     /// After `Progress::Done`: the terms on which the connection can be kept, or why it cannot.
@@ -177,6 +189,15 @@ impl Transaction {
             let has_undecoded = match interest {
                 Interest::Wants => self.reader.has_undecoded(),
                 Interest::Decompresses => true,
+                // The head was held, and has only now been found to lead to another request.
+                Interest::Discards => {
+                    self.reader.discard_if_superseded(
+                        self.exchange.as_ref(),
+                        io.config,
+                        Instant::now(),
+                    );
+                    return self.receive(io);
+                }
                 _ => return Ok(false),
             };
             if !has_undecoded && !io.transport.is_readable() && self.write_error.is_none() {

@@ -27,7 +27,7 @@ use slab::Slab;
 use self::receive::Occasion;
 use self::send::Output;
 use self::stream::Stream;
-use super::{Event, Io, Slot, note_give_up};
+use super::{Event, Io, Slot, note_give_up, note_lateness};
 use crate::config::Config;
 use crate::exchange::{self, BlockingReads, Ending, Exchange};
 use crate::message::{Error, ErrorKind};
@@ -250,6 +250,7 @@ impl Http2 {
 
     fn check_timeout(&mut self, key: usize, turn: &mut Turn<'_>) {
         let Some(stream) = self.streams.get_mut(key) else { return };
+        note_lateness(stream.slot, &mut stream.exchange, turn.now, turn.events);
         let is_in_transit = self.output.transit.holds(stream);
         match stream.next_timeout(&self.output) {
             Some(due) if due <= turn.now => {
@@ -275,12 +276,12 @@ impl Http2 {
     }
 
     fn give_up(&mut self, key: usize, error: Error, turn: &mut Turn<'_>) {
-        let (slot, exchange) = self.remove(key, turn.now);
+        let (slot, mut exchange) = self.remove(key, turn.now);
         if self.connection.is_probing() {
             self.has_reported_probe = true;
             turn.events.push_back(Event::Probed(slot.lease));
         }
-        note_give_up(slot, &exchange, &error, turn.events);
+        note_give_up(slot, &mut exchange, &error, turn.events);
         self.report_end(Event::Returned(slot.lease), exchange.give_up(error), turn);
     }
 
