@@ -22,6 +22,8 @@ pub(crate) struct Caller {
     /// How long its answers take, in place of the server's usual time.
     pub(crate) answer_time: Option<Duration>,
     pub(crate) endpoint: u64,
+    /// How many retries each request may have.
+    pub(crate) retries: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +47,7 @@ impl Caller {
             cancels: false,
             answer_time: None,
             endpoint: 0,
+            retries: 0,
         }
     }
 
@@ -81,6 +84,7 @@ pub(crate) struct Request {
     pub(crate) connection: u64,
     /// Which of its server's replicas that is.
     pub(crate) replica: Option<usize>,
+    pub(crate) retries: u32,
     /// When it ended, and whether it had its answer.
     pub(crate) end: Option<(Duration, bool)>,
 }

@@ -10,6 +10,7 @@ mod isolation;
 mod overload;
 mod recovery;
 mod replicas;
+mod retries;
 #[path = "../pool/seeded.rs"]
 mod seeded;
 mod servers;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use moorline_pool::{
-    Action, Aim, Capacity, CloseReason, ConnectionId, Demand, Entry, GiveUp, Grant, Home,
+    Action, Aim, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home,
     IdleTerms, LeaseId, Leased, Limits, Opened, Outcome, Pool, Reached, ReuseOrder, Sample, Stats,
     Types, WaiterId,
 };
@@ -217,23 +217,29 @@ impl World {
             sent: None,
             connection: 0,
             replica: None,
+            retries: 0,
             end: None,
         });
         self.places.push(None);
 
-        let deadline = self.now + caller.timeout;
-        self.schedule(deadline, Event::GiveUp { request });
+        self.schedule(self.now + caller.timeout, Event::GiveUp { request });
+        self.lease(request, Entry::New);
+    }
+
+    fn lease(&mut self, request: usize, entry: Entry) {
+        let Request { caller: index, route, began, answer_time, .. } = self.requests[request];
+        let caller = &self.callers[index].0;
+        let deadline = began + caller.timeout;
+        self.places[request] = None;
         let demand = Demand {
             tag: None,
             exclusive: answer_time == HELD,
             near: self.last_owners.get(&index).copied(),
-            entry: Entry::New,
+            entry,
             avoid: None,
-            earns_budget: false,
+            earns_budget: caller.retries > 0,
             lease_timeout: LEASE_TIMEOUT,
-            deadline: Some(
-                self.epoch + if caller.cancels { self.now + secs(300) } else { deadline },
-            ),
+            deadline: Some(self.epoch + if caller.cancels { began + secs(300) } else { deadline }),
         };
         let name = self.name(route);
         match self.call(|pool, now, out| pool.lease(&name, demand, request, now, out)) {
@@ -285,10 +291,14 @@ impl World {
         if reply == Reply::Reset {
             let exchanges = self.socket(id).exchanges.clone();
             self.close(id, CloseReason::Failed);
-            return exchanges.iter().for_each(|&(request, _)| self.finish(request, false));
+            return exchanges.iter().for_each(|&(request, _)| self.retry_or_fail(request));
         }
         self.release(id, request);
-        self.finish(request, reply == Reply::Success);
+        if reply == Reply::Success {
+            self.finish(request, true)
+        } else {
+            self.retry_or_fail(request)
+        }
     }
 
     /// The pool hears once of each request at a replica.
@@ -346,6 +356,30 @@ impl World {
         self.finish(request, false);
     }
 
+    fn retry_or_fail(&mut self, request: usize) {
+        let Request { caller, route, began, retries, end: None, .. } = self.requests[request]
+        else {
+            return;
+        };
+        let Caller { retries: most, timeout, .. } = self.callers[caller].0;
+        let (name, due) = (
+            self.name(route),
+            self.now + FIRST_BACKOFF.saturating_mul(1 << retries).min(LONGEST_BACKOFF),
+        );
+        let is_paid = retries < most
+            && due < began + timeout
+            && self.call(|pool, now, out| pool.pay_for_retry(&name, retries, now, out));
+        if !is_paid {
+            return self.finish(request, false);
+        }
+        self.requests[request].retries += 1;
+        let not_before = self.epoch + due;
+        match self.call(|pool, now, out| pool.park(&name, not_before, request, now, out)) {
+            Leased::Queued(id) => self.places[request] = Some(Place::Queue(id)),
+            other => panic!("a retry that was paid for is not parked: {other:?}"),
+        }
+    }
+
     /// An answer that comes after its caller has given up changes nothing.
     fn finish(&mut self, request: usize, is_success: bool) {
         let Request { caller, end: None, .. } = self.requests[request] else { return };
@@ -391,7 +425,7 @@ impl World {
                 Some(&(request, _)) if self.requests[request].answer_time == HELD => {}
                 Some(_) => {
                     self.close(id, CloseReason::Failed);
-                    exchanges.iter().for_each(|&(request, _)| self.finish(request, false));
+                    exchanges.iter().for_each(|&(request, _)| self.retry_or_fail(request));
                 }
                 None => self.close(id, CloseReason::ClosedByPeer),
             }
@@ -412,6 +446,8 @@ impl World {
         for action in actions {
             match action {
                 Action::Grant(grant, request) => self.begin(grant, request),
+                Action::Due(request) => self.lease(request, Entry::Retry),
+                Action::Fail(Failure::Dial(()), request) => self.retry_or_fail(request),
                 Action::Fail(_, request) => self.finish(request, false),
                 Action::Dial(id, (route, _), aim) => self.dial(id, route, &aim),
                 Action::Abort(id) => _ = self.sockets.remove(&id.serial()),
@@ -420,7 +456,7 @@ impl World {
                     assert!(closed.is_some_and(|it| it.exchanges.is_empty()), "a lease was cut");
                 }
                 Action::Timer(at) => self.schedule(at - self.epoch, Event::PoolTimer),
-                Action::Warm(_) | Action::Due(_) | Action::DropRoute(_) | Action::DropError(_) => {}
+                Action::Warm(_) | Action::DropRoute(_) | Action::DropError(_) => {}
             }
         }
         result
@@ -490,6 +526,8 @@ pub(crate) const fn secs(count: u64) -> Duration {
 // The client's defaults.
 const IDLE_TIMEOUT: Duration = secs(20);
 const LEASE_TIMEOUT: Duration = secs(30);
+const FIRST_BACKOFF: Duration = ms(25);
+const LONGEST_BACKOFF: Duration = secs(2);
 const DRAIN_TIMEOUT: Duration = ms(100);
 /// The answer time that stands for an explicit lease.
 const HELD: Duration = secs(1 << 19);

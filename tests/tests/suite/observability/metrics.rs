@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
-use moorline::ErrorKind;
+use moorline::{ErrorKind, Retry};
 use moorline_tests::{
     Backend, Fetch, Launch, Refusing, Server, beginning, block_on, builder, child, client,
     eventually, lease, ms, response,
@@ -90,6 +90,26 @@ fn requests_and_connections_are_counted_and_timed_in_seconds() {
         assert_eq!(series["moorline.connections.closed reason=FoundDead"], [1.0]);
         assert_eq!(series["moorline.connections.closed reason=ServerDeclined"], [1.0]);
         assert!(matches!(series["http.client.connection.duration"][..], [(0.05..), _]));
+        assert_eq!(levels(&series), [0.0; 4]);
+    });
+}
+
+#[test]
+fn each_retry_is_a_request_of_its_own_and_its_backoff_is_in_no_histogram() {
+    child::isolated(|| {
+        let (server, mut total) = (Server::replying(|_| response(503, &[], "")), Duration::ZERO);
+        let series = published(|| {
+            let retry = Retry::times(1).backoff(ms(100), ms(100));
+            let client = builder().retry(retry).retry_budget(0.0, 1).launch();
+            total = (0..2).map(|_| client.get(server.url("/")).succeed().timings.total()).sum();
+            client.shutdown(Duration::ZERO).unwrap();
+            (server.port(), ())
+        });
+        let attempts = durations(&series, "GET", "http.response.status_code=503 error.type=503");
+        assert_eq!(attempts.len(), 3);
+        assert!(attempts.iter().sum::<f64>() <= total.as_secs_f64() - 0.04);
+        assert_eq!(series["moorline.requests.retried"], [1.0]);
+        assert_eq!(series["moorline.retries.refused"], [1.0]);
         assert_eq!(levels(&series), [0.0; 4]);
     });
 }

@@ -46,6 +46,22 @@ fn a_shutdown_during_the_backoff_yields_the_last_response() {
     assert_eq!(failure(limited).kind(), ErrorKind::BodyTooLarge);
 }
 
+#[cfg(feature = "gzip")]
+#[test]
+fn a_kept_response_is_decompressed_like_any_other() {
+    let mut packed = Vec::new();
+    let mut encoder = flate2::read::GzEncoder::new(&b"busy"[..], flate2::Compression::fast());
+    std::io::copy(&mut encoder, &mut packed).unwrap();
+    let fields = [("Retry-After", "50"), ("Content-Encoding", "gzip")];
+    let (server, client) = (scripted([response(503, &fields, packed)]), retrying(at_once(1)));
+    let pending = client.get(server.url("/")).send();
+    wait_for_backoff(&client);
+    client.shutdown(Duration::ZERO).unwrap();
+    let response = success(pending);
+    assert_eq!((response.body().as_ref(), response.info().decompressed), (&b"busy"[..], true));
+    assert!(!response.headers().contains_key("content-encoding"));
+}
+
 #[test]
 fn a_shutdown_during_the_backoff_yields_the_last_error() {
     let (refusing, minute) = (Refusing::new(), Duration::from_secs(60));

@@ -105,6 +105,19 @@ fn a_request_that_was_never_sent_is_retried_whatever_it_is() {
 }
 
 #[test]
+fn a_retry_after_a_read_timeout_leaves_a_dead_connection() {
+    let server = Server::start(|mut peer| {
+        peer.request()?;
+        peer.ok("fine")?;
+        peer.stall()
+    });
+    let client = retrying(at_once(1));
+    client.get(server.url("/warm")).fetch();
+    let response = client.get(server.url("/")).read_timeout(ROOMY).fetch();
+    assert_eq!((response.body().as_ref(), response.info().retries), (&b"fine"[..], 1));
+}
+
+#[test]
 fn a_file_is_sent_again_from_its_start() {
     let (scratch, content) = (Scratch::new(), noise(300 * KIB));
     let path = scratch.write("upload", &content);
