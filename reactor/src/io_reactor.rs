@@ -91,7 +91,8 @@ impl<M: Send + 'static> IoReactor<M> {
             buffer: ReadBuffer::default(),
             is_stopped: false,
         };
-        Reactor { poller: self.poller, cx, handler, busy_poll, handler_has_work: true }
+        let (poller, polled_at) = (self.poller, Instant::now());
+        Reactor { poller, cx, handler, busy_poll, polled_at, handler_has_work: true }
     }
 }
 
@@ -110,6 +111,7 @@ pub struct Reactor<H: Handler> {
     cx: Context<H::State>,
     handler: H,
     busy_poll: Duration,
+    polled_at: Instant,
     /// What `end_turn` last returned. A new handler has not been asked, and so may have work.
     handler_has_work: bool,
 }
@@ -134,6 +136,7 @@ impl<H: Handler> Reactor<H> {
         // Timers go by this time. After a slow handler, a later one would call a socket silent
         // whose data has come meanwhile.
         let now = Instant::now();
+        self.polled_at = now;
         // Likewise a later message waits for the next poll, which may have news of its socket.
         let messages = self.poller.waiting_messages().min(MESSAGES_PER_TURN);
 
@@ -163,6 +166,11 @@ impl<H: Handler> Reactor<H> {
         let messages = self.poller.waiting_messages().min(MESSAGES_PER_TURN);
         self.end_turn(messages);
         messages
+    }
+
+    /// When the last turn's poll ended.
+    pub fn polled_at(&self) -> Instant {
+        self.polled_at
     }
 
     /// Whether a message waits.

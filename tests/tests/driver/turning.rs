@@ -53,7 +53,7 @@ fn a_turn_that_has_completed_a_request_does_not_go_on_to_sleep() {
     bounded(|| {
         let (server, (client, mut driver)) = (mirror(), driven());
         driver.block_on(client.get(server.url("/")).send()).unwrap();
-        // These fail as their grant is taken, which comes before the poll if the last turn is recent.
+        // These fail as their grant is taken, which comes before the poll if the last poll is recent.
         for _ in 0..200 {
             let request = client.get(server.url("/")).timeout(Duration::ZERO);
             driver.turn(NOW);

@@ -10,7 +10,7 @@ use std::time::Instant;
 use fastrand::Rng;
 use moorline::tls::TlsConfig;
 use moorline::{Client, Proxy, ReuseOrder, Stats};
-use moorline_tests::{Authority, ms};
+use moorline_tests::{Authority, Launch, ms};
 
 use crate::caller::Caller;
 use crate::ledger::Ledger;
@@ -60,7 +60,7 @@ impl Storm {
             .retry_budget(0.05, 2)
             .tls(self.tls.clone())
             .proxy(Proxy::none());
-        builder.build().unwrap()
+        builder.launch()
     }
 
     /// Sends the requests with these ids, and runs `meanwhile`. The earlier ones must have ended.

@@ -16,7 +16,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use moorline_reactor::IoReactor;
 
@@ -38,7 +38,6 @@ pub(crate) struct DrivenReactor {
     alarm: Alarm,
     tasks: Tasks,
     busy_poll: Duration,
-    last_turn_ended: Cell<Instant>,
     state: Cell<State>,
 }
 
@@ -67,7 +66,6 @@ impl DrivenReactor {
             descriptor,
             inbox: RefCell::default(),
             busy_poll,
-            last_turn_ended: Cell::new(Instant::now()),
             state: Cell::new(State::Awake),
         });
         residents::add(reactor.clone());
@@ -155,22 +153,17 @@ impl DrivenReactor {
         let mut runner = self.runner.borrow_mut();
         let runner = runner.as_mut().expect("a reactor that is running has its runner");
         runner.take_mail(&mut self.inbox.borrow_mut());
-        let mut has_news = self.poll_tasks(runner);
-        // What was sent since the last turn is written before the poll, which can then wait for the
-        // answer. After a longer gap the poll comes first, as a server may have closed a connection.
-        if runner.has_only_mail() && self.last_turn_ended.get().elapsed() < RECENTLY {
-            has_news |= runner.handle_mail();
-        }
+        let has_polled_tasks = self.poll_tasks(runner);
+        let has_news = runner.handle_mail_early() || has_polled_tasks;
         if has_news && matches!(caller, Caller::Loop) {
             timeout = Some(Duration::ZERO);
         }
         let is_running = runner.turn_unless(timeout, || {
             self.has_work() || matches!(caller, Caller::Blocking(is_woken) if is_woken())
         });
-        if self.poll_tasks(runner) && runner.has_only_mail() {
-            runner.handle_mail();
+        if self.poll_tasks(runner) {
+            runner.handle_mail_early();
         }
-        self.last_turn_ended.set(Instant::now());
         is_running
     }
 
@@ -232,6 +225,3 @@ fn whole_milliseconds(time: Duration) -> Duration {
 }
 
 const POLL_RESOLUTION: Duration = Duration::from_millis(1);
-/// A close takes about this long to cross a LAN, so a younger one is missed by any client. After a
-/// longer gap, a poll adds less than a hundredth to it.
-const RECENTLY: Duration = Duration::from_micros(100);

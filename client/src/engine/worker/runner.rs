@@ -56,14 +56,18 @@ impl Runner {
         self.local_mail.0.append(mail);
     }
 
-    /// Whether there is mail, and the last turn has left nothing that should come first.
-    pub(in crate::engine) fn has_only_mail(&self) -> bool {
-        (!self.local_mail.0.is_empty() || self.reactor.has_messages()) && !self.reactor.is_behind()
-    }
-
-    /// Handles the mail, with no poll. Returns whether the user may have something new to look at,
-    /// which is so unless it has only started requests.
-    pub(in crate::engine) fn handle_mail(&mut self) -> bool {
+    /// Handles the mail with no poll, so that a request is written at once and the next poll can wait
+    /// for its answer. If the last poll is old, a server may have closed a connection since, and the
+    /// mail is left for the next turn.
+    ///
+    /// Returns whether the user may have something new to look at, which is so if it has done more
+    /// than to start requests.
+    pub(in crate::engine) fn handle_mail_early(&mut self) -> bool {
+        let has_mail = !self.local_mail.0.is_empty() || self.reactor.has_messages();
+        if !has_mail || self.reactor.is_behind() || self.reactor.polled_at().elapsed() > FRESH_POLL
+        {
+            return false;
+        }
         let are_all_grants = self.local_mail.0.iter().all(|mail| matches!(mail, Mail::Grant(..)));
         let mut from_elsewhere = 0;
         let has_run_user_code =
@@ -80,3 +84,7 @@ impl Runner {
         self.reactor.end_sleep();
     }
 }
+
+/// A close takes about this long to cross a LAN, so any client misses a younger one. After a longer
+/// gap, one more poll adds less than a hundredth to it.
+const FRESH_POLL: Duration = Duration::from_micros(100);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use moorline::{Delivery, ErrorKind, Flow};
 use moorline_tests::{
-    Audited, BlackHole, Gate, Launch, PATIENCE, SHORT, Server, arrival, audited, beginning,
+    Audited, BlackHole, Gate, Launch, Mode, PATIENCE, SHORT, Server, arrival, audited, beginning,
     block_on, builder, consume, dawdle, echo_target, eventually, failure, holding,
     holding_for_ever, holding_handshakes, https, https_url, in_callback, large_body, process,
     scenario, success, text,
@@ -135,6 +135,10 @@ fn no_descriptor_is_left_after_shutdown_although_the_client_is_kept() {
         success(client.warm_up(server.url("/"), 4));
         client.shutdown(Duration::ZERO).unwrap();
         eventually(|| server.accepts() == 4 && server.open() == 0);
+        if Mode::under_test() == Mode::Driven {
+            // A driver keeps its own descriptor until its thread drops it.
+            eventually(|| process::threads("moorline-io").is_empty());
+        }
         assert_eq!(process::descriptors(), before);
     });
 }

@@ -140,7 +140,7 @@ fn a_request_from_a_callback_prefers_a_connection_of_that_reactor() {
             assert_eq!(second.get(), first);
             first
         });
-        assert_ne!(threads[0], threads[1]);
+        assert_eq!(BTreeSet::from(threads).len(), Mode::reactors(2));
     });
 }
 

@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use moorline::{Delivery, ErrorKind};
 use moorline_tests::{
-    Audited, BlackHole, Fetch, Gate, PATIENCE, ROOMY, Server, arrival, assert_no_busy_loop,
+    Audited, BlackHole, Fetch, Gate, Mode, PATIENCE, ROOMY, Server, arrival, assert_no_busy_loop,
     audited, block_on, block_reactor, builder, builder_with_system_resolver, child, echo_target,
     eventually, failure, holding, http_and_https, https, large_body, ms, outlast, process,
     scenario, text,
@@ -102,7 +102,7 @@ fn signals_at_a_kilohertz_cause_no_error_and_move_no_timeout() {
         set_action(libc::SIGUSR1, ignore as *const () as libc::sighandler_t);
         let (server, hole) = (https().start(holding(&Gate::new())), BlackHole::new());
         let client = Audited::new(builder().connect_timeout(ROOMY));
-        eventually(|| process::threads("moorline-").len() == 3);
+        eventually(|| process::threads("moorline-").len() == Mode::reactors(2) + 1);
         let (reactors, done) = (process::threads("moorline-"), Gate::new());
 
         thread::scope(|scope| {
