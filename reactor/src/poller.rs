@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::task::{self, Wake};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
@@ -29,14 +30,20 @@ impl<M> Sender<M> {
         }
     }
 
+    /// Posts `message`, and leaves it to the caller to [`wake`](Self::wake) the reactor. A reactor
+    /// that is woken for the first of many messages may take the sender's core for each.
+    pub fn send_quietly(&self, message: M) {
+        _ = self.queue.send(message);
+    }
+
     /// Wakes the reactor if it sleeps. Call this after adding work that it looks for before a sleep.
     pub fn wake(&self) {
-        if self.bell.asleep.claim_wake_up()
-            && let Some(waker) = &*self.bell.waker.read()
-            && let Err(error) = waker.wake()
-        {
-            log::error!("cannot wake a reactor: {error}");
-        }
+        self.bell.wake_by_ref();
+    }
+
+    /// A waker that calls [`wake`](Self::wake).
+    pub fn waker(&self) -> task::Waker {
+        self.bell.clone().into()
     }
 }
 
@@ -51,6 +58,21 @@ struct Bell {
     asleep: SleepFlag,
     /// The waker is taken when the reactor ends, so that a sender that lives on holds no descriptor.
     waker: RwLock<Option<Waker>>,
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if self.asleep.claim_wake_up()
+            && let Some(waker) = &*self.waker.read()
+            && let Err(error) = waker.wake()
+        {
+            log::error!("cannot wake a reactor: {error}");
+        }
+    }
 }
 
 #[derive(Debug)]

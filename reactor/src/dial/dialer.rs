@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::io;
 use std::net::SocketAddr;
+use std::task::Waker;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -46,9 +47,12 @@ impl<Id: Copy + Eq + Hash + Send + 'static> Dialer<Id> {
 pub struct DialSender<Id>(Sender<Message<Id>>);
 
 impl<Id> DialSender<Id> {
-    /// Starts a dial. It ends when a socket is open, with `handle_failed`, or by a cancel.
-    pub fn dial(&self, id: Id, order: Order) {
-        self.0.send(Message::Dial(id, order));
+    /// Orders a dial, which starts once the waker has been woken. It ends when a socket is open, with
+    /// `handle_failed`, or by a cancel.
+    #[must_use = "the connecting reactor may be asleep"]
+    pub fn dial(&self, id: Id, order: Order) -> Waker {
+        self.0.send_quietly(Message::Dial(id, order));
+        self.0.waker()
     }
 
     /// Tells how the opening of the dial's socket to `peer` has ended.
@@ -99,6 +103,7 @@ fn run<H: DialHandler>(mut poller: Poller<Message<H::Id>>, mut dials: Dials<H>) 
         if handler_timer.take_if(|time| *time <= now).is_some() {
             dials.handler().handle_timer(Instant::now());
         }
+        dials.handler().end_batch();
 
         for _ in 0..WORK_PER_TURN {
             match poller.next_message() {
@@ -113,6 +118,7 @@ fn run<H: DialHandler>(mut poller: Poller<Message<H::Id>>, mut dials: Dials<H>) 
                 None => break,
             }
         }
+        dials.handler().end_batch();
     }
 }
 

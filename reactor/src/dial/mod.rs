@@ -46,6 +46,9 @@ pub trait DialHandler: Send + 'static {
 
     /// The time given to [`DialSender::timer_by`] has come.
     fn handle_timer(&mut self, now: Instant);
+
+    /// A run of calls has ended, and the reactor may now sleep or turn to slow work.
+    fn end_batch(&mut self) {}
 }
 
 /// What a dial is to do.

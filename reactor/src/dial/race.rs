@@ -52,6 +52,8 @@ struct Attempt {
 enum Stage {
     /// The socket may have connected, and then waits while another's opening has the lead.
     Connecting(Socket),
+    /// The socket connected at once, and was never registered.
+    Connected(Socket),
     Opening {
         since: Instant,
     },
@@ -105,6 +107,11 @@ impl Race {
             && let Some(address) = self.untried.pop_front()
         {
             self.start(address, cx);
+            if let Some(Attempt { stage: Stage::Connected(_), .. }) = self.attempts.last()
+                && self.pace.next_opening() <= cx.now
+            {
+                return Some(self.hand_out(self.attempts.len() - 1, cx));
+            }
         }
         None
     }
@@ -153,6 +160,7 @@ impl Race {
         while let Some(Attempt { stage, .. }) = self.attempts.get(index) {
             let state = match stage {
                 Stage::Connecting(socket) => has_connected(socket),
+                Stage::Connected(_) => Ok(true),
                 Stage::Opening { .. } => Ok(false),
             };
             match state {
@@ -180,7 +188,7 @@ impl Race {
             self.tried.iter().copied().take_while(|&tried| Some(tried) != *peer).collect();
         let findings = Findings { addresses: self.all.clone(), earlier };
         match std::mem::replace(stage, Stage::Opening { since: cx.now }) {
-            Stage::Connecting(socket) => {
+            Stage::Connecting(socket) | Stage::Connected(socket) => {
                 Connected { socket, peer: *peer, findings, deadline: self.deadline }
             }
             Stage::Opening { .. } => unreachable!("`find_connected` skips openings"),
@@ -190,16 +198,20 @@ impl Race {
     fn start(&mut self, address: SockAddr, cx: &mut RaceContext<'_>) {
         let peer = address.as_socket();
         self.tried.extend(peer);
-        // Only the descriptor is registered: a mio stream would belong to this `Poll` for life.
         let started = cx.options.connect(&address).and_then(|socket| {
+            // A peer on this machine, such as a sidecar, has mostly answered within the call.
+            if peer.is_none_or(|peer| peer.ip().is_loopback()) && has_connected(&socket)? {
+                return Ok(Stage::Connected(socket));
+            }
+            // Only the descriptor is registered: a mio stream would belong to this `Poll` for life.
             let descriptor = socket.as_raw_fd();
             let mut source = SourceFd(&descriptor);
             cx.registry.register(&mut source, cx.token, Interest::WRITABLE)?;
-            Ok(socket)
+            Ok(Stage::Connecting(socket))
         });
         match started {
-            Ok(socket) => {
-                self.attempts.push(Attempt { peer, stage: Stage::Connecting(socket) });
+            Ok(stage) => {
+                self.attempts.push(Attempt { peer, stage });
                 self.pace.handle_connect_began(self.untried.len(), cx.now);
             }
             // A Unix listener's backlog is full. Unlike TCP, the kernel does not try again itself.
@@ -263,7 +275,7 @@ impl Race {
 
 impl Attempt {
     fn is_connecting(&self) -> bool {
-        matches!(self.stage, Stage::Connecting(_))
+        !matches!(self.stage, Stage::Opening { .. })
     }
 }
 

@@ -88,15 +88,12 @@ impl SocketOptions {
 
 /// Whether a connecting socket has connected. An event alone proves nothing: it may be spurious.
 pub(super) fn has_connected(socket: &Socket) -> io::Result<bool> {
-    if let Some(error) = socket.take_error()? {
-        return Err(error);
-    }
     match socket.peer_addr() {
         Ok(_) => Ok(true),
         Err(error) if matches!(error.raw_os_error(), Some(libc::ENOTCONN | libc::EINPROGRESS)) => {
-            Ok(false)
+            socket.take_error()?.map_or(Ok(false), Err)
         }
-        Err(error) => Err(error),
+        Err(error) => Err(socket.take_error()?.unwrap_or(error)),
     }
 }
 

@@ -43,15 +43,17 @@ pub(crate) fn connect<const N: usize>() -> [(Connected, TcpStream); N] {
     let pairs = std::array::from_fn(|_| {
         let target = Target::Tcp { host: "127.0.0.1".into(), port };
         let deadline = Deadline::new(Instant::now(), PATIENCE);
-        orders.dial(
-            (),
-            Order {
-                target,
-                preference: Preference::Last(Vec::new()),
-                deadline,
-                needs_opening: false,
-            },
-        );
+        orders
+            .dial(
+                (),
+                Order {
+                    target,
+                    preference: Preference::Last(Vec::new()),
+                    deadline,
+                    needs_opening: false,
+                },
+            )
+            .wake();
         let socket = sockets.recv_timeout(PATIENCE).expect("the dial did not end").unwrap();
         let (peer, _) = listener.accept().unwrap();
         peer.set_read_timeout(Some(PATIENCE)).unwrap();

@@ -81,11 +81,13 @@ impl Engine {
 /// The engine's part on the connecting reactor.
 pub(in crate::engine) struct DialReporter {
     engine: Arc<Engine>,
+    /// The IO reactors that have been dealt a socket in this batch.
+    dealt_to: Vec<usize>,
 }
 
 impl DialReporter {
     pub(in crate::engine) fn new(engine: Arc<Engine>) -> Self {
-        Self { engine }
+        Self { engine, dealt_to: Vec::new() }
     }
 }
 
@@ -98,7 +100,14 @@ impl DialHandler for DialReporter {
 
     fn handle_connected(&mut self, id: ConnectionId, socket: Connected, reactor: usize) {
         self.engine.dials.set_peer(id, socket.peer());
-        self.engine.mailboxes.post(reactor, Mail::Adopt(id, Box::new(socket)));
+        self.engine.mailboxes.post_quietly(reactor, Mail::Adopt(id, Box::new(socket)));
+        self.dealt_to.push(reactor);
+    }
+
+    fn end_batch(&mut self) {
+        for reactor in self.dealt_to.drain(..) {
+            self.engine.mailboxes.wake(reactor);
+        }
     }
 
     fn handle_failed(&mut self, id: ConnectionId, error: DialError) {

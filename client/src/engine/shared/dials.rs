@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use crate::message::{Error, Phase};
 use crate::policy::route::Route;
 use crate::request::DialMarks;
+use crate::sync::wake_soon;
 
 pub(in crate::engine) struct Dials {
     in_flight: Mutex<HashMap<ConnectionId, Dial>>,
@@ -60,15 +61,18 @@ impl Dials {
 
     pub(in crate::engine) fn start(&self, id: ConnectionId) {
         // The order leaves under the lock, so that a `cancel` cannot overtake it.
-        self.edit(id, |Dial { record, aim, deadline, .. }| {
+        let waker = self.edit(id, |Dial { record, aim, deadline, .. }| {
             let (target, needs_opening) =
                 (record.route.first_hop(), !record.route.plan().is_empty());
             let preference = match aim {
                 Aim::AnyBefore(last) => Preference::Last(last.clone()),
                 Aim::Only(peer) => Preference::Only(*peer),
             };
-            self.dialer.dial(id, Order { target, preference, deadline: *deadline, needs_opening });
+            self.dialer.dial(id, Order { target, preference, deadline: *deadline, needs_opening })
         });
+        if let Some(waker) = waker {
+            wake_soon(waker);
+        }
     }
 
     pub(in crate::engine) fn route(&self, id: ConnectionId) -> Option<Arc<Route>> {

@@ -94,6 +94,15 @@ impl Mailboxes {
         self.reactors[reactor].send(mail);
     }
 
+    /// Posts from another thread, which must then `wake` the reactor.
+    pub(super) fn post_quietly(&self, reactor: usize, mail: Mail) {
+        self.reactors[reactor].send_quietly(mail);
+    }
+
+    pub(super) fn wake(&self, reactor: usize) {
+        self.reactors[reactor].wake();
+    }
+
     pub(super) fn post_to_any(&self, mail: Mail) {
         let next = || self.next_reactor.fetch_add(1, Relaxed) % self.reactors.len();
         self.post(self.current_reactor().unwrap_or_else(next), mail);
