@@ -55,6 +55,10 @@ pub(crate) enum Contestant {
     MoorlineStreaming,
     /// The tower service on that runtime, read frame by frame
     MoorlineTower,
+    /// `send_then` with `Hedge::adaptive()`
+    MoorlineHedge,
+    /// `send_then` with `Hedge::after` 5 ms
+    MoorlineHedgeAfter,
     /// `send_then` with `Retry::times(5)`
     MoorlineRetry,
     /// `send_then` with busy polling

@@ -147,6 +147,10 @@ const fn target(work: &'static str, workload: &'static str, metric: Metric, goal
     Target { work, workload, contestant: Moorline, metric, goal }
 }
 
+const fn hedged(work: &'static str, workload: &'static str, metric: Metric, goal: Goal) -> Target {
+    target(work, workload, metric, goal).by(MoorlineHedge)
+}
+
 /// The table, and [`every_cell`].
 pub(super) const COUNT: usize = TARGETS.len() + 1;
 
@@ -203,6 +207,11 @@ const TARGETS: &[Target] = {
         target("CPU by `block_on`, one in flight", "single", Cpu, Times(0.92, Ureq))
             .by(MoorlineBlockOn),
         target("CPU with a new connection each", "connect", Cpu, Times(1.0, HyperUtil)),
+        hedged("p99.9, 1% slow answers", "slow-answers", P999Millis, Times(0.1, HyperUtil)),
+        hedged("p99.9, 1% slow answers", "slow-answers", P999Millis, Times(1.0, HyperUtilHedge)),
+        hedged("% more requests, 1% slow answers", "slow-answers", ExtraRequests, AtMost(5.0)),
+        hedged("Handshakes, 1% slow answers", "slow-answers", Handshakes, Times(1.0, HyperUtil)),
+        hedged("% more requests, no slow answers", "steady-answers", ExtraRequests, AtMost(5.0)),
         target("% to a failing address", "failing-address", SickShare, Under(3.0)),
         target(
             "% to it within 10 s of recovering",

@@ -12,7 +12,7 @@ pub(super) const WORKLOADS: &[Workload] = &[
         title: "Every answer takes 2 ms, so a hedge gains nothing",
         terms: &[LIMITS, HEDGES],
         load: Load::Tail(Trouble::None),
-        contestants: &[HyperUtilHedge],
+        contestants: &[MoorlineHedge, HyperUtilHedge],
         metrics: &[ExtraRequests, P999Millis, Handshakes, P99Millis, P50Millis],
         ..SLOW_ANSWERS
     },
@@ -43,7 +43,7 @@ const SLOW_ANSWERS: Workload = Workload {
     terms: &[LIMITS, HEDGES],
     load: Load::Tail(Trouble::SlowAnswers),
     sizes: &[1],
-    contestants: &[Moorline, HyperUtil, HyperUtilHedge, Reqwest],
+    contestants: &[Moorline, MoorlineHedge, MoorlineHedgeAfter, HyperUtil, HyperUtilHedge, Reqwest],
     metrics: &[P999Millis, ExtraRequests, Handshakes, P99Millis, P50Millis],
     ..CLOSED_64
 };

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use http::header;
 use moorline::tls::TlsConfig;
-use moorline::{Client, ClientBuilder, Proxy, Retry};
+use moorline::{Client, ClientBuilder, Hedge, Proxy, Retry};
 
 use self::caller::Caller;
 use super::{Contestant, RETRIES, Submit, threads};
@@ -66,6 +66,8 @@ fn builder(job: &Job) -> Result<ClientBuilder> {
             .max_pending(usize::MAX);
     }
     builder = match job.trial.contestant {
+        Contestant::MoorlineHedge => builder.hedge(Hedge::adaptive()),
+        Contestant::MoorlineHedgeAfter => builder.hedge(Hedge::after(Duration::from_millis(5))),
         Contestant::MoorlineRetry => builder.retry(Retry::times(RETRIES)),
         Contestant::MoorlineBusy => builder.busy_poll(Duration::from_millis(1)),
         Contestant::MoorlineIo2 => builder.io_threads(2),
