@@ -197,9 +197,9 @@ impl ClientBuilder {
 
     /// Bounds each route's retries and hedges together, so that an outage cannot multiply the load.
     ///
-    /// Each request that may be retried or hedged earns its route `ratio` extra attempts, and gives
-    /// them back if its own first retry is refused. A route starts with `reserve` attempts, saves up
-    /// no more, and has them all again after 10 s in which it wanted none. A request that is the
+    /// Each request that may be retried or hedged earns its route `ratio` extra attempts when it
+    /// ends, unless its own first retry was refused. A route starts with `reserve` attempts, saves
+    /// up no more, and has them all again after 10 s in which it wanted none. A request that is the
     /// only one to fail since then gets all its retries. The defaults are 0.15 and 8.
     pub fn retry_budget(mut self, ratio: f64, reserve: u32) -> Self {
         self.setup.budget = BudgetSettings { ratio, reserve };

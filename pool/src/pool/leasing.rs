@@ -50,7 +50,8 @@ impl<T: Types> Pool<T> {
             (_, Entry::New | Entry::FollowUp) => {
                 self.count(route, |count| count.requests += 1);
                 if earns_budget {
-                    self.routes[route].budget.handle_request(self.tariff);
+                    let under_way = self.routes[route].under_way();
+                    self.routes[route].budget.handle_request(under_way, self.tariff);
                 }
             }
             (_, Entry::Replay) => self.count(route, |count| count.replays += 1),

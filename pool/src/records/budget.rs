@@ -2,6 +2,10 @@
 //!
 //! It is a token bucket that requests fill, and time does not: so the bound holds at any rate. The
 //! bucket is small, so a long healthy time saves up nothing for an outage.
+//!
+//! A request earns only once it has ended, and not if it was refused a retry. Otherwise a burst into
+//! an outage would pay for its own retries. The pool does not follow which request ends, so it counts:
+//! of those that have come, all but as many as are under way have ended.
 
 use std::time::{Duration, Instant};
 
@@ -10,8 +14,10 @@ use crate::BudgetSettings;
 /// The default is a full budget.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Budget {
-    /// How far the bucket is from full. Above its size, it is in debt.
+    /// How far the bucket is from full.
     missing: u64,
+    /// How many requests have come and have yet to earn.
+    unsettled: usize,
     /// How many retries have been asked for since the route was last quiet.
     retries_asked: u32,
     last_asked: Option<Instant>,
@@ -33,9 +39,13 @@ impl From<BudgetSettings> for Tariff {
 }
 
 impl Budget {
+    /// A request has come. With it, the route has `under_way` of them.
     #[inline]
-    pub(crate) fn handle_request(&mut self, tariff: Tariff) {
-        self.missing = self.missing.saturating_sub(tariff.earning);
+    pub(crate) fn handle_request(&mut self, under_way: usize, tariff: Tariff) {
+        self.unsettled += 1;
+        let ended = self.unsettled.saturating_sub(under_way);
+        self.unsettled -= ended;
+        self.missing = self.missing.saturating_sub(tariff.earning.saturating_mul(ended as u64));
     }
 
     /// Whether an extra attempt that is wanted now could be paid for.
@@ -60,16 +70,15 @@ impl Budget {
         let is_alone = earlier > 0 && self.retries_asked == earlier;
         self.retries_asked = self.retries_asked.saturating_add(1);
         if !is_covered && earlier == 0 {
-            // The request gives back what it earned, so that an outage does not pay for retries.
-            // Others may have spent that already, hence the debt.
-            self.missing = (self.missing + tariff.earning).min(2 * tariff.size);
+            self.unsettled = self.unsettled.saturating_sub(1);
         }
         is_covered || is_alone
     }
 
     fn note_asking(&mut self, now: Instant) {
         if self.last_asked.is_some_and(|last| now.saturating_duration_since(last) >= QUIET) {
-            *self = Self::default();
+            self.missing = 0;
+            self.retries_asked = 0;
         }
         self.last_asked = Some(now);
     }

@@ -109,6 +109,11 @@ impl<T: Types> Route<T> {
         self.addresses().is_some_and(|addresses| addresses.wanted.is_some())
     }
 
+    /// How many requests have a lease, wait for one, or back off.
+    pub(crate) fn under_way(&self) -> usize {
+        self.holdings.leases().len() + self.queue.waiting() + self.parked
+    }
+
     /// What counts against the limits.
     pub(crate) fn slots(&self) -> usize {
         self.holdings.slots()

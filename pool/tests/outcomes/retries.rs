@@ -17,7 +17,7 @@ fn an_outage_gets_at_most_a_fifth_more_at_any_rate_and_after_any_healthy_time() 
         let rate = any_size(rng, 2..=5000) as f64;
         let time_for = |requests| Duration::from_secs_f64(requests as f64 / rate);
         let onset = time_for(rng.usize(..2) * 3000);
-        let end = onset + time_for(any_size(rng, 100..=2000));
+        let end = onset + time_for(any_size(rng, 50..=2000));
         let ailment = [Ailment::Unavailable(1.0), Ailment::Refusing][rng.usize(..2)];
         let caller = Caller { stops: end, retries: 5, ..Caller::new(0, Pace::Rate(rate)) };
         let world = run(ailment, onset..FOR_EVER, caller, end + secs(60), rng);
@@ -25,7 +25,10 @@ fn an_outage_gets_at_most_a_fifth_more_at_any_rate_and_after_any_healthy_time() 
         let offered = world.requests.iter().filter(|request| request.began >= onset).count();
         let retries = world.stats(0).counters.retries as usize;
         assert!(world.requests.iter().all(|request| request.end.is_some()));
-        assert!((5..=offered / 5).contains(&retries), "{retries} for {offered} at {rate} a second");
+        assert!(
+            (5..=offered.max(50) / 5).contains(&retries),
+            "{retries} for {offered} at {rate} a second"
+        );
     });
 }
 

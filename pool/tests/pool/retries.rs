@@ -55,13 +55,23 @@ fn only_requests_that_may_have_extra_attempts_earn_them() {
     for (earns_budget, retries) in [(false, 0), (true, 3)] {
         let mut sim = Sim::new(9, 9);
         assert!((0..8).all(|_| pay(&mut sim, 0)));
-        for _ in 0..20 {
+        for _ in 0..=20 {
             sim.ask_for(A, Demand { earns_budget, ..PLAIN });
             let connection = sim.connect();
             sim.remove(connection, CloseReason::ServerDeclined);
         }
         assert_eq!((0..9).filter(|_| pay(&mut sim, 0)).count(), retries);
     }
+}
+
+#[test]
+fn requests_that_are_under_way_have_earned_nothing() {
+    let mut sim = Sim::new(99, 99);
+    let paid = (0..99).filter(|_| {
+        sim.ask_for(A, Demand { earns_budget: true, ..PLAIN });
+        pay(&mut sim, 1)
+    });
+    assert_eq!(paid.count(), 8);
 }
 
 #[test]

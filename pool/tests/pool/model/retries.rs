@@ -18,38 +18,42 @@ pub(super) struct Parked {
     pub(super) not_before: Instant,
 }
 
-/// What has happened to a route's budget since the route was last quiet.
-#[derive(Default)]
 pub(super) struct Account {
-    postings: Vec<Posting>,
-    last_asked: Option<Instant>,
+    balance: f64,
+    unsettled: usize,
+    /// The time of each asking since the route was last quiet.
+    askings: Vec<Instant>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Posting {
-    Request,
-    Retry { is_first: bool },
+impl Default for Account {
+    fn default() -> Self {
+        Self { balance: BUDGET.reserve.into(), unsettled: 0, askings: Vec::new() }
+    }
 }
 
 impl Account {
-    fn balance(&self) -> f64 {
-        let reserve = f64::from(BUDGET.reserve);
-        self.postings.iter().fold(reserve, |balance, posting| match posting {
-            Posting::Request => (balance + BUDGET.ratio).min(reserve),
-            Posting::Retry { .. } if balance >= 1.0 => balance - 1.0,
-            Posting::Retry { is_first: true } => (balance - BUDGET.ratio).max(-reserve),
-            Posting::Retry { is_first: false } => balance,
-        })
+    fn add_request(&mut self, under_way: usize) {
+        self.unsettled += 1;
+        while self.unsettled > under_way {
+            self.unsettled -= 1;
+            self.balance = (self.balance + BUDGET.ratio).min(BUDGET.reserve.into());
+        }
     }
 
     fn ask(&mut self, earlier: u32, now: Instant) -> bool {
-        if self.last_asked.replace(now).is_some_and(|last| now - last >= secs(10)) {
-            self.postings.clear();
+        if self.askings.last().is_some_and(|&last| now - last >= secs(10)) {
+            *self = Self { unsettled: self.unsettled, ..Self::default() };
         }
-        let retries = self.postings.iter().filter(|&&posting| posting != Posting::Request).count();
-        let is_paid = self.balance() >= 1.0 || (earlier > 0 && retries == earlier as usize);
-        self.postings.push(Posting::Retry { is_first: earlier == 0 });
-        is_paid
+        let is_alone = earlier > 0 && self.askings.len() == earlier as usize;
+        self.askings.push(now);
+        if self.balance >= 1.0 {
+            self.balance -= 1.0;
+            return true;
+        }
+        if earlier == 0 && self.unsettled > 0 {
+            self.unsettled -= 1;
+        }
+        is_alone
     }
 }
 
@@ -85,11 +89,14 @@ impl Run {
 impl Model {
     pub(super) fn note_for_budget(&mut self, waiter: &Waiter, refusal: Option<Refusal>) {
         let Some(demand) = waiter.demand().filter(|_| !self.closed) else { return };
+        let leases: usize = self.on(waiter.route).map(|one| one.leases.len()).sum();
+        let parked = self.parked.iter().filter(|one| one.route == waiter.route).count();
+        let others = leases + self.line(waiter.route).len() + parked;
         let facts = &mut self.routes[waiter.route];
         match demand.entry {
             Entry::Retry => facts.counters.retries += 1,
             Entry::New | Entry::FollowUp if demand.earns_budget && refusal.is_none() => {
-                facts.account.postings.push(Posting::Request);
+                facts.account.add_request(1 + others);
             }
             _ => {}
         }
