@@ -90,6 +90,9 @@ impl<T> Future for Pending<T> {
     type Output = Result<T, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if let State::Waiting(_, handle) = &self.0 {
+            handle.help_to_wake();
+        }
         self.get_mut().take(cx.waker())
     }
 }

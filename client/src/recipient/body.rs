@@ -56,7 +56,7 @@ pub(super) type End = Result<Finished, Error>;
 impl Body {
     /// Waits for the next bytes of the body, and yields `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        future::poll_fn(|cx| self.poll_data(usize::MAX, cx.waker())).await
+        future::poll_fn(|cx| self.poll_chunk(cx)).await
     }
 
     /// Collects the rest of the body in memory, up to `max_body_size`, which is 256 MiB by default.
@@ -143,6 +143,11 @@ impl Body {
         error.with_context(Phase::Body, Delivery::ResponseBegun, self.info.clone())
     }
 
+    fn poll_chunk(&mut self, cx: &Context<'_>) -> Poll<Result<Option<Bytes>, Error>> {
+        self.handle.help_to_wake();
+        self.poll_data(usize::MAX, cx.waker())
+    }
+
     fn poll_data(&mut self, most: usize, waker: &Waker) -> Poll<Result<Option<Bytes>, Error>> {
         if let Err(error) = self.handle.process().refuse_if_forked() {
             return Poll::Ready(Err(self.stamp(error)));
@@ -191,7 +196,7 @@ impl http_body::Body for Body {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let body = self.get_mut();
-        Poll::Ready(match ready!(body.poll_data(usize::MAX, cx.waker())).transpose() {
+        Poll::Ready(match ready!(body.poll_chunk(cx)).transpose() {
             Some(data) => Some(data.map(Frame::data)),
             None if mem::replace(&mut body.has_yielded_trailers, true) => None,
             None => body.trailers().map(|trailers| Ok(Frame::trailers(trailers.clone()))),

@@ -15,7 +15,7 @@ use moorline_reactor::Token;
 use super::signals::{Place, Signal, Signals};
 use crate::config::Options;
 use crate::message::{Delivery, Url};
-use crate::sync::Process;
+use crate::sync::{Process, is_in_turn};
 
 /// Cancels or resumes a request from any thread. Dropping a handle leaves the request running.
 ///
@@ -77,6 +77,14 @@ impl Handle {
         if self.0.signals.reached_a_connection() { Delivery::MaybeSent } else { Delivery::NotSent }
     }
 
+    /// Call this from a task that has been woken. Others of its batch most likely share its thread,
+    /// from where waking them costs no context switch.
+    pub(crate) fn help_to_wake(&self) {
+        if !self.process().has_forked() && !is_in_turn() {
+            self.0.owner.help_to_wake();
+        }
+    }
+
     pub(crate) fn process(&self) -> &Process {
         self.0.owner.process()
     }
@@ -124,6 +132,9 @@ pub(crate) trait Owner: Send + Sync {
 
     /// A request has gone.
     fn retire(&self);
+
+    /// Wakes those whom a reactor is about to.
+    fn help_to_wake(&self);
 
     fn process(&self) -> &Process;
 }

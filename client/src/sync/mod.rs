@@ -20,7 +20,7 @@ pub(crate) use self::panics::{catch, catch_own, contain, notice_user_code};
 pub(crate) use self::park::{block_on, block_with, forbid_blocking, is_in_turn, refuse_to_block};
 pub(crate) use self::process::Process;
 pub(crate) use self::thread_bound::{ThreadBound, release_bound_memory};
-pub(crate) use self::wakes::{holding_wakes, release_wakes, wake_soon};
+pub(crate) use self::wakes::{Relay, wake_soon};
 
 /// Hands the lock straight to a thread that waits for it, if one does.
 pub(crate) fn unlock_fair<T>(guard: MutexGuard<'_, T>) {

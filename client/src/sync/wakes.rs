@@ -2,61 +2,116 @@
 //!
 //! Woken at the first, it would take that one and be asleep again before the second: two context
 //! switches for each response, which cost more than the response.
+//!
+//! Holding them is not enough where the two threads share a core, since the first wake-up of a batch
+//! takes the core from the reactor. So the batch goes through a [`Relay`], and the task that was woken
+//! first wakes the rest from its own thread. Nothing depends on that: the reactor goes on too.
 
 use std::cell::{Cell, RefCell};
 use std::task::Waker;
 
-use smallvec::SmallVec;
+use crossbeam_channel::{Receiver, Sender};
 
 use super::contain;
 
-/// Wakes `waker` now or, within [`holding_wakes`], at the next release.
+/// The wakers that a client's reactors have released, and that nobody has woken yet.
+pub(crate) struct Relay {
+    sender: Sender<Waker>,
+    receiver: Receiver<Waker>,
+}
+
+impl Relay {
+    /// Runs `turn`, in which [`wake_soon`] holds, and then releases what is left.
+    pub(crate) fn hold<R>(&self, turn: impl FnOnce() -> R) -> R {
+        struct Restore<'a> {
+            relay: &'a Relay,
+            was_holding: bool,
+        }
+
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.relay.release();
+                IS_HOLDING.set(self.was_holding);
+            }
+        }
+
+        // A turn may run in a thread-local's destructor, after ours has.
+        let can_hold = HELD.try_with(|_| ()).is_ok();
+        let _restore = Restore { relay: self, was_holding: IS_HOLDING.replace(can_hold) };
+        turn()
+    }
+
+    /// Wakes those that this thread holds. Call it before work that may take long.
+    pub(crate) fn release(&self) {
+        // A waker is the user's code, and may lead to further wake-ups.
+        while held() > 0 {
+            let mut batch = HELD.take();
+            let mut wakers = batch.drain(..);
+            let first = wakers.next();
+            for waker in wakers {
+                if let Err(full) = self.sender.try_send(waker) {
+                    wake(full.into_inner());
+                }
+            }
+            HELD.with_borrow_mut(|held| {
+                batch.append(held);
+                *held = batch;
+            });
+            first.into_iter().for_each(wake);
+            self.help();
+        }
+    }
+
+    /// Releases a large batch, so that its first waiter is not late by the whole of a long turn.
+    pub(crate) fn release_if_many(&self) {
+        if held() >= MANY {
+            self.release();
+        }
+    }
+
+    /// Wakes whoever has been released. Any thread may call this.
+    pub(crate) fn help(&self) {
+        while !self.receiver.is_empty()
+            && let Ok(waker) = self.receiver.try_recv()
+        {
+            wake(waker);
+        }
+    }
+}
+
+impl Default for Relay {
+    fn default() -> Self {
+        let (sender, receiver) = crossbeam_channel::bounded(RELAYED);
+        Self { sender, receiver }
+    }
+}
+
+/// Wakes `waker` now or, within [`Relay::hold`], at the next release.
 pub(crate) fn wake_soon(waker: Waker) {
-    if !IS_HOLDING.get() {
-        return waker.wake();
-    }
-    let is_full = HELD.with_borrow_mut(|held| {
-        held.push(waker);
-        held.len() >= MOST_HELD
-    });
-    if is_full {
-        release_wakes();
+    if IS_HOLDING.get() {
+        HELD.with_borrow_mut(|held| held.push(waker));
+    } else {
+        waker.wake();
     }
 }
 
-/// Runs `turn`, and then releases what it has left.
-pub(crate) fn holding_wakes<R>(turn: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            release_wakes();
-            IS_HOLDING.set(self.0);
-        }
-    }
-
-    // A turn may run in a thread-local's destructor, after ours has.
-    let _restore = Restore(IS_HOLDING.replace(HELD.try_with(|_| ()).is_ok()));
-    turn()
+fn held() -> usize {
+    if IS_HOLDING.get() { HELD.with_borrow(Vec::len) } else { 0 }
 }
 
-/// Wakes those that are held, in their order. Call it before work that may take long.
-pub(crate) fn release_wakes() {
-    // A waker is the user's code, and may lead to further wake-ups.
-    while IS_HOLDING.get() && !HELD.with_borrow(SmallVec::is_empty) {
-        for waker in HELD.take() {
-            contain("a waker", || waker.wake());
-        }
-    }
+fn wake(waker: Waker) {
+    contain("a waker", || waker.wake());
 }
 
 thread_local! {
     static IS_HOLDING: Cell<bool> = const { Cell::new(false) };
-    static HELD: RefCell<SmallVec<[Waker; MOST_HELD]>> = const { RefCell::new(SmallVec::new_const()) };
+    static HELD: RefCell<Vec<Waker>> = const { RefCell::new(Vec::new()) };
 }
 
-/// So that the first of a long turn's waiters is not late by the whole turn.
-const MOST_HELD: usize = 32;
+/// About 100 µs of responses over HTTP/1.1.
+const MANY: usize = 32;
+/// One read can end all the streams of a connection.
+const RELAYED: usize = 256;
 
 #[cfg(test)]
 mod tests {
@@ -87,7 +142,7 @@ mod tests {
     #[test]
     fn a_waker_that_panics_costs_no_other_its_wake_up() {
         let count = Arc::new(Count::default());
-        holding_wakes(|| {
+        Relay::default().hold(|| {
             wake_soon(Arc::new(Panics).into());
             wake_soon(count.clone().into());
             assert_eq!(count.0.load(Relaxed), 0);
@@ -96,14 +151,31 @@ mod tests {
     }
 
     #[test]
-    fn a_long_turn_wakes_its_first_waiters_on_the_way() {
-        let count = Arc::new(Count::default());
-        holding_wakes(|| {
-            for _ in 0..100 {
-                wake_soon(count.clone().into());
+    fn a_batch_of_any_size_is_woken_with_no_help() {
+        for size in [1, 2, RELAYED + 1, RELAYED * 3] {
+            let count = Arc::new(Count::default());
+            Relay::default().hold(|| (0..size).for_each(|_| wake_soon(count.clone().into())));
+            assert_eq!(count.0.load(Relaxed), size);
+        }
+    }
+
+    #[test]
+    fn the_first_to_be_woken_can_wake_the_rest_while_the_reactor_stands_still() {
+        struct Preempts(Arc<Relay>, Arc<Count>, AtomicUsize);
+
+        impl Wake for Preempts {
+            fn wake(self: Arc<Self>) {
+                std::thread::scope(|scope| _ = scope.spawn(|| self.0.help()));
+                self.2.store(self.1.0.load(Relaxed), Relaxed);
             }
-            assert_eq!(count.0.load(Relaxed), 96);
+        }
+
+        let (relay, count) = (Arc::new(Relay::default()), Arc::new(Count::default()));
+        let first = Arc::new(Preempts(relay.clone(), count.clone(), AtomicUsize::new(0)));
+        relay.hold(|| {
+            wake_soon(first.clone().into());
+            (0..10).for_each(|_| wake_soon(count.clone().into()));
         });
-        assert_eq!(count.0.load(Relaxed), 100);
+        assert_eq!((first.2.load(Relaxed), count.0.load(Relaxed)), (10, 10));
     }
 }

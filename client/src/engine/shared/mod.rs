@@ -56,7 +56,7 @@ use crate::open::Lessons;
 use crate::policy::fields::DefaultHeaders;
 use crate::request::signals::Place;
 use crate::request::{Address, Owner};
-use crate::sync::{Process, pipe};
+use crate::sync::{Process, Relay, pipe};
 
 pub(crate) struct Engine {
     pub(crate) config: Config,
@@ -68,6 +68,7 @@ pub(crate) struct Engine {
     pub(super) paces: Paces,
     pub(super) threads: Threads,
     pub(super) meters: Meters,
+    pub(super) relay: Relay,
     pool: SharedPool<PoolTypes>,
     lifecycle: Lifecycle,
     readers: Arc<Readers>,
@@ -92,6 +93,7 @@ impl Engine {
             paces: Paces::default(),
             threads: Threads::default(),
             meters: Meters::default(),
+            relay: Relay::default(),
             pool: SharedPool::new(pool),
             lifecycle: Lifecycle::default(),
             readers: Arc::new(Readers::new(spawner)),
@@ -120,6 +122,10 @@ impl Owner for Engine {
 
     fn retire(&self) {
         self.lifecycle.retire(|| self.stop());
+    }
+
+    fn help_to_wake(&self) {
+        self.relay.help();
     }
 
     fn process(&self) -> &Process {

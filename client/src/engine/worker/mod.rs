@@ -32,7 +32,7 @@ use self::decoding::DecodeQueues;
 pub(super) use self::runner::Runner;
 use super::shared::{Engine, Mail, Waiter, has_local_mail, next_local_mail};
 use crate::message::Error;
-use crate::sync::{catch_own, contain, release_wakes};
+use crate::sync::{catch_own, contain};
 use crate::wire::{self, Event};
 
 type Context = moorline_reactor::Context<Connection>;
@@ -119,6 +119,7 @@ impl Handler for Worker {
         self.guarded(cx, token, |worker, cx| worker.drive(cx, token));
         // A request that the callback has sent leaves now, and not behind the turn's other events.
         self.handle_local_mail(cx);
+        self.engine.relay.release_if_many();
     }
 
     fn handle_timer(&mut self, cx: &mut Context, token: Token, now: Instant) {
@@ -164,13 +165,13 @@ impl Handler for Worker {
 
     fn end_turn(&mut self, cx: &mut Context) -> bool {
         if !self.decode_queues.are_empty() {
-            release_wakes();
+            self.engine.relay.release();
             self.serve_decode_queues(cx);
         }
         self.scratch.exchange.budget.renew(None);
         self.handle_local_mail(cx);
         self.flush_wires(cx);
-        release_wakes();
+        self.engine.relay.release();
         self.local_mail_left = LOCAL_MAIL_PER_TURN;
         self.handshakes_left = HANDSHAKE_STEPS_PER_TURN;
         let must_decode = !self.decode_queues.are_empty() && self.prepare_decode_queues(cx);

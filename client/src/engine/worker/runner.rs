@@ -8,7 +8,7 @@ use moorline_reactor::{IoReactor, Reactor};
 
 use super::Worker;
 use crate::engine::shared::{Engine, LocalMail, Mail, has_local_mail};
-use crate::sync::{holding_wakes, notice_user_code};
+use crate::sync::notice_user_code;
 
 pub(in crate::engine) struct Runner {
     engine: Arc<Engine>,
@@ -40,7 +40,7 @@ impl Runner {
 
     fn act<R>(&mut self, work: impl FnOnce(&mut Reactor<Worker>) -> R) -> R {
         let Self { engine, index, reactor, local_mail } = self;
-        engine.mailboxes.act_as(*index, local_mail, || holding_wakes(|| work(reactor)))
+        engine.mailboxes.act_as(*index, local_mail, || engine.relay.hold(|| work(reactor)))
     }
 }
 

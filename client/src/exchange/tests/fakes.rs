@@ -106,6 +106,8 @@ impl Owner for Engine {
 
     fn retire(&self) {}
 
+    fn help_to_wake(&self) {}
+
     fn process(&self) -> &Process {
         &self.process
     }
