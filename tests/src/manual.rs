@@ -3,6 +3,9 @@
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
+#[doc = include_str!("../../docs/driver.md")]
+mod driver {}
+
 #[doc = include_str!("../../docs/guide.md")]
 mod guide {}
 
