@@ -47,5 +47,5 @@ impl Memories {
     }
 }
 
-/// At least this many routes are remembered. It just fills a table of 2^14 buckets, of under 4 MiB.
+/// At least this many routes are remembered. It just fills a table of 2^14 buckets, of under 5 MiB.
 const GENERATION: usize = 14_336;
