@@ -22,6 +22,8 @@ pub(crate) struct Caller {
     /// How long its answers take, in place of the server's usual time.
     pub(crate) answer_time: Option<Duration>,
     pub(crate) endpoint: u64,
+    /// After how long a request that has had no answer asks for a copy.
+    pub(crate) hedge: Option<Duration>,
     /// How many retries each request may have.
     pub(crate) retries: u32,
 }
@@ -47,6 +49,7 @@ impl Caller {
             cancels: false,
             answer_time: None,
             endpoint: 0,
+            hedge: None,
             retries: 0,
         }
     }
@@ -85,6 +88,9 @@ pub(crate) struct Request {
     /// Which of its server's replicas that is.
     pub(crate) replica: Option<usize>,
     pub(crate) retries: u32,
+    /// The index of its copy or, if it is one, of its original.
+    pub(crate) copy: Option<usize>,
+    pub(crate) copy_of: Option<usize>,
     /// When it ended, and whether it had its answer.
     pub(crate) end: Option<(Duration, bool)>,
 }

@@ -6,6 +6,7 @@
 
 mod callers;
 mod dials;
+mod hedges;
 mod isolation;
 mod overload;
 mod recovery;

@@ -32,6 +32,8 @@ pub(crate) enum AnswerTime {
     Random(Duration),
     /// One answer in ten takes thirty times as long as the others, which take this.
     Mixed(Duration),
+    /// One answer in a hundred takes a hundred times as long as the others, which take this.
+    Tail(Duration),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -117,6 +119,7 @@ impl AnswerTime {
             Self::Fixed(time) => time,
             Self::Random(mean) => exponential(rng, mean),
             Self::Mixed(quick) => quick * if rng.u8(..10) == 0 { 30 } else { 1 },
+            Self::Tail(quick) => quick * if rng.u8(..100) == 0 { 100 } else { 1 },
         }
     }
 
@@ -124,6 +127,7 @@ impl AnswerTime {
         match self {
             Self::Fixed(mean) | Self::Random(mean) => mean,
             Self::Mixed(quick) => quick * 39 / 10,
+            Self::Tail(quick) => quick * 199 / 100,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The event loop, which drives the pool as the client's engine does.
 
+mod racing;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::time::{Duration, Instant};
@@ -81,6 +83,7 @@ enum Event {
     Send { caller: usize },
     DialEnds { id: ConnectionId, is_success: bool },
     Answer { id: ConnectionId, request: usize, reply: Reply },
+    Late { request: usize },
     GiveUp { request: usize },
     DrainEnds { id: ConnectionId, request: usize },
     Retire(ConnectionId),
@@ -154,7 +157,8 @@ impl World {
     }
 
     pub(crate) fn requests_to(&self, route: usize) -> impl Iterator<Item = &Request> {
-        self.requests.iter().filter(move |it| it.route == route && it.answer_time != HELD)
+        let is_made = |it: &&Request| it.answer_time != HELD && it.copy_of.is_none();
+        self.requests.iter().filter(is_made).filter(move |it| it.route == route)
     }
 
     pub(crate) fn stats(&self, route: usize) -> Stats {
@@ -186,6 +190,7 @@ impl World {
                 self.call(|pool, now, out| pool.retire(id, CloseReason::ServerDeclined, now, out))
             }
             Event::Answer { .. } | Event::DrainEnds { .. } => {}
+            Event::Late { request } => self.hedge(request),
             Event::GiveUp { request } => self.give_up(request),
             Event::Crash { route } => self.crash(route),
             Event::IdleTimer(id) => {
@@ -218,6 +223,8 @@ impl World {
             connection: 0,
             replica: None,
             retries: 0,
+            copy: None,
+            copy_of: None,
             end: None,
         });
         self.places.push(None);
@@ -237,7 +244,7 @@ impl World {
             near: self.last_owners.get(&index).copied(),
             entry,
             avoid: None,
-            earns_budget: caller.retries > 0,
+            earns_budget: caller.retries > 0 || caller.hedge.is_some(),
             lease_timeout: LEASE_TIMEOUT,
             deadline: Some(self.epoch + if caller.cancels { began + secs(300) } else { deadline }),
         };
@@ -278,6 +285,7 @@ impl World {
             self.last_owners.insert(caller, grant.home.owner);
         }
         self.places[request] = Some(Place::Connection(id, lease));
+        self.watch_for_lateness(request);
         if let Some((after, reply)) = answered {
             self.schedule(self.now + after, Event::Answer { id, request, reply });
         }
@@ -382,6 +390,7 @@ impl World {
 
     /// An answer that comes after its caller has given up changes nothing.
     fn finish(&mut self, request: usize, is_success: bool) {
+        let Some(request) = self.settle_race(request, is_success) else { return };
         let Request { caller, end: None, .. } = self.requests[request] else { return };
         self.requests[request].end = Some((self.now, is_success));
         if let Some(pause) = self.callers[caller].0.pause(&mut self.rng) {

@@ -25,11 +25,14 @@ pub(crate) fn audit(ledger: &Ledger) -> Tally {
 fn check(plan: &Plan, entry: Entry) -> Result<(), &'static str> {
     let [redirected, answered] = entry.arrivals;
     let repeats = redirected.saturating_sub(1) + answered.saturating_sub(1);
+    let replays_and_retries = 1 + 2 * plan.retries;
+    // Each of those may have a copy, and so may the first attempt of each hop.
+    let copies = plan.hedge.map_or(0, |_| replays_and_retries + 1 + u8::from(plan.is_redirected));
     match entry.outcome {
         None => Err("it never completed"),
         _ if repeats > 0 && plan.source.is_some() => Err("a POST arrived twice"),
         _ if repeats > 0 && plan.way == Way::Lease => Err("it was replayed off its lease"),
-        _ if repeats > 1 + 2 * plan.retries => Err("a try of a GET was replayed more than once"),
+        _ if repeats > replays_and_retries + copies => Err("a GET was sent too often"),
         Some(Outcome::Failed(_, Delivery::NotSent)) if redirected + answered > 0 => {
             Err("it arrived although it was reported as not sent")
         }
@@ -108,7 +111,8 @@ impl Tally {
                 events.extend([Event::AnsweredBy(plan.way), Event::AnsweredAt(plan.site)]);
                 events.extend(plan.source.map(Event::AnsweredPostFrom));
                 events.extend(plan.is_redirected.then_some(Event::AnsweredAfterRedirect));
-                if entry.arrivals.iter().any(|&count| count > 1) {
+                let was_repeated = entry.arrivals.iter().any(|&count| count > 1);
+                if was_repeated && plan.hedge.is_none() {
                     events.push(if plan.retries == 0 {
                         Event::AnsweredAfterReplay
                     } else {

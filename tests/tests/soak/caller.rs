@@ -12,10 +12,10 @@ use moorline::{
     Body, Client, Consumer, Error, Finished, Flow, Handle, Lease, Pending, RequestBuilder,
     ResponseHead, Retry, Upload, UploadSender,
 };
-use moorline_tests::{block_on, block_on_within, ms};
+use moorline_tests::{PATIENCE, block_on, block_on_within, ms};
 
 use crate::ledger::{Ledger, Received};
-use crate::plan::{BATCH, Cancel, Limit, Plan, Source, Way};
+use crate::plan::{BATCH, Cancel, Fault, Limit, Plan, Source, Way};
 
 #[derive(Clone)]
 pub(crate) struct Caller {
@@ -177,8 +177,12 @@ impl Caller {
             None => request,
         };
         request = request.retry(Retry::times(plan.retries.into()).backoff(ms(1), ms(4)));
+        request = request.hedge(plan.hedge);
         if plan.needs_read_timeout() {
             request = request.read_timeout(ms(10));
+        } else if plan.hedge.is_some() && plan.fault == Some(Fault::Stall) {
+            // A loser's connection waits this long for the rest of its answer.
+            request = request.read_timeout(PATIENCE / 4);
         }
 
         let Some(source) = plan.source else { return (request, None) };

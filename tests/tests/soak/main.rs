@@ -57,8 +57,10 @@ fn no_request_is_lost_repeated_or_crossed_in_chaos() {
         assert!(idle.heap_bytes <= fresh.heap_bytes + (32 << 20), "a living client grows");
         let unopened = counters.failed_dials + counters.aborted_dials;
         assert_eq!(counters.dials, unopened + counters.closes.total());
-        let may_retry = (0..ledger.requests()).filter(|&id| ledger.plan(id).retries > 0).count();
-        assert!(counters.retries <= may_retry as u64 / 14, "the retries are over the budget");
+        let plans = (0..ledger.requests()).map(|id| ledger.plan(id));
+        let earners = plans.filter(|plan| plan.retries > 0 || plan.hedge.is_some()).count() as u64;
+        assert!(counters.retries + counters.hedges <= earners / 14, "the budget is overdrawn");
+        assert!((1..counters.hedges).contains(&counters.hedges_won), "the races were one-sided");
         assert_ne!(counters.refused_retries, 0, "the budget never ran out");
         let given_up = Protocol::either(CloseReason::Abandoned, CloseReason::ServerDeclined);
         for reason in [CloseReason::FoundDead, given_up, CloseReason::OverLimit] {

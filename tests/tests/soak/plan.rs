@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fastrand::Rng;
+use moorline::Hedge;
 use moorline_tests::Protocol;
 
 use crate::PROTOCOL;
@@ -25,6 +26,8 @@ pub(crate) struct Plan {
     pub(crate) limit: Option<Limit>,
     /// How many retries it may have. A POST asks for them too.
     pub(crate) retries: u8,
+    /// A POST and a request on a lease ask for one too.
+    pub(crate) hedge: Option<Hedge>,
     upload_size: usize,
     answer_size: usize,
     dice: u64,
@@ -73,6 +76,12 @@ impl Plan {
             Some(Fault::StrayAnswer) => 0,
             _ => size(&mut random),
         };
+        // Most hedges are adaptive, and earn the budget for those that are sure to be late.
+        let hedge = match random.u8(..if fault.is_some() { 2 } else { 100 }) {
+            0 => Some(Hedge::after(Duration::from_micros(random.u64(..1000)))),
+            2..50 => Some(Hedge::adaptive()),
+            _ => None,
+        };
         let dice = random.u64(..);
         Self {
             id,
@@ -84,6 +93,7 @@ impl Plan {
             cancel,
             limit,
             retries,
+            hedge,
             upload_size,
             answer_size,
             dice,

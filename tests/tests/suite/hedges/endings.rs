@@ -2,7 +2,8 @@
 
 use moorline::{Client, Delivery, ErrorKind, Handle};
 use moorline_tests::{
-    Fetch, PATIENCE, ROOMY, SHORT, background, in_callback, ms, ok, outlast, response, settled,
+    Fetch, Launch, PATIENCE, ROOMY, SHORT, background, in_callback, ms, ok, outlast, response,
+    settled,
 };
 
 use super::{arrivals, client, gated, hedging, slow_once};
@@ -26,7 +27,7 @@ fn a_cancel_ends_both_attempts() {
 
 #[test]
 fn the_deadline_ends_both_attempts() {
-    let ending = ends_in(hedging().timeout(ROOMY).build().unwrap(), |_, _| {});
+    let ending = ends_in(hedging().timeout(ROOMY).launch(), |_, _| {});
     assert_eq!(ending, (ErrorKind::Timeout, Delivery::MaybeSent));
 }
 
@@ -62,7 +63,7 @@ fn a_cancel_reaches_the_attempt_that_is_left() {
 
 #[test]
 fn a_loser_does_not_hold_up_a_shutdown() {
-    let client = hedging().read_timeout(PATIENCE * 10).build().unwrap();
+    let client = hedging().read_timeout(PATIENCE * 10).launch();
     let server = slow_once(ok(""));
     assert!(client.get(server.url("/")).succeed().hedge_won);
     background(move || client.shutdown(PATIENCE * 10))().unwrap();

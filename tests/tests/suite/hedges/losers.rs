@@ -2,7 +2,7 @@
 
 use moorline::{Client, CloseReason, Hedge};
 use moorline_tests::{
-    Fetch, KIB, Protocol, ROOMY, SHORT, closes, eventually, gauges, ms, noise, ok, outlast,
+    Fetch, KIB, Launch, Protocol, ROOMY, SHORT, closes, eventually, gauges, ms, noise, ok, outlast,
     settled, success,
 };
 
@@ -11,7 +11,7 @@ use super::{arrivals, gated, hang, hedging, scripted, slow_once};
 #[test]
 fn a_loser_keeps_its_connection_long_after_the_drain_timeout() {
     for winner in [0, 1] {
-        let client = hedging().drain_timeout(ms(1)).max_per_route(2).build().unwrap();
+        let client = hedging().drain_timeout(ms(1)).max_per_route(2).launch();
         let (server, gates) = gated([Some(ok("a")), Some(ok("b"))]);
         let pending = client.get(server.url("/")).send();
         arrivals(&server, 2);
@@ -35,7 +35,7 @@ mod http1 {
     #[test]
     fn a_loser_is_waited_for_no_longer_than_its_request_would_have() {
         for client in [hedging().read_timeout(ROOMY), hedging().timeout(ROOMY)] {
-            let (client, server) = (client.build().unwrap(), slow_once(ok("")));
+            let (client, server) = (client.launch(), slow_once(ok("")));
             client.get(server.url("/")).fetch();
             settled(&client);
             assert_eq!(closes(&client), [(CloseReason::Outrun, 1)]);
@@ -44,7 +44,7 @@ mod http1 {
 
     #[test]
     fn a_loser_over_the_drain_limit_is_closed() {
-        let client = hedging().drain_limit(KIB as u64).build().unwrap();
+        let client = hedging().drain_limit(KIB as u64).launch();
         let (server, gates) = gated([Some(ok(noise(512 * KIB))), Some(ok(""))]);
         gates[1].open();
         client.get(server.url("/")).fetch();
@@ -56,7 +56,7 @@ mod http1 {
     #[test]
     fn losers_that_are_never_answered_leave_half_the_route_free() {
         let client = hedging().max_per_route(6).retry_budget(1.0, 8).drain_timeout(ms(1));
-        let client = client.read_timeout(ms(600_000)).build().unwrap();
+        let client = client.read_timeout(ms(600_000)).launch();
         let server =
             scripted(|arrival, peer| if arrival % 2 == 0 { hang(peer) } else { peer.ok("") });
         let before = client.snapshot();
@@ -76,7 +76,7 @@ mod http2 {
     #[test]
     fn the_copy_has_another_connection_and_the_loser_is_reset() {
         let client = Client::builder().http2_prior_knowledge().proxy(moorline::Proxy::none());
-        let client = client.io_threads(1).hedge(Hedge::after(ms(5))).build().unwrap();
+        let client = client.io_threads(1).hedge(Hedge::after(ms(5))).launch();
         let server = Protocol::Http2.server().start(|mut peer| {
             peer.request()?;
             if peer.index() == 0 {

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use moorline::{Client, ClientBuilder, Hedge};
-use moorline_tests::{Gate, Peer, Reply, Server, builder, eventually, ms, ok};
+use moorline_tests::{Gate, Launch, Peer, Reply, Server, builder, eventually, ms, ok};
 
 /// Settings under which a request that is not answered at once has a copy.
 fn hedging() -> ClientBuilder {
@@ -20,7 +20,7 @@ fn hedging() -> ClientBuilder {
 }
 
 fn client() -> Client {
-    hedging().build().unwrap()
+    hedging().launch()
 }
 
 /// A server that lets `answer` deal with each request. It is told how many have come before, on any

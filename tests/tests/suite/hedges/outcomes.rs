@@ -2,8 +2,8 @@
 
 use moorline::{Delivery, ErrorKind, Hedge, ResponseExt, Retry};
 use moorline_tests::{
-    Fetch, MIB, ROOMY, Reply, SHORT, assert_same, block_on_within, failure, in_pieces, ms, noise,
-    ok, outlast, read_all, redirect, response, settled, success,
+    Fetch, Launch, MIB, ROOMY, Reply, SHORT, assert_same, block_on_within, failure, in_pieces, ms,
+    noise, ok, outlast, read_all, redirect, response, settled, success,
 };
 
 use super::{arrivals, client, counts, gated, hang, hedging, in_pairs, scripted};
@@ -94,7 +94,7 @@ fn a_poor_answer_is_preferred_to_a_timeout() {
     for answered in [0, 1] {
         for client in [hedging().timeout(ROOMY), hedging().read_timeout(ROOMY)] {
             let (server, gates) = gated([poor(503, "busy"), poor(503, "busy")]);
-            let pending = client.build().unwrap().get(server.url("/")).send();
+            let pending = client.launch().get(server.url("/")).send();
             arrivals(&server, 2);
             gates[answered].open();
             assert_eq!(success(pending).body(), "busy");
@@ -117,7 +117,7 @@ fn two_errors_are_one_with_the_highest_delivery() {
 
 #[test]
 fn heads_at_the_same_instant_give_one_response_and_keep_both_connections() {
-    let client = hedging().hedge(Hedge::after(ms(0))).retry_budget(1.0, 8).build().unwrap();
+    let client = hedging().hedge(Hedge::after(ms(0))).retry_budget(1.0, 8).launch();
     let server = in_pairs(100, |pair| ok(pair.to_string()));
     for round in 0..100 {
         assert_eq!(client.get(server.url("/")).fetch().body(), &round.to_string());
@@ -169,7 +169,7 @@ fn only_the_last_attempt_of_a_race_is_retried() {
 
 #[test]
 fn retries_and_hedges_together_are_bounded() {
-    let client = hedging().retry(Retry::times(2)).retry_budget(1.0, 100).build().unwrap();
+    let client = hedging().retry(Retry::times(2)).retry_budget(1.0, 100).launch();
     let server = in_pairs(3, |_| response(503, &[], "busy"));
     let response = client.get(server.url("/")).fetch();
     assert_eq!((response.status().as_u16(), response.info().attempts), (503, 6));

@@ -5,8 +5,8 @@ use std::io::Cursor;
 
 use moorline::{Hedge, Replay, RequestBuilder, ResponseExt, Upload};
 use moorline_tests::{
-    Fetch, Gate, SHORT, Scratch, Server, arrival, block_on, builder, echo_target, eventually,
-    finish, holding, lease, loopback, ms, ok, outlast, success, text,
+    Fetch, Gate, Launch, SHORT, Scratch, Server, arrival, block_on, builder, echo_target,
+    eventually, finish, holding, lease, loopback, ms, ok, outlast, success, text,
 };
 
 use super::{arrivals, client, counts, gated, hedging, slow_once};
@@ -30,7 +30,7 @@ fn a_lone_request_on_a_fresh_client_is_answered_by_its_copy() {
 fn an_answer_in_time_needs_no_copy() {
     let server = Server::start(echo_target);
     for delay in [ms(60_000), std::time::Duration::MAX] {
-        let client = builder().hedge(Hedge::after(delay)).build().unwrap();
+        let client = builder().hedge(Hedge::after(delay)).launch();
         let info = client.get(server.url("/")).succeed();
         assert_eq!((info.hedged, info.hedge_won, info.attempts), (false, false, 1));
         assert_eq!((counts(&client), client.stats().counters.dials), ([1, 0, 0], 1));
@@ -76,7 +76,7 @@ fn a_post_that_is_declared_safe_is_hedged_with_its_file() {
 
 #[test]
 fn the_clock_starts_when_the_request_is_written() {
-    let client = builder().max_per_route(2).hedge(Hedge::after(SHORT * 4)).build().unwrap();
+    let client = builder().max_per_route(2).hedge(Hedge::after(SHORT * 4)).launch();
     let server = super::scripted(|_, peer| peer.delay(ms(10)).and_then(|()| peer.ok("")));
     let leases = [lease(&client, &server), lease(&client, &server)];
     let queued = client.get(server.url("/")).send();
@@ -87,7 +87,7 @@ fn the_clock_starts_when_the_request_is_written() {
 
 #[test]
 fn a_copy_never_queues_and_goes_once_there_is_room() {
-    let (client, gate) = (hedging().max_per_route(2).build().unwrap(), Gate::new());
+    let (client, gate) = (hedging().max_per_route(2).launch(), Gate::new());
     let held = gate.clone();
     let server = super::scripted(move |arrival, peer| match arrival {
         0 => peer.wait_for(&held).and_then(|()| peer.ok("")),
@@ -111,7 +111,7 @@ fn a_copy_never_queues_and_goes_once_there_is_room() {
 
 #[test]
 fn the_budget_bounds_the_copies() {
-    let (client, gate) = (hedging().retry_budget(0.0, 3).build().unwrap(), Gate::new());
+    let (client, gate) = (hedging().retry_budget(0.0, 3).launch(), Gate::new());
     let server = Server::start(holding(&gate));
     let pending = Vec::from_iter((0..10).map(|_| client.get(server.url("/held")).send()));
     arrivals(&server, 13);
@@ -139,7 +139,7 @@ fn the_copy_goes_to_another_address() {
     let second = Server::builder().at(loopback(2, first.port())).start(holding(&gate));
     let addresses = [first.address().ip(), second.address().ip()];
     for warm in [0, 1, 4] {
-        let client = hedging().resolve("two.test", addresses).build().unwrap();
+        let client = hedging().resolve("two.test", addresses).launch();
         block_on(client.warm_up(first.url_at("two.test", "/"), warm)).unwrap();
         let target = format!("/held/{warm}");
         let _pending = client.get(first.url_at("two.test", &target)).send();
@@ -161,7 +161,7 @@ fn steering_learns_from_the_losers_that_an_address_is_slow() {
     // A loser has waited for less than the five times as long that would prove it slow by itself.
     let client = builder().hedge(Hedge::after(ms(30))).retry_budget(1.0, 8);
     let client = client.resolve("two.test", [quick.address().ip(), slow.address().ip()]);
-    let client = client.build().unwrap();
+    let client = client.launch();
     eventually(|| {
         client.get(quick.url_at("two.test", "/")).fetch();
         client.stats().counters.sick_addresses == 1

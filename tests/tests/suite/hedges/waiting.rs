@@ -4,8 +4,8 @@ use std::sync::mpsc;
 
 use moorline::{Consumer, Error, ErrorKind, Finished, Flow, Handle, ResponseExt, ResponseHead};
 use moorline_tests::{
-    Fetch, MIB, Report, SHORT, assert_same, beginning, consume, in_callback, noise, ok, outlast,
-    read_all,
+    Fetch, Launch, MIB, Report, SHORT, assert_same, beginning, consume, in_callback, noise, ok,
+    outlast, read_all,
 };
 
 use super::{client, hedging, slow_once};
@@ -93,7 +93,7 @@ fn a_refused_consumer_comes_back() {
         fn end(self, _: Result<Finished, Error>) {}
     }
 
-    let client = hedging().max_per_route(1).max_pending(1).build().unwrap();
+    let client = hedging().max_per_route(1).max_pending(1).launch();
     let server = slow_once(ok(""));
     let _sent = client.get(server.url("/")).send();
     super::arrivals(&server, 1);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
-use moorline::{ErrorKind, Retry};
+use moorline::{ErrorKind, Hedge, Retry};
 use moorline_tests::{
-    Backend, Fetch, Launch, Refusing, Server, beginning, block_on, builder, child, client,
-    eventually, lease, ms, response,
+    Backend, Fetch, Launch, PATIENCE, Refusing, Server, beginning, block_on, builder, child,
+    client, eventually, lease, ms, response,
 };
 
 /// A counter's or gauge's value, or a histogram's samples, by `name label=value ...`.
@@ -110,6 +110,31 @@ fn each_retry_is_a_request_of_its_own_and_its_backoff_is_in_no_histogram() {
         assert!(attempts.iter().sum::<f64>() <= total.as_secs_f64() - 0.04);
         assert_eq!(series["moorline.requests.retried"], [1.0]);
         assert_eq!(series["moorline.retries.refused"], [1.0]);
+        assert_eq!(levels(&series), [0.0; 4]);
+    });
+}
+
+#[test]
+fn a_hedged_request_is_one_request_and_its_loser_is_none() {
+    child::isolated(|| {
+        let server = Server::start(|mut peer| {
+            peer.request()?;
+            if peer.index() > 0 {
+                peer.ok("")?;
+            }
+            peer.stall()
+        });
+        let series = published(|| {
+            let client = builder().hedge(Hedge::after(ms(5))).launch();
+            client.get(server.url("/")).succeed();
+            client.shutdown(PATIENCE).unwrap();
+            (server.port(), ())
+        });
+        let timed = series.keys().filter(|name| name.starts_with("http.client.request.duration"));
+        assert_eq!(timed.count(), 1, "{series:#?}");
+        assert_eq!(durations(&series, "GET", "http.response.status_code=200").len(), 1);
+        assert_eq!(series["moorline.requests.hedged"], [1.0]);
+        assert_eq!(series["moorline.hedges.won"], [1.0]);
         assert_eq!(levels(&series), [0.0; 4]);
     });
 }
