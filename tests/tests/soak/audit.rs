@@ -92,6 +92,10 @@ impl Tally {
             .chain(Protocol::either(&[][..], &multiplexed).iter().copied());
         let missing: Vec<_> = expected.filter(|&event| self.count(event) == 0).collect();
         assert!(missing.is_empty(), "these never happened: {missing:?}");
+        self.assert_most_succeeded();
+    }
+
+    pub(crate) fn assert_most_succeeded(&self) {
         assert!(3 * self.count(Event::Answered) > 2 * self.count(Event::Sent), "too few succeeded");
     }
 

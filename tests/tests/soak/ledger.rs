@@ -10,10 +10,11 @@ use moorline_tests::Protocol;
 use parking_lot::Mutex;
 
 use crate::PROTOCOL;
-use crate::plan::{Cancel, Fault, Limit, Plan, Source, Way};
+use crate::plan::{Cancel, Fault, Limit, Plan, Source, Way, Weather};
 
 pub(crate) struct Ledger {
     seed: u64,
+    pub(crate) weather: Weather,
     entries: Vec<Mutex<Entry>>,
     completed: AtomicUsize,
     first_breach: Mutex<Option<String>>,
@@ -49,9 +50,10 @@ pub(crate) struct Received {
 }
 
 impl Ledger {
-    pub(crate) fn new(seed: u64, requests: usize) -> Self {
+    pub(crate) fn new(seed: u64, weather: Weather, requests: usize) -> Self {
         Self {
             seed,
+            weather,
             entries: (0..requests).map(|_| Mutex::default()).collect(),
             completed: AtomicUsize::new(0),
             first_breach: Mutex::default(),
@@ -73,7 +75,7 @@ impl Ledger {
     }
 
     pub(crate) fn plan(&self, id: usize) -> Plan {
-        Plan::new(self.seed, id)
+        Plan::new(self.seed, self.weather, id)
     }
 
     pub(crate) fn entry(&self, id: usize) -> Entry {

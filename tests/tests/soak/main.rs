@@ -33,6 +33,7 @@ use moorline_tests::{PATIENCE, Protocol, child, eventually, ms, process};
 
 use crate::audit::{Tally, audit};
 use crate::ledger::Ledger;
+use crate::plan::Weather;
 use crate::storm::Storm;
 
 static PROTOCOL: LazyLock<Protocol> = LazyLock::new(Protocol::under_test);
@@ -60,14 +61,30 @@ fn no_request_is_lost_repeated_or_crossed_in_chaos() {
         let plans = (0..ledger.requests()).map(|id| ledger.plan(id));
         let earners = plans.filter(|plan| plan.retries > 0 || plan.hedge.is_some()).count() as u64;
         assert!(counters.retries + counters.hedges <= earners / 14, "the budget is overdrawn");
-        assert!((1..counters.hedges).contains(&counters.hedges_won), "the races were one-sided");
+        assert_ne!(counters.hedges, 0, "no request had a copy");
         assert_ne!(counters.refused_retries, 0, "the budget never ran out");
         let given_up = Protocol::either(CloseReason::Abandoned, CloseReason::ServerDeclined);
         for reason in [CloseReason::FoundDead, given_up, CloseReason::OverLimit] {
             assert_ne!(counters.closes.get(reason), 0, "no connection ended as: {reason}");
         }
     };
-    run(20_000, soak, Tally::assert_variety);
+    run(20_000, Weather::Crowd, soak, Tally::assert_variety);
+}
+
+#[test]
+fn no_hedged_request_is_lost_completed_twice_or_crossed() {
+    let soak = |ledger: &'static Ledger, storm: &Storm, random: &mut Rng| {
+        let client = storm.client(random);
+        storm.rage(&client, 0..ledger.requests(), || {});
+
+        eventually(|| in_pool(&client) == [0; 5]);
+        eventually(|| storm.open_connections() == 0);
+        let counters = client.stats().counters;
+        println!("{counters:#?}");
+        assert!(counters.hedges >= ledger.requests() as u64 / 20, "too few races");
+        assert!((1..counters.hedges).contains(&counters.hedges_won), "one side always won");
+    };
+    run(4_000, Weather::Races, soak, Tally::assert_most_succeeded);
 }
 
 #[test]
@@ -86,7 +103,7 @@ fn a_shutdown_under_load_completes_each_request_once() {
             assert_eq!(in_pool(&client), [0; 5]);
         }
     };
-    run(4_000, soak, Tally::assert_shutdown_met_exchanges);
+    run(4_000, Weather::Crowd, soak, Tally::assert_shutdown_met_exchanges);
 }
 
 fn in_pool(client: &Client) -> [usize; 5] {
@@ -95,13 +112,19 @@ fn in_pool(client: &Client) -> [usize; 5] {
 }
 
 /// Runs `soak` in a process of its own, audits it, and checks that it has left nothing behind.
-fn run(requests: usize, soak: fn(&'static Ledger, &Storm, &mut Rng), judge: fn(&Tally)) {
+fn run(
+    requests: usize,
+    weather: Weather,
+    soak: fn(&'static Ledger, &Storm, &mut Rng),
+    judge: fn(&Tally),
+) {
     let setting = |name| env::var(name).map_or(1, |text| text.parse::<u32>().expect(name));
     let (seed, effort) = (setting("MOORLINE_SEED").into(), setting("MOORLINE_EFFORT"));
     if !child::is_current() {
         return child::rerun_within(15 * PATIENCE * effort, &[]);
     }
-    let ledger: &Ledger = Box::leak(Box::new(Ledger::new(seed, requests * effort as usize)));
+    let ledger: &Ledger =
+        Box::leak(Box::new(Ledger::new(seed, weather, requests * effort as usize)));
     println!("MOORLINE_SEED={seed}, {} requests", ledger.requests());
 
     let (before, start) = (Holdings::now(), Instant::now());

@@ -34,7 +34,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(seed: u64, id: usize) -> Self {
+    pub(crate) fn new(seed: u64, weather: Weather, id: usize) -> Self {
         let mut batch = Rng::with_seed(mix(!seed, id / BATCH));
         let mut random = Rng::with_seed(mix(seed, id));
         let way = pick(&mut batch, &Way::ALL);
@@ -76,8 +76,9 @@ impl Plan {
             Some(Fault::StrayAnswer) => 0,
             _ => size(&mut random),
         };
-        // Most hedges are adaptive, and earn the budget for those that are sure to be late.
+        // In a crowd most hedges are adaptive, and earn the budget for those that are sure to be late.
         let hedge = match random.u8(..if fault.is_some() { 2 } else { 100 }) {
+            _ if weather == Weather::Races => Some(Hedge::after(Duration::ZERO)),
             0 => Some(Hedge::after(Duration::from_micros(random.u64(..1000)))),
             2..50 => Some(Hedge::adaptive()),
             _ => None,
@@ -147,6 +148,15 @@ impl Plan {
         }
         body
     }
+}
+
+/// What a whole soak is like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Weather {
+    /// Some requests always queue, and the budget is small.
+    Crowd,
+    /// Every request asks for a copy at once, and there is mostly room and budget for it.
+    Races,
 }
 
 /// How the caller takes the response.

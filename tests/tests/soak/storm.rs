@@ -15,7 +15,7 @@ use moorline_tests::{Authority, Launch, ms};
 use crate::caller::Caller;
 use crate::ledger::Ledger;
 use crate::origin::Origin;
-use crate::plan::{BATCH, Site};
+use crate::plan::{BATCH, Site, Weather};
 use crate::{DRAIN_TIMEOUT, PROTOCOL};
 
 pub(crate) struct Storm {
@@ -46,6 +46,10 @@ impl Storm {
     /// Connections expire soon enough to race with their use.
     pub(crate) fn client(&self, random: &mut Rng) -> Client {
         let order = if random.bool() { ReuseOrder::NewestFirst } else { ReuseOrder::OldestFirst };
+        let (ratio, reserve) = match self.ledger.weather {
+            Weather::Crowd => (0.05, 2),
+            Weather::Races => (1.0, 16),
+        };
         let builder = PROTOCOL
             .client()
             .http2_max_streams(usize::MAX)
@@ -57,7 +61,7 @@ impl Storm {
             .connection_ttl(ms(500))
             .validate_after_inactivity(ms(5))
             .drain_timeout(DRAIN_TIMEOUT)
-            .retry_budget(0.05, 2)
+            .retry_budget(ratio, reserve)
             .tls(self.tls.clone())
             .proxy(Proxy::none());
         builder.launch()
@@ -68,8 +72,9 @@ impl Storm {
         let caller =
             Caller { ledger: self.ledger, client: client.clone(), urls: self.urls.clone() };
         let next = AtomicUsize::new(ids.start);
+        let callers = if self.ledger.weather == Weather::Crowd { CALLERS } else { 1 };
         thread::scope(|scope| {
-            for _ in 0..CALLERS {
+            for _ in 0..callers {
                 scope.spawn(|| {
                     let batches = std::iter::repeat_with(|| next.fetch_add(BATCH, Relaxed));
                     batches.take_while(|id| ids.contains(id)).for_each(|id| caller.send_batch(id));
