@@ -112,6 +112,10 @@ impl Client {
     ///
     /// The call returns when every callback has run, every connection is closed and the reactors
     /// have ended. On a reactor it fails, and does nothing.
+    ///
+    /// On the thread of the client's [`Driver`](crate::Driver), the call turns that. On another, it
+    /// returns once nobody has turned for a second after the grace, with an error if requests are left.
+    /// The next turn then fails those, and closes the connections.
     pub fn shutdown(&self, grace: Duration) -> Result<(), Error> {
         self.engine().shutdown(grace)
     }

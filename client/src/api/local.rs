@@ -85,8 +85,7 @@ impl Client {
     ///
     /// The future runs under the rules of a callback: it must not block, and its panic ends only itself.
     /// When the client ends, the future is polled so that it sees the results of its requests, and is
-    /// dropped if it then waits for anything else. A loop in it must end at
-    /// [`ErrorKind::Shutdown`](crate::ErrorKind::Shutdown), as each further request fails at once.
+    /// dropped if it then waits for anything else.
     ///
     /// ```no_run
     /// let (client, mut driver) = moorline::Client::builder().build_driven()?;

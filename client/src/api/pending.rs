@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use crate::message::{Delivery, Error, Info, Phase};
 use crate::request::Handle;
-use crate::sync::{block_on, oneshot, refuse_to_block};
+use crate::sync::{block_on, has_blocker, oneshot, refuse_to_block};
 
 /// A response, lease or warm-up that is under way. [`wait`](Self::wait) for it, or `.await` it on
 /// any executor.
@@ -28,6 +28,8 @@ pub struct Pending<T>(State<T>);
 enum State<T> {
     Waiting(oneshot::Receiver<Result<T, Error>>, Handle),
     Refused(Error),
+    /// The same, once the thread's drivers have had a turn.
+    RefusedAndYielded(Error),
     Taken,
 }
 
@@ -41,14 +43,15 @@ impl<T> Pending<T> {
         Self(begin(promise).map_or_else(State::Refused, |handle| State::Waiting(receiver, handle)))
     }
 
-    /// Blocks this thread until the result is there.
+    /// Blocks this thread until the result is there. On the thread of a [`Driver`](crate::Driver), it
+    /// turns that meanwhile.
     ///
     /// On a reactor, as in a callback, `wait` cancels the request and fails with
     /// [`ErrorKind::BlockingOnReactor`](crate::ErrorKind::BlockingOnReactor), unless the result is
     /// there already.
     pub fn wait(mut self) -> Result<T, Error> {
         let Err(error) = refuse_to_block("wait") else {
-            return block_on(|waker| self.take(waker));
+            return block_on(|waker| self.take_or_yield(waker));
         };
         match (self.take(Waker::noop()), &self.0) {
             (Poll::Ready(result), _) => result,
@@ -65,8 +68,21 @@ impl<T> Pending<T> {
     pub fn handle(&self) -> Option<Handle> {
         match &self.0 {
             State::Waiting(_, handle) => Some(handle.clone()),
-            State::Refused(_) | State::Taken => None,
+            State::Refused(_) | State::RefusedAndYielded(_) | State::Taken => None,
         }
+    }
+
+    /// On a driver's thread a refusal comes after one turn. A loop that tries again would otherwise
+    /// never let the queue drain.
+    fn take_or_yield(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
+        if let State::Refused(error) = &self.0
+            && has_blocker()
+        {
+            self.0 = State::RefusedAndYielded(error.clone());
+            waker.wake_by_ref();
+            return Poll::Pending;
+        }
+        self.take(waker)
     }
 
     fn take(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
@@ -78,7 +94,7 @@ impl<T> Pending<T> {
                     Err(error.with_context(Phase::Queue, Delivery::MaybeSent, Info::default()))
                 }
             },
-            State::Refused(error) => Err(error.clone()),
+            State::Refused(error) | State::RefusedAndYielded(error) => Err(error.clone()),
             State::Taken => panic!("a `moorline::Pending` was polled after it had completed"),
         };
         self.0 = State::Taken;
@@ -93,7 +109,7 @@ impl<T> Future for Pending<T> {
         if let State::Waiting(_, handle) = &self.0 {
             handle.help_to_wake();
         }
-        self.get_mut().take(cx.waker())
+        self.get_mut().take_or_yield(cx.waker())
     }
 }
 

@@ -43,6 +43,10 @@ pub(crate) fn block_with(blocker: Blocker) {
     BLOCKER.set(Some(blocker));
 }
 
+pub(crate) fn has_blocker() -> bool {
+    BLOCKER.get().is_some()
+}
+
 /// The caller must have asked [`refuse_to_block`].
 pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
     if let Some(blocker) = BLOCKER.get() {

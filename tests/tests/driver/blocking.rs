@@ -12,7 +12,7 @@ use moorline_tests::{
     Gate, KIB, MIB, SHORT, Server, assert_same, builder, echo, holding, holding_for_ever, noise, ok,
 };
 
-use crate::rig::{Log, NOW, body, bounded, driven, kind, mirror, turn_until};
+use crate::rig::{Log, NOW, body, bounded, driven, driven_with, kind, mirror, turn_until};
 
 #[test]
 fn every_blocking_call_turns_the_driver_of_its_own_thread() {
@@ -48,6 +48,32 @@ fn a_wait_inside_block_on_loses_no_wake_up_of_the_outer_future() {
             outcome
         }));
         assert_eq!(body(outcome), "/outer");
+    });
+}
+
+#[test]
+fn a_loop_that_tries_again_while_the_queue_is_full_lets_the_queue_drain() {
+    const FULL: Option<ErrorKind> = Some(ErrorKind::QueueFull);
+    bounded(|| {
+        let (server, log) = (mirror(), Log::default());
+        let (client, mut driver) = driven_with(builder().max_per_route(1).max_pending(1));
+        let (sender, url) = (client.clone(), server.url("/"));
+        let send = move || sender.get(&url).send();
+        let fill = || while client.get(server.url("/")).send_then(drop).is_ok() {};
+        let insist = async move |send: &dyn Fn() -> _| while kind(send().await) == FULL {};
+
+        fill();
+        while kind(send().wait()) == FULL {}
+        fill();
+        driver.block_on(insist(&send));
+        fill();
+        let noted = log.clone();
+        let task = async move {
+            insist(&send).await;
+            noted.push(());
+        };
+        client.spawn_local(task).unwrap();
+        turn_until(&mut driver, || log.len() > 0);
     });
 }
 

@@ -6,8 +6,12 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::thread;
 
-use moorline::{Client, Error, ErrorKind, Finished, Flow, Handle, LocalConsumer, ResponseHead};
-use moorline_tests::{MIB, Server, assert_same, builder, holding_for_ever, noise, ok};
+use moorline::{
+    Client, Error, ErrorKind, Finished, Flow, Handle, Hedge, LocalConsumer, ResponseHead, Retry,
+};
+use moorline_tests::{
+    MIB, Outcome, PATIENCE, Server, assert_same, builder, holding_for_ever, ms, noise, ok, response,
+};
 
 use crate::rig::{
     Log, body, bounded, driven, driven_with, kind, mirror, turn_until, turn_while_waiting_for,
@@ -176,6 +180,46 @@ fn a_task_that_always_wakes_itself_holds_up_neither_requests_nor_the_drop() {
         });
         client.spawn_local(restless).unwrap();
         assert_eq!(body(driver.block_on(client.get(server.url("/a")).send())), "/a");
+    });
+}
+
+#[test]
+fn a_task_that_ignores_the_shutdown_does_not_hold_up_the_drop() {
+    bounded(|| {
+        let (server, (client, mut driver)) = (holding_for_ever(), driven());
+        let (inner, url) = (client.clone(), server.url("/held"));
+        let poller = async move {
+            loop {
+                _ = inner.get(&url).send().await;
+            }
+        };
+        client.spawn_local(poller).unwrap();
+        turn_while_waiting_for(&mut driver, || server.requests().len() == 1);
+    });
+}
+
+#[test]
+fn a_local_callback_completes_once_through_retries_hedges_and_a_drop_in_the_backoff() {
+    bounded(|| {
+        let (busy, slow) = (Server::replying(|_| response(503, &[], "")), holding_for_ever());
+        let (log, (client, mut driver)) = (Log::default(), driven());
+        let status = || log.noting(|outcome: Outcome| outcome.ok().map(|it| it.status().as_u16()));
+        let retried =
+            |backoff| client.get(busy.url("/")).retry(Retry::times(2).backoff(backoff, backoff));
+        retried(ms(1)).send_then_local(status()).unwrap();
+        turn_until(&mut driver, || log.len() > 0);
+        assert_eq!((log.take(), busy.requests().len()), (vec![Some(503)], 3));
+
+        retried(2 * PATIENCE).send_then_local(status()).unwrap();
+        client.warm_up(slow.url("/"), 2).wait().unwrap();
+        client.get(slow.url("/held")).hedge(Hedge::after(ms(1))).send_then_local(status()).unwrap();
+        let is_backing_off = || client.route_stats(busy.url("/")).unwrap().leased == 0;
+        turn_while_waiting_for(&mut driver, || slow.requests().len() == 2 && is_backing_off());
+        drop(driver);
+        let mut ends = log.take();
+        ends.sort();
+        assert_eq!(ends, [None, Some(503)]);
+        assert!(log.has_no_other_owner());
     });
 }
 
