@@ -64,7 +64,7 @@ fn play(scene: Scene) -> Outcome {
             // This is all that a service needs: two snapshots, and what they say.
             let later = stage.client.snapshot();
             let findings = later.diagnose(&earlier);
-            screen.update(later.total, findings)?;
+            screen.update(later, findings)?;
         }
     }
     stage.client.shutdown(Duration::ZERO)?;

@@ -1,6 +1,6 @@
 //! The outages, and how each is brought about.
 
-use std::io;
+use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
@@ -23,10 +23,11 @@ pub(crate) enum Scene {
     Silent,
     Hole,
     Crowd,
+    Replica,
 }
 
 impl Scene {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::Healthy,
         Self::Leak,
         Self::Surge,
@@ -38,6 +39,7 @@ impl Scene {
         Self::Silent,
         Self::Hole,
         Self::Crowd,
+        Self::Replica,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -63,6 +65,7 @@ impl Scene {
             }
             Self::Hole => ("hole", "a second host never answers a dial"),
             Self::Crowd => ("crowd", "the requests go to sixteen hosts, with room for eight"),
+            Self::Replica => ("replica", "one of the host's three addresses answers 503 at once"),
         }
     }
 }
@@ -90,7 +93,14 @@ impl Stage {
         let trouble = Arc::new(OnceLock::new());
         let (at_server, at_resolver) = (trouble.clone(), trouble.clone());
         let server = Server::start(move |exchange| answer(exchange, at_server.get()))?;
-        let client = Client::builder()
+        let mut client = Client::builder();
+        if scene == Scene::Replica {
+            let healthy = || Server::start(|exchange| answer(exchange, None));
+            let ports = [server.port(), healthy()?.port(), healthy()?.port()];
+            client =
+                client.resolve_to_addrs("backend.test", ports.map(|it| (Ipv4Addr::LOCALHOST, it)));
+        }
+        let client = client
             .max_per_route(LIMIT)
             .max_total(if scene == Scene::Crowd { LIMIT } else { 2 * LIMIT })
             .proxy(Proxy::none())
@@ -144,12 +154,13 @@ impl Stage {
     }
 }
 
-fn answer(exchange: Exchange<'_>, trouble: Option<&Scene>) -> io::Result<()> {
+fn answer(mut exchange: Exchange<'_>, trouble: Option<&Scene>) -> io::Result<()> {
     let is_forgotten = exchange.idle_for > Duration::from_millis(300);
     let (time, headers) = match trouble {
         Some(Scene::Dead) if is_forgotten => return Err(io::ErrorKind::ConnectionReset.into()),
         Some(Scene::Silent) if is_forgotten => (LONG_TIMEOUT, ""),
         Some(Scene::Down) => return Err(io::ErrorKind::ConnectionReset.into()),
+        Some(Scene::Replica) => return exchange.stream.write_all(UNAVAILABLE),
         Some(Scene::Slow) => (ANSWER_TIME * 10, ""),
         Some(Scene::Churn) => (ANSWER_TIME, "Connection: close\r\n"),
         _ => (ANSWER_TIME, ""),
@@ -159,6 +170,7 @@ fn answer(exchange: Exchange<'_>, trouble: Option<&Scene>) -> io::Result<()> {
 }
 
 pub(crate) const LIMIT: usize = 8;
+const UNAVAILABLE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n";
 const HOLE: &str = "hole.test";
 const SHORT_TIMEOUT: Duration = Duration::from_millis(100);
 const LONG_TIMEOUT: Duration = Duration::from_secs(60);

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use console::Term;
-use moorline::{Finding, Stats};
+use moorline::{AddressStats, Finding, Snapshot, Stats};
 
 use crate::scene::{LIMIT, Scene};
 use crate::{STEPS, STEPS_PER_FRAME};
@@ -12,6 +12,8 @@ pub(crate) struct Screen {
     terminal: Term,
     scene: Scene,
     history: Vec<Stats>,
+    /// Those of each host that has several.
+    addresses: Vec<AddressStats>,
     findings: Vec<Finding>,
     /// How many lines the next frame has to draw over.
     drawn: usize,
@@ -20,11 +22,20 @@ pub(crate) struct Screen {
 impl Screen {
     pub(crate) fn new(scene: Scene) -> Self {
         let terminal = Term::buffered_stdout();
-        Self { terminal, scene, history: Vec::new(), findings: Vec::new(), drawn: 0 }
+        Self {
+            terminal,
+            scene,
+            history: Vec::new(),
+            addresses: Vec::new(),
+            findings: Vec::new(),
+            drawn: 0,
+        }
     }
 
-    pub(crate) fn update(&mut self, stats: Stats, findings: Vec<Finding>) -> io::Result<()> {
-        self.history.push(stats);
+    pub(crate) fn update(&mut self, snapshot: Snapshot, findings: Vec<Finding>) -> io::Result<()> {
+        self.history.push(snapshot.total);
+        let of_routes = snapshot.routes.into_iter().map(|route| route.stats.addresses);
+        self.addresses = of_routes.filter(|addresses| addresses.len() > 1).flatten().collect();
         self.findings = findings;
         // A frame can be drawn over only if none of it has wrapped or scrolled away.
         let (frame, (rows, columns)) = (self.frame(), self.terminal.size());
@@ -64,6 +75,7 @@ impl Screen {
             }
             _ => body.extend(self.diagnosis(columns.saturating_sub(1))),
         }
+        body.extend(self.addresses.iter().flat_map(|address| wrap(&row(address), columns)));
         let title = format!("{}: {}", self.scene.name(), self.scene.story());
         [wrap(&title, columns), body, vec![String::new()]].concat()
     }
@@ -85,6 +97,14 @@ impl Screen {
         let texts = Vec::from_iter(self.findings.iter().map(Finding::to_string));
         wrap(&if texts.is_empty() { "No finding.".to_owned() } else { texts.join("\n\n") }, width)
     }
+}
+
+fn row(stats: &AddressStats) -> String {
+    let AddressStats { address, state, requests, failures, connections, .. } = stats;
+    let latency = stats.latency.unwrap_or_default();
+    format!(
+        "{address} {state:11} {latency:7.1?} {failures:3} of {requests:3} failed, {connections} open"
+    )
 }
 
 fn wrap(text: &str, width: usize) -> Vec<String> {

@@ -51,7 +51,8 @@ pub struct Counters {
     pub dials: u64,
     /// Dials that failed.
     pub failed_dials: u64,
-    /// Dials that the pool gave up, because they were stuck or another route needed the slot.
+    /// Dials that the pool gave up, because they were stuck, another route needed the slot, or
+    /// they were meant for one address of several and that did not take them.
     pub aborted_dials: u64,
     /// Waiters whose lease timeout ran out.
     pub lease_timeouts: u64,

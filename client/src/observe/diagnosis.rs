@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use moorline_pool::{CloseReason, Counters, Stats};
 
+use super::sick_addresses;
 use super::snapshot::{RouteStats, Snapshot};
 
 /// One thing that [`Snapshot::diagnose`] found wrong, on one route or with the whole pool. Its
@@ -59,6 +60,8 @@ pub enum FindingKind {
     TooManyRoutes,
     /// Idle connections went silent while new ones worked, as they do behind a NAT.
     SilentlyDropped,
+    /// An address of a host that has several is failing, slow or unreachable.
+    SickAddress,
 }
 
 impl Snapshot {
@@ -136,7 +139,9 @@ impl Window<'_> {
         let crowding = self.leases_held(held_in_all).or_else(|| self.queue_growing(held_in_all));
         let unreachable = self.dials_failing().or_else(|| self.dead_route());
         let dropped = self.found_dead().or_else(|| self.silently_dropped());
-        [unreachable, crowding, dropped, self.churn()].into_iter().flatten()
+        [unreachable.or_else(|| self.sick_address()), crowding, dropped, self.churn()]
+            .into_iter()
+            .flatten()
     }
 
     fn leases_held(&self, held_in_all: usize) -> Option<Finding> {
@@ -348,6 +353,15 @@ impl Window<'_> {
              certificate. If the dials time out, see `connect_timeout`."
         );
         Some(self.finding(FindingKind::DialsFailing, "connect_timeout", explanation))
+    }
+
+    /// Without requests there are no probes, so what is known of the addresses may be old.
+    fn sick_address(&self) -> Option<Finding> {
+        if self.change.requests == 0 {
+            return None;
+        }
+        let explanation = sick_addresses::explain(&self.after.route.addresses)?;
+        Some(self.finding(FindingKind::SickAddress, "resolve", explanation))
     }
 
     fn turned_away(&self) -> u64 {

@@ -128,9 +128,10 @@ fn finding(Sample { endpoint, outcome }: Sample, baselines: &Baselines) -> Optio
             Speed::Slow | Speed::Middling => Some(Finding::Timed(Speed::Slow, time)),
             Speed::Quick => None,
         },
-        Outcome::Cancelled(time) => {
-            let is_slow = baselines.speed(endpoint, time) == Some(Speed::Slow);
-            is_slow.then_some(Finding::Timed(Speed::Slow, time))
-        }
+        // The loser of a hedge is cancelled long before its answer would have proved slow.
+        Outcome::Cancelled(time) => match baselines.speed(endpoint, time)? {
+            Speed::Slow | Speed::Middling => Some(Finding::Timed(Speed::Slow, time)),
+            Speed::Quick => None,
+        },
     }
 }

@@ -175,8 +175,8 @@ impl<T: Types> Pool<T> {
             return None;
         };
         let record = self.connections.remove(&mut self.routes, id.key);
-        self.count(record.route, |count| count.failed_dials += 1);
         if is_scout {
+            self.count(record.route, |count| count.aborted_dials += 1);
             actions.push(Action::DropError(error));
             if !is_ours {
                 self.blame_scouted(record.route, now);
@@ -184,6 +184,7 @@ impl<T: Types> Pool<T> {
             self.reconcile(record.route, now, actions);
             return None;
         }
+        self.count(record.route, |count| count.failed_dials += 1);
         let route = &mut self.routes[record.route];
         route.replacements = 0;
         match &mut route.failure {

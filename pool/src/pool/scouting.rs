@@ -16,21 +16,26 @@ use crate::{Action, Aim, CloseReason, Types};
 
 impl<T: Types> Pool<T> {
     /// A demand has come to a steered route. Now and then this decides where a scout is wanted.
-    pub(super) fn survey(&mut self, key: usize, now: Instant) {
+    /// Unless the demand `is_plain`, it keeps its connection, and spreading would be of no use to it.
+    pub(super) fn survey(&mut self, key: usize, is_plain: bool, now: Instant) {
         let route = &mut self.routes[key];
-        let idle_life = route.idle_life.unwrap_or_default();
+        // Where slots may run short, a connection that no request needs is not worth one.
+        let is_crowded = (self.connections.slots() - route.slots()) * 2 >= self.limits.max_total;
+        let idle_life = route.idle_life.filter(|_| !is_crowded).unwrap_or_default();
         // A dial in flight may be bound for the very address.
         let is_settled = route.holdings.connecting() == 0;
         let Some(addresses) = route.holdings.addresses.as_deref_mut() else { return };
         addresses.demands += 1;
         let Some(gap) = addresses.survey.handle_demand(now) else { return };
-        addresses.wanted = short_of_a_probe(addresses, now)
-            .or_else(|| unconnected(addresses, gap, idle_life, now).filter(|_| is_settled));
-        if addresses.wanted.is_none()
-            && let Some(short) = short_of_its_share(addresses, now)
-        {
-            addresses.wanted = Some(short);
-            addresses.survey.hurry();
+        addresses.wanted = short_of_a_probe(addresses, now);
+        if addresses.wanted.is_none() && is_plain {
+            addresses.wanted = unconnected(addresses, gap, idle_life, now).filter(|_| is_settled);
+            if addresses.wanted.is_none()
+                && let Some(short) = short_of_its_share(addresses, now)
+            {
+                addresses.wanted = Some(short);
+                addresses.survey.hurry();
+            }
         }
         addresses.forget_peaks();
     }

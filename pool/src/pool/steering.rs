@@ -22,8 +22,16 @@ pub(super) struct Wish {
     pub(super) avoid: Option<SocketAddr>,
     /// A connection that will not do.
     pub(super) not_on: Option<usize>,
-    /// The request may be sent to a sick address, to see whether that has recovered.
-    pub(super) may_probe: bool,
+    pub(super) probes: Probes,
+}
+
+/// Whether a request may be sent to a sick address, to see whether that has recovered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Probes {
+    Never,
+    /// A token or an explicit lease would stay on the address, so it goes only if nothing else does.
+    IfNeglected,
+    IfDue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +50,21 @@ pub(super) struct Pick {
 
 impl Wish {
     pub(super) fn new(takes: Takes) -> Self {
-        Self { takes, near: None, avoid: None, not_on: None, may_probe: false }
+        Self { takes, near: None, avoid: None, not_on: None, probes: Probes::Never }
     }
 
-    /// A retry has failed once already, and a token or an explicit lease would stay on the address.
+    /// A request that avoids an address has failed once already, and is no probe.
+    fn of(takes: Takes, avoid: Option<SocketAddr>, is_plain: bool) -> Self {
+        let probes = match (avoid, is_plain) {
+            (Some(_), _) => Probes::Never,
+            (None, false) => Probes::IfNeglected,
+            (None, true) => Probes::IfDue,
+        };
+        Self { avoid, probes, ..Self::new(takes) }
+    }
+
     fn of_waiter<T: Types>(waiter: &Waiter<T>, takes: Takes) -> Self {
-        let may_probe = waiter.avoid().is_none() && waiter.tag.is_none() && !waiter.is_exclusive;
-        Self { avoid: waiter.avoid(), may_probe, ..Self::new(takes) }
+        Self::of(takes, waiter.avoid(), waiter.tag.is_none() && !waiter.is_exclusive)
     }
 }
 
@@ -62,25 +78,28 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<(usize, Duration)> {
-        self.survey(route, now);
+        // A token stays with the server that has its state.
+        if demand.tag.is_some()
+            && let Some(key) = self.stream_at_once(route, demand, now)
+        {
+            return Some((key, Duration::ZERO));
+        }
         let is_plain = demand.tag.is_none() && !demand.exclusive;
+        self.survey(route, is_plain, now);
         loop {
             let may_share = is_plain && self.may_stream_at_once(route, demand);
-            let wish = Wish {
-                near: demand.near,
-                avoid: demand.avoid,
-                may_probe: is_plain && demand.avoid.is_none() && demand.entry == Entry::New,
-                ..Wish::new(if may_share { Takes::Either } else { Takes::Idle })
-            };
-            let Some(key) = self.pick(route, &wish, now, demand.deadline, now) else { break };
+            let takes = if may_share { Takes::Either } else { Takes::Idle };
+            let mut wish = Wish { near: demand.near, ..Wish::of(takes, demand.avoid, is_plain) };
+            // The time of a later attempt cannot be told from that of the earlier ones.
+            if demand.entry != Entry::New {
+                wish.probes = Probes::Never;
+            }
+            let key = self.pick(route, &wish, now, demand.deadline, now)?;
             if let Some(idle_for) = self.check_age(key, now, actions) {
                 self.note_steered(key, now);
                 return Some((key, idle_for));
             }
         }
-        // Streams with a token go where that token is.
-        demand.tag.as_ref()?;
-        self.stream_at_once(route, demand, now).map(|key| (key, Duration::ZERO))
     }
 
     /// The connection on which `waiter` is to have a stream. Follow its use with `note_steered`.
@@ -117,7 +136,7 @@ impl<T: Types> Pool<T> {
             }
         }
         let first = &self.waiters[self.routes[route].queue.ordinary().first()?];
-        let wish = Wish { may_probe: false, ..Wish::of_waiter(first, Takes::Either) };
+        let wish = Wish { probes: Probes::Never, ..Wish::of_waiter(first, Takes::Either) };
         self.best_steered(route, &wish, now).filter(|pick| pick.is_second_best)?;
         self.waits_until(route, first.since, first.deadline, now)
     }
@@ -144,7 +163,11 @@ impl<T: Types> Pool<T> {
         let candidates = addresses.iter().filter_map(|(key, address)| {
             let connection = self.best_at(address, wish)?;
             let record = &self.connections[connection];
-            let is_probe = wish.may_probe && address.is_due_a_probe(addresses.demands, now);
+            let is_probe = address.health.sickness.as_ref().is_some_and(|it| match wish.probes {
+                Probes::Never => false,
+                Probes::IfNeglected => it.is_neglected(addresses.demands, now),
+                Probes::IfDue => it.is_due_a_probe(addresses.demands, now),
+            });
             // As on any route, a stream stays near unless that has over half as much again.
             let is_near = record.capacity > 1 && record.home.map(|it| it.owner) == wish.near;
             let load = if is_near { address.leases * 2 / 3 } else { address.leases };
@@ -188,7 +211,9 @@ impl<T: Types> Pool<T> {
             return false;
         }
         // A sick address's connection is closed to make room for a dial, and a healthy one's is not.
-        let avoid = avoid.filter(|_| self.has_slot_on(route));
+        let (dials, waiting) =
+            (self.routes[route].holdings.dials().len(), self.routes[route].queue.waiting());
+        let avoid = avoid.filter(|_| self.has_slot_on(route) || dials >= waiting.max(1));
         addresses.best_dialable(avoid).is_some_and(|best| best < address.rank(avoid))
     }
 

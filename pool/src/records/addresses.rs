@@ -40,7 +40,7 @@ pub(crate) struct Address {
     pub(crate) next_scout: Option<Instant>,
 
     pub(crate) connections: usize,
-    /// Those that are neither retired nor being replaced.
+    /// Those that have no tag, and are neither retired nor being replaced.
     pub(crate) lasting: usize,
     pub(crate) leases: usize,
     /// The most leases that it has had since the last survey.
@@ -273,7 +273,7 @@ impl Address {
 }
 
 fn is_lasting<T: Types>(record: &Connection<T>) -> bool {
-    matches!(record.outlook, Outlook::Sound | Outlook::Expiring)
+    record.tag.is_none() && matches!(record.outlook, Outlook::Sound | Outlook::Expiring)
 }
 
 impl Index<usize> for Addresses {

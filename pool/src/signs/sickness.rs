@@ -57,6 +57,12 @@ impl Sickness {
             || (waited >= LONGEST_PAUSE && demands >= LEAST_SPACING)
     }
 
+    /// Whether a probe has long been due, and no request has made it.
+    pub(crate) fn is_neglected(&self, demands: u64, now: Instant) -> bool {
+        self.is_due_a_probe(demands, now)
+            && now.saturating_duration_since(self.last_try.0) >= NEGLECTED_AFTER
+    }
+
     pub(crate) fn handle_probe(&mut self, demands: u64, now: Instant) {
         self.last_try = (now, demands);
         self.trial = match self.trial {
@@ -99,6 +105,7 @@ impl Sickness {
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// An address that has recovered is found this soon, with as long again to get its share back.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const NEGLECTED_AFTER: Duration = Duration::from_secs(30);
 /// In requests. A busy route's probes stay out of its 99th percentile.
 const USUAL_SPACING: u64 = 500;
 /// In requests. A quiet route takes an address back late, sooner than fail more than one in 40.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use moorline_pool::{CloseReason, Demand, Entry, GiveUp, HedgeDial};
+use moorline_pool::{AddressStats, CloseReason, Demand, Entry, GiveUp, HedgeDial, Outcome};
 
 use crate::seeded::for_each_seed;
 use crate::sim::Answer::*;
@@ -18,6 +18,9 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
         if is_sharing {
             sim.ttl = [ms(300), secs(5), Duration::MAX][rng.usize(..3)];
         }
+        // Few routes, so that each has enough requests to be probed and spread.
+        let is_steered = rng.bool();
+        let routes = if is_steered { routes.min(2) } else { routes };
         let (mut waiting, mut opened) = (Vec::new(), Vec::new());
         for step in 0..20_000 {
             let is_calm = step >= 600;
@@ -27,6 +30,17 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
             };
             let capacity = capacities[rng.usize(..capacities.len())].max(is_calm.into());
             let grant = rng.choice(&sim.leases).copied();
+            if is_steered && (step == 0 || rng.u8(..100) == 0) {
+                sim.addresses = (rng.u16(..2)..rng.u16(2..6)).map(address).collect();
+            }
+            if let Some(grant) = grant.filter(|grant| grant.is_steered) {
+                let time = ms([1, 1, 1, 50][rng.usize(..4)]);
+                let outcomes =
+                    [Outcome::Answered(Some(time)), Outcome::Failed, Outcome::Cancelled(time)];
+                // Some connections are luckier than others.
+                let worst = 1 + grant.connection.serial() as usize % 3;
+                sim.sample(grant.connection, outcomes[rng.usize(..worst)]);
+            }
             let events = if is_sharing { 112 } else { 100 };
             match (rng.u8(..if is_calm { 50 } else { events }), grant) {
                 _ if step == 600 => {
@@ -51,6 +65,7 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
                     let demand = Demand {
                         tag: "xy".chars().nth(rng.usize(..12)),
                         exclusive: rng.u8(..10) == 0,
+                        avoid: rng.choice(&sim.addresses).copied().filter(|_| rng.u8(..4) == 0),
                         deadline: rng.bool().then(|| sim.now + ms(rng.u64(..900))),
                         ..entering(entry.unwrap_or(Entry::New))
                     };
@@ -81,8 +96,16 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
                 [sim.leases.len(), waiting.len(), sim.dials.len()]
             );
             assert!(leased + available + connecting <= max_total);
-            let [leased, available, _, connecting] = counts(&sim.pool.route_stats(&route, sim.now));
+            let stats = sim.pool.route_stats(&route, sim.now);
+            let [leased, available, _, connecting] = counts(&stats);
             assert!(leased + available + connecting <= max_per_route);
+            if is_steered {
+                let sum = |of: fn(&AddressStats) -> usize| stats.addresses.iter().map(of).sum();
+                assert_eq!(
+                    [leased, stats.connections],
+                    [sum(|it| it.leased), sum(|it| it.connections)]
+                );
+            }
             if is_calm && waiting.is_empty() {
                 return;
             }

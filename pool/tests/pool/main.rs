@@ -13,6 +13,7 @@ mod retries;
 mod seeded;
 mod silence;
 mod sim;
+mod steering;
 mod streams;
 mod warmth;
 mod withholding;

@@ -1,12 +1,13 @@
 //! A driver for the pool, with no sockets and a clock that moves only when told to.
 
 use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use moorline_pool::{
-    Action, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, HedgeDial,
-    Home, IdleTerms, LeaseId, Leased, Limits, Opened, Page, Pool, Refusal, ReuseOrder,
-    RouteSettings, Stats, Types, WaiterId,
+    Action, Aim, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant,
+    HedgeDial, Home, IdleTerms, LeaseId, Leased, Limits, Opened, Outcome, Page, Pool, Reached,
+    Refusal, ReuseOrder, RouteSettings, Sample, Stats, Types, WaiterId,
 };
 
 #[derive(Debug)]
@@ -56,6 +57,9 @@ pub(crate) struct Sim {
     pub(crate) owner: usize,
     pub(crate) capacity: u32,
     pub(crate) width: usize,
+    /// What every host resolves to. If it is empty, the pool hears of no address.
+    pub(crate) addresses: Vec<SocketAddr>,
+    pub(crate) aims: HashMap<ConnectionId, Aim>,
     /// The grants whose leases have not ended, oldest first.
     pub(crate) leases: Vec<Grant<ConnectionId>>,
     /// Dials that have not ended, oldest first.
@@ -82,6 +86,8 @@ impl Sim {
             owner: 0,
             capacity: 1,
             width: 1,
+            addresses: Vec::new(),
+            aims: HashMap::new(),
             leases: Vec::new(),
             dials: VecDeque::new(),
             aborted: Vec::new(),
@@ -106,7 +112,10 @@ impl Sim {
                 Action::Warm(ticket) => self.conclude(ticket, Answer::Warm),
                 Action::Due(ticket) => self.conclude(ticket, Answer::Due),
                 Action::Fail(failure, ticket) => self.conclude(ticket, Answer::Failed(failure)),
-                Action::Dial(id, route, _) => self.dials.push_back((id, route)),
+                Action::Dial(id, route, aim) => {
+                    self.dials.push_back((id, route));
+                    self.aims.insert(id, aim);
+                }
                 Action::Abort(id) => {
                     self.dials.retain(|&(dial, _)| dial != id);
                     self.aborted.push(id);
@@ -168,7 +177,12 @@ impl Sim {
             ttl: self.ttl,
             idle_life: self.idle_life,
         };
-        let check = self.call(|pool, now, out| pool.handle_dialed(id, opened, now, out));
+        let (peer, addresses) = (self.peer_for(id), self.addresses.iter().copied().collect());
+        let reached = peer.map(|peer| Reached { peer, missed: &[], addresses: &addresses });
+        let check = self.call(|pool, now, out| match reached {
+            Some(reached) => pool.handle_dialed_to(id, opened, reached, now, out),
+            None => pool.handle_dialed(id, opened, now, out),
+        });
         self.idle_timers.extend(check.map(|at| (id, at)));
         id
     }
@@ -206,6 +220,11 @@ impl Sim {
 
     pub(crate) fn answer_probe(&mut self, id: ConnectionId) {
         self.call(|pool, now, actions| pool.handle_probe_answered(id, now, actions));
+    }
+
+    pub(crate) fn sample(&mut self, id: ConnectionId, outcome: Outcome) {
+        let sample = Sample { endpoint: 0, outcome };
+        self.call(|pool, now, actions| pool.handle_sample(id, sample, now, actions));
     }
 
     /// New connections, leased.
@@ -315,6 +334,16 @@ impl Sim {
         counts(&self.stats())
     }
 
+    /// Dials take the addresses in turn, as far as their aims allow.
+    fn peer_for(&self, dial: ConnectionId) -> Option<SocketAddr> {
+        let turn = (dial.serial() as usize - 1) % self.addresses.len().max(1);
+        let in_turn = self.addresses[turn..].iter().chain(&self.addresses[..turn]).copied();
+        in_turn.min_by_key(|peer| match &self.aims[&dial] {
+            Aim::AnyBefore(last) => last.contains(peer),
+            Aim::Only(only) => only != peer,
+        })
+    }
+
     fn oldest_lease(&self, id: ConnectionId) -> usize {
         self.leases.iter().position(|grant| grant.connection == id).expect("it is leased")
     }
@@ -390,6 +419,10 @@ pub(crate) const fn ms(count: u64) -> Duration {
 
 pub(crate) const fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
+}
+
+pub(crate) fn address(number: u16) -> SocketAddr {
+    ([10, 0, 0, 1], number).into()
 }
 
 pub(crate) fn tagged(tag: char) -> Demand<char> {

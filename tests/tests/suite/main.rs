@@ -21,6 +21,7 @@ mod replay;
 mod requests;
 mod responses;
 mod retries;
+mod steering;
 mod timeouts;
 mod tls;
 mod uploads;

@@ -54,7 +54,9 @@ impl Engine {
     }
 
     pub(in crate::engine) fn fail_dial(&self, id: ConnectionId, error: Error) {
-        let Some(DialRecord { route, marks, openings }) = self.dials.cancel(id) else { return };
+        let Some(DialRecord { route, aim, marks, openings }) = self.dials.cancel(id) else {
+            return;
+        };
         self.discard(openings);
         let (failure, now) =
             (DialFailure { error: error.clone(), marks: Arc::new(marks) }, Instant::now());
@@ -63,7 +65,10 @@ impl Engine {
             _ => pool.handle_dial_failed(id, failure, now, actions),
         });
         log::debug!("connection {id} to {route} could not be opened: {error}");
-        self.meters.dial_failed(&route, error.kind());
+        // That one address of several takes no connection is no failure of the route.
+        if !matches!(aim, Aim::Only(_)) {
+            self.meters.dial_failed(&route, error.kind());
+        }
     }
 
     pub(in crate::engine) fn connect_timeout(&self) -> Error {

@@ -25,7 +25,6 @@ pub(in crate::engine) struct Dials {
 
 struct Dial {
     record: DialRecord,
-    aim: Aim,
     deadline: Deadline,
     /// The most telling error of the openings that have failed, and its address.
     setback: Option<(Option<SocketAddr>, Error)>,
@@ -34,6 +33,7 @@ struct Dial {
 /// What is left of a dial that has ended.
 pub(super) struct DialRecord {
     pub(super) route: Arc<Route>,
+    pub(super) aim: Aim,
     pub(super) marks: DialMarks,
     /// Its sockets that an IO reactor has adopted.
     pub(super) openings: Vec<Home<Token>>,
@@ -54,17 +54,17 @@ impl Dials {
     pub(super) fn add(&self, id: ConnectionId, route: Arc<Route>, aim: Aim, timeout: Duration) {
         let now = Instant::now();
         let marks = DialMarks { phases: vec![(Phase::Dns, now)], peer: None };
-        let record = DialRecord { route, marks, openings: Vec::new() };
-        let dial = Dial { record, aim, deadline: Deadline::new(now, timeout), setback: None };
+        let record = DialRecord { route, aim, marks, openings: Vec::new() };
+        let dial = Dial { record, deadline: Deadline::new(now, timeout), setback: None };
         self.in_flight.lock().insert(id, dial);
     }
 
     pub(in crate::engine) fn start(&self, id: ConnectionId) {
         // The order leaves under the lock, so that a `cancel` cannot overtake it.
-        let waker = self.edit(id, |Dial { record, aim, deadline, .. }| {
+        let waker = self.edit(id, |Dial { record, deadline, .. }| {
             let (target, needs_opening) =
                 (record.route.first_hop(), !record.route.plan().is_empty());
-            let preference = match aim {
+            let preference = match &record.aim {
                 Aim::AnyBefore(last) => Preference::Last(last.clone()),
                 Aim::Only(peer) => Preference::Only(*peer),
             };
