@@ -83,8 +83,8 @@ impl Pace {
             Duration::from_micros(u64::from(*micros))
         };
         // The margin spares a steady route any copies. The second term holds the delay down when
-        // more than three answers in a hundred are slow, or one stall has delayed many.
-        (percentile(97) * 9 / 8).min(percentile(90) * 2).max(SHORTEST_DELAY)
+        // more than five answers in a hundred are slow, or one stall has delayed many.
+        (percentile(95) * 9 / 8).min(percentile(90) * 2).max(SHORTEST_DELAY)
     }
 }
 
@@ -94,7 +94,7 @@ impl Default for Pace {
     }
 }
 
-/// Enough for a 97th percentile, and soon replaced when the route's speed changes.
+/// Enough for a 95th percentile, and soon replaced when the route's speed changes.
 const WINDOW: usize = 256;
 const SAMPLES_PER_UPDATE: usize = 8;
 /// A reactor's timers are no finer.

@@ -54,15 +54,17 @@ impl<T: Types> Pool<T> {
     /// The request on `lease` has lost its race. Returns whether the lease may go on until the answer
     /// has come, which saves the connection.
     ///
-    /// Some answers never come, so losers may have only half of a limit.
+    /// Some answers never come, so losers are kept below half of each limit, though one is
+    /// always allowed.
     pub fn let_loser_linger(&mut self, lease: LeaseId) -> bool {
         let connections = &self.connections;
         let route_of = |id| Some(connections[connections.leases().find(id)?.connection].route);
         let Some(route) = route_of(lease) else { return false };
         self.losers.retain(|&loser| route_of(loser).is_some());
         let on_route = self.losers.iter().filter(|&&loser| route_of(loser) == Some(route)).count();
-        let may_linger = on_route < self.routes[route].limit(&self.limits) / 2
-            && self.losers.len() < (self.limits.max_total / 2).min(MOST_LOSERS);
+        let share = |limit: usize| (limit.saturating_sub(1) / 2).clamp(1, MOST_LOSERS);
+        let may_linger = on_route < share(self.routes[route].limit(&self.limits))
+            && self.losers.len() < share(self.limits.max_total);
         if may_linger {
             self.losers.push(lease);
         }

@@ -91,8 +91,8 @@ fn a_spent_budget_allows_neither_a_copy_nor_a_dial() {
 }
 
 #[test]
-fn losers_may_have_half_of_each_limit() {
-    let mut sim = Sim::new(8, 6);
+fn losers_stay_below_half_of_each_limit() {
+    let mut sim = Sim::new(10, 8);
     let (on_a, on_b) = (sim.leased::<5>(A), sim.leased::<2>(B));
     let linger = |sim: &mut Sim, id: ConnectionId| {
         let lease = sim.leases.iter().find(|grant| grant.connection == id).unwrap().lease;

@@ -55,7 +55,7 @@ mod http1 {
 
     #[test]
     fn losers_that_are_never_answered_leave_half_the_route_free() {
-        let client = hedging().max_per_route(6).retry_budget(1.0, 8).drain_timeout(ms(1));
+        let client = hedging().max_per_route(8).retry_budget(1.0, 8).drain_timeout(ms(1));
         let client = client.read_timeout(ms(600_000)).launch();
         let server =
             scripted(|arrival, peer| if arrival % 2 == 0 { hang(peer) } else { peer.ok("") });
