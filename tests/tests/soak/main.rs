@@ -61,6 +61,7 @@ fn no_request_is_lost_repeated_or_crossed_in_chaos() {
         let plans = (0..ledger.requests()).map(|id| ledger.plan(id));
         let earners = plans.filter(|plan| plan.retries > 0 || plan.hedge.is_some()).count() as u64;
         assert!(counters.retries + counters.hedges <= earners / 14, "the budget is overdrawn");
+        assert_ne!(counters.sick_addresses, 0, "no address was found sick");
         assert_ne!(counters.hedges, 0, "no request had a copy");
         assert_ne!(counters.refused_retries, 0, "the budget never ran out");
         let given_up = Protocol::either(CloseReason::Abandoned, CloseReason::ServerDeclined);

@@ -200,6 +200,15 @@ impl Site {
         matches!(self, Self::Https | Self::RestartingHttps)
     }
 
+    /// The name of its host, if that has several addresses.
+    pub(crate) fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Https => Some("localhost"),
+            Self::RestartingHttp => Some("replicas.test"),
+            Self::Http | Self::RestartingHttps => None,
+        }
+    }
+
     pub(crate) fn restarts(self) -> bool {
         matches!(self, Self::RestartingHttp | Self::RestartingHttps)
     }

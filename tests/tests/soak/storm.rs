@@ -1,4 +1,4 @@
-//! Runs the callers against the servers, while limits change and servers restart.
+//! Runs the callers against the servers, while limits change and servers restart or sicken.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use moorline_tests::{Authority, Launch, ms};
 
 use crate::caller::Caller;
 use crate::ledger::Ledger;
-use crate::origin::Origin;
+use crate::origin::{Condition, Origin, Replica};
 use crate::plan::{BATCH, Site, Weather};
 use crate::{DRAIN_TIMEOUT, PROTOCOL};
 
@@ -50,7 +50,7 @@ impl Storm {
             Weather::Crowd => (0.05, 2),
             Weather::Races => (1.0, 16),
         };
-        let builder = PROTOCOL
+        let mut builder = PROTOCOL
             .client()
             .http2_max_streams(usize::MAX)
             .io_threads(random.usize(2..4))
@@ -64,6 +64,12 @@ impl Storm {
             .retry_budget(ratio, reserve)
             .tls(self.tls.clone())
             .proxy(Proxy::none());
+        for (site, origin) in Site::ALL.iter().zip(&self.origins) {
+            if let Some(name) = site.name() {
+                builder =
+                    builder.resolve_to_addrs(name, origin.replicas.iter().map(Replica::address));
+            }
+        }
         builder.launch()
     }
 
@@ -82,6 +88,7 @@ impl Storm {
             }
             scope.spawn(|| self.operate(client, ids.end));
             scope.spawn(|| self.restart_servers(ids.clone()));
+            scope.spawn(|| self.sicken_replicas(ids.clone()));
             meanwhile();
         });
         self.ledger.sweep_cancels();
@@ -141,10 +148,32 @@ impl Storm {
         let moments = ids.clone().filter(|id| id % 2_000 == 1_000);
         for (moment, site) in moments.zip(Site::ALL.iter().filter(|it| it.restarts()).cycle()) {
             self.wait_for_completions(moment);
-            self.origins[*site as usize].stop();
-            self.wait_for_completions(ids.end.min(self.ledger.completed() + 100));
-            self.origins[*site as usize].start();
+            // One replica goes first, so that the others serve alone for a while.
+            let replicas = &self.origins[*site as usize].replicas;
+            let (first, others) = replicas.split_first().expect("an origin has a replica");
+            let wait =
+                |count| self.wait_for_completions(ids.end.min(self.ledger.completed() + count));
+            first.stop();
+            if !others.is_empty() {
+                wait(200);
+            }
+            others.iter().for_each(Replica::stop);
+            wait(100);
+            replicas.iter().for_each(Replica::start);
             self.restarts.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Each replica has spells of its own, so that at times none, some or all of a host's are sick.
+    fn sicken_replicas(&self, ids: Range<usize>) {
+        use Condition::{Busy, Healthy, Slow};
+        let mut random = Rng::with_seed(!self.ledger.seed() ^ ids.end as u64);
+        let origins = self.origins.iter().filter(|origin| origin.replicas.len() > 1);
+        for moment in ids.step_by(1_500) {
+            self.wait_for_completions(moment);
+            for replica in origins.clone().flat_map(|origin| &origin.replicas) {
+                replica.set([Busy, Slow, Healthy, Healthy, Healthy, Healthy][random.usize(..6)]);
+            }
         }
     }
 }

@@ -5,21 +5,30 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use moorline_tests::{Peer, response};
+use parking_lot::Mutex;
 
-use super::{Ending, book_arrival, busy, check_upload, plan_of};
+use super::{Condition, Ending, book_arrival, busy, check_upload, plan_of};
 use crate::DRAIN_TIMEOUT;
 use crate::ledger::Ledger;
 use crate::plan::{Cancel, Fault, Plan};
 
-pub(super) fn serve(ledger: &Ledger, peer: &mut Peer) -> io::Result<Ending> {
+pub(super) fn serve(
+    ledger: &Ledger,
+    condition: &Mutex<Condition>,
+    peer: &mut Peer,
+) -> io::Result<Ending> {
     loop {
-        if let Break(ending) = serve_one(ledger, peer)? {
+        if let Break(ending) = serve_one(ledger, condition, peer)? {
             return Ok(ending);
         }
     }
 }
 
-fn serve_one(ledger: &Ledger, peer: &mut Peer) -> io::Result<ControlFlow<Ending>> {
+fn serve_one(
+    ledger: &Ledger,
+    condition: &Mutex<Condition>,
+    peer: &mut Peer,
+) -> io::Result<ControlFlow<Ending>> {
     let mut request = peer.head()?;
     let (plan, redirects) = plan_of(ledger, &request);
     book_arrival(ledger, &plan, redirects, request.tls.is_some());
@@ -29,6 +38,11 @@ fn serve_one(ledger: &Ledger, peer: &mut Peer) -> io::Result<ControlFlow<Ending>
         Fault::Busy => !redirects && plan.is_turned_away(ledger.entry(plan.id).arrivals[1]),
         _ => !redirects,
     });
+    let condition = *condition.lock();
+    let fault = fault.or(condition.fault(&plan, redirects));
+    if let Some(delay) = condition.delay(&plan) {
+        peer.delay(delay)?;
+    }
     if fault != Some(Fault::Refuse) {
         peer.read_body(&mut request)?;
         check_upload(ledger, &plan, &request.body);

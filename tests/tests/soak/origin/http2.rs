@@ -7,16 +7,22 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use fastrand::Rng;
 use moorline_tests::{Inflow, MIB, Multiplexer, Part, Peer, Request, in_pieces, ms, response};
+use parking_lot::Mutex;
 
-use super::{Ending, book_arrival, busy, check_upload, plan_of};
+use super::{Condition, Ending, book_arrival, busy, check_upload, plan_of};
 use crate::DRAIN_TIMEOUT;
 use crate::ledger::Ledger;
 use crate::plan::{Cancel, Fault, Plan};
 
-pub(super) fn serve(ledger: &Ledger, peer: &mut Peer) -> io::Result<Ending> {
+pub(super) fn serve(
+    ledger: &Ledger,
+    condition: &Mutex<Condition>,
+    peer: &mut Peer,
+) -> io::Result<Ending> {
     let mut dice = Rng::with_seed(ledger.seed() ^ peer.index() as u64);
     let streams = Multiplexer::new(USUAL_LIMIT, [0, MIB as u32][dice.usize(..2)]);
-    let mut connection = Connection { ledger, streams, served: 0, last_taken: 0, later: None };
+    let mut connection =
+        Connection { ledger, condition, streams, served: 0, last_taken: 0, later: None };
     let mut tasks = Vec::new();
     loop {
         while let Some((stream, request)) = connection.streams.next_request() {
@@ -47,6 +53,7 @@ pub(super) fn serve(ledger: &Ledger, peer: &mut Peer) -> io::Result<Ending> {
 
 struct Connection<'a> {
     ledger: &'a Ledger,
+    condition: &'a Mutex<Condition>,
     streams: Multiplexer,
     served: usize,
     last_taken: u32,
@@ -114,7 +121,9 @@ impl Connection<'_> {
         ledger.edit(&plan, |entry| entry.had_neighbours |= neighbours > 0);
         book_arrival(ledger, &plan, redirects, has_tls);
 
-        let mut script = VecDeque::new();
+        let condition = *self.condition.lock();
+        let fault = fault.or(condition.fault(&plan, redirects));
+        let mut script = VecDeque::from_iter(condition.delay(&plan).map(Step::Pause));
         script.extend((fault != Some(Fault::Refuse)).then_some(Step::ReadUpload));
         match fault {
             Some(fault) => {

@@ -4,7 +4,9 @@ mod http1;
 mod http2;
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use moorline_tests::{Identity, Peer, Protocol, Refusing, Reply, Request, Server, response};
@@ -13,27 +15,77 @@ use rustls::ServerConfig;
 
 use crate::PROTOCOL;
 use crate::ledger::Ledger;
-use crate::plan::{Cancel, Plan, Site};
+use crate::plan::{Cancel, Fault, Plan, Site};
 
 pub(crate) struct Origin {
-    ledger: &'static Ledger,
-    /// Keeps the port while the server is down.
-    port: Refusing,
-    tls: Option<Arc<ServerConfig>>,
-    server: Mutex<Option<Server>>,
+    site: Site,
+    pub(crate) replicas: Vec<Replica>,
 }
 
 impl Origin {
     pub(crate) fn new(ledger: &'static Ledger, site: Site, identity: &Identity) -> Self {
         let tls = site.has_tls().then(|| identity.tls());
-        let origin = Self { ledger, port: Refusing::new(), tls, server: Mutex::default() };
-        origin.start();
-        origin
+        let count = if site.name().is_some() { 3 } else { 1 };
+        Self { site, replicas: (0..count).map(|_| Replica::new(ledger, tls.clone())).collect() }
     }
 
     /// Its URL, without a path.
     pub(crate) fn url(&self) -> String {
-        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.port.address())
+        let scheme = if self.site.has_tls() { "https" } else { "http" };
+        match self.site.name() {
+            Some(name) => format!("{scheme}://{name}"),
+            None => format!("{scheme}://{}", self.replicas[0].address()),
+        }
+    }
+
+    pub(crate) fn open_connections(&self) -> usize {
+        self.replicas.iter().map(|it| it.server.lock().as_ref().map_or(0, Server::open)).sum()
+    }
+}
+
+/// The server at one of an origin's addresses.
+pub(crate) struct Replica {
+    ledger: &'static Ledger,
+    /// Keeps the port while the server is down.
+    port: Refusing,
+    tls: Option<Arc<ServerConfig>>,
+    server: Mutex<Option<Server>>,
+    condition: Arc<Mutex<Condition>>,
+}
+
+/// What a server does to the requests for which no fault is planned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Condition {
+    Healthy,
+    Busy,
+    Slow,
+}
+
+impl Condition {
+    fn fault(self, plan: &Plan, redirects: bool) -> Option<Fault> {
+        (self == Self::Busy && plan.fault.is_none() && !redirects).then_some(Fault::Busy)
+    }
+
+    fn delay(self, plan: &Plan) -> Option<Duration> {
+        (self == Self::Slow && plan.fault.is_none()).then_some(Duration::from_millis(40))
+    }
+}
+
+impl Replica {
+    fn new(ledger: &'static Ledger, tls: Option<Arc<ServerConfig>>) -> Self {
+        let condition = Arc::new(Mutex::new(Condition::Healthy));
+        let replica =
+            Self { ledger, port: Refusing::new(), tls, server: Mutex::default(), condition };
+        replica.start();
+        replica
+    }
+
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
+    pub(crate) fn set(&self, condition: Condition) {
+        *self.condition.lock() = condition;
     }
 
     pub(crate) fn start(&self) {
@@ -41,8 +93,9 @@ impl Origin {
         if let Some(config) = &self.tls {
             server = server.tls(config.clone());
         }
-        *self.server.lock() = Some(server.at(self.port.address()).start(move |peer| {
-            serve(ledger, peer).inspect_err(|error| {
+        let condition = self.condition.clone();
+        *self.server.lock() = Some(server.at(self.address()).start(move |peer| {
+            serve(ledger, &condition, peer).inspect_err(|error| {
                 if error.kind() == io::ErrorKind::InvalidData {
                     ledger.breach(format_args!("a server was sent something malformed: {error}"));
                 }
@@ -53,10 +106,6 @@ impl Origin {
     /// Ends every connection, whatever it is doing, and refuses new ones.
     pub(crate) fn stop(&self) {
         self.server.lock().take();
-    }
-
-    pub(crate) fn open_connections(&self) -> usize {
-        self.server.lock().as_ref().map_or(0, Server::open)
     }
 }
 
@@ -75,10 +124,10 @@ impl Ending {
     }
 }
 
-fn serve(ledger: &Ledger, mut peer: Peer) -> io::Result<()> {
+fn serve(ledger: &Ledger, condition: &Mutex<Condition>, mut peer: Peer) -> io::Result<()> {
     let ending = match *PROTOCOL {
-        Protocol::Http1 => http1::serve(ledger, &mut peer)?,
-        Protocol::Http2 => http2::serve(ledger, &mut peer)?,
+        Protocol::Http1 => http1::serve(ledger, condition, &mut peer)?,
+        Protocol::Http2 => http2::serve(ledger, condition, &mut peer)?,
     };
     match ending {
         Ending::Close => peer.close(),
