@@ -70,6 +70,7 @@ pub use {bytes, http};
 pub use crate::api::builder::ClientBuilder;
 pub use crate::api::client::Client;
 pub use crate::api::driver::Driver;
+pub use crate::api::lane::LaneBuilder;
 pub use crate::api::lease::{Lease, LeaseBuilder};
 pub use crate::api::local::LocalConsumer;
 pub use crate::api::pending::Pending;

@@ -25,6 +25,11 @@ pub trait Types: Debug {
     fn expected_capacity(_route: &Self::Route) -> Capacity {
         Capacity::Single
     }
+
+    /// The lane that `route` is in, which the pool must have. It calls this under the driver's lock.
+    fn lane_of(_route: &Self::Route) -> Option<LaneId> {
+        None
+    }
 }
 
 /// How many leases at a time a route's next connection is expected to carry.
@@ -77,6 +82,10 @@ pub struct WaiterId {
     pub(crate) key: usize,
     pub(crate) serial: u64,
 }
+
+/// A set of routes with a queue, limits and counters of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaneId(pub usize);
 
 /// Where an open connection lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

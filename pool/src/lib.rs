@@ -23,6 +23,7 @@
 //! - No waiter waits while an idle connection suits it, or while a stream or a dial for it is
 //!   allowed. A connection that is paused, or withheld during a probe, suits none.
 //!   One whose address is sick may not suit a waiter that a dial will soon serve.
+//! - A slot that the `min_idle` of a lane's route reserves goes to no other route.
 //! - A route with nothing in it and no settings of its own is gone.
 //!
 //! A call takes at most logarithmic time for each action that it yields, whatever the number of
@@ -48,11 +49,11 @@ mod stats;
 
 pub use action::{
     Action, Bottleneck, Capacity, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, HedgeDial,
-    Home, IdleTerms, LeaseId, Leased, Opened, Refusal, Types, WaiterId,
+    Home, IdleTerms, LaneId, LeaseId, Leased, Opened, Refusal, Types, WaiterId,
 };
 pub use address::{AddressState, AddressStats, Aim, Outcome, Reached, Sample};
 pub use pool::Pool;
-pub use settings::{BudgetSettings, Limits, ReuseOrder, RouteSettings};
+pub use settings::{BudgetSettings, LaneSettings, Limits, ReuseOrder, RouteSettings};
 pub use stats::{CloseReason, Closes, Counters, Page, RouteReport, Stats};
 
 /// The earlier of two times, where `None` is never.

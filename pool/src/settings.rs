@@ -7,7 +7,7 @@ pub struct Limits {
     pub max_total: usize,
     /// The most of them on a route that has no limit of its own.
     pub max_per_route: usize,
-    /// The most waiters over all routes.
+    /// The most waiters in each lane, and over the routes that are in none.
     pub max_pending: usize,
 }
 
@@ -27,13 +27,24 @@ impl Default for BudgetSettings {
     }
 }
 
+/// The settings of one lane.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LaneSettings {
+    /// Takes the place of [`Limits::max_per_route`].
+    pub max_per_route: Option<usize>,
+    /// Takes the place of [`Limits::max_pending`].
+    pub max_pending: Option<usize>,
+    /// No new work will come. Its routes keep no idle connection, and go when they are empty.
+    pub has_ended: bool,
+}
+
 /// The settings of one route. A route is kept as long as they differ from the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RouteSettings {
     /// Takes the place of [`Limits::max_per_route`].
     pub max: Option<usize>,
     /// How many connections to keep ready for a lease, as far as the limits allow. A connection is
-    /// ready while it is idle, or shared and not full.
+    /// ready while it is idle, or shared and not full. In a lane, as many slots are reserved for the route.
     pub min_idle: usize,
 }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::{AddressStats, RouteSettings};
+use crate::{AddressStats, LaneId, RouteSettings};
 
-/// The state of the pool, or of one route, at one moment.
+/// The state of the pool, of one lane or of one route, at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -190,10 +190,12 @@ pub enum CloseReason {
     MadeRoom,
     /// A limit was lowered.
     OverLimit,
-    /// The user had idle connections closed.
+    /// The user had idle connections closed, or its lane had ended.
     OnDemand,
     /// Its request lost to a hedge, or was a hedge that lost, and the response could not be drained.
     Outrun,
+    /// The TLS settings with which it was opened were replaced.
+    TlsReplaced,
     /// The client shut down.
     Shutdown,
 }
@@ -216,6 +218,7 @@ impl CloseReason {
         Self::OverLimit,
         Self::OnDemand,
         Self::Outrun,
+        Self::TlsReplaced,
         Self::Shutdown,
     ];
 }
@@ -239,6 +242,7 @@ impl fmt::Display for CloseReason {
             Self::OverLimit => "limit lowered",
             Self::OnDemand => "closed on demand",
             Self::Outrun => "outrun in a hedge",
+            Self::TlsReplaced => "TLS settings replaced",
             Self::Shutdown => "shutdown",
         })
     }
@@ -251,10 +255,22 @@ pub struct RouteReport<R> {
     pub route: R,
     /// Its own settings.
     pub settings: RouteSettings,
+    /// How many of the pool's slots are reserved for it.
+    pub reserved: usize,
     /// Its state and counters.
     pub stats: Stats,
 }
 
 /// Where a visit of every route goes on. Start with the default.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Page(pub(crate) usize);
+pub struct Page {
+    pub(crate) lane: Option<LaneId>,
+    pub(crate) start: usize,
+}
+
+impl Page {
+    /// The start of a visit of one lane's routes, or with `None` of all the pool's.
+    pub fn first_of(lane: Option<LaneId>) -> Self {
+        Self { lane, start: 0 }
+    }
+}

@@ -3,21 +3,20 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, USER_AGENT};
-use http::{HeaderMap, HeaderName, HeaderValue};
 use moorline_pool::{BudgetSettings, Limits, ReuseOrder};
 use moorline_reactor::{DialConfig, Resolver, SocketOptions, Spawner, SystemResolver, ThreadRole};
 
 use super::client::Client;
 use super::driver::Driver;
-use crate::config::tls::TlsConfig;
-use crate::config::{Config, Hedge, MOST_STREAMS, Options, Protocol, Proxy, Replay, Retry};
-use crate::engine::{self, Engine, Setup};
-use crate::message::{Error, ErrorKind, IntoUrl, ResponseHead, Url, headers};
+use super::lane::LaneBuilder;
+use super::settings::{Settings, invalid, shared_setters};
+use crate::config::tls::TlsSlot;
+use crate::config::{Config, MOST_STREAMS, Options, Protocol, Proxy};
+use crate::engine::{self, Engine, Life, Setup};
+use crate::message::{Error, ErrorKind, ResponseHead, Url};
 use crate::sync::refuse_to_block;
 
 /// The settings from which a [`Client`] is built.
@@ -38,12 +37,8 @@ use crate::sync::refuse_to_block;
 #[must_use = "no client exists until `build`"]
 pub struct ClientBuilder {
     setup: Setup,
-    /// Its `tls` and `proxy` are stand-ins, since the defaults are read only if they are needed.
-    config: Config,
-    tls: Option<TlsConfig>,
-    proxy: Option<Proxy>,
-    route_limits: Vec<(Url, usize)>,
-    min_idle: Vec<(Url, usize)>,
+    settings: Settings,
+    lanes: Vec<(String, LaneBuilder)>,
     error: Option<Error>,
 }
 
@@ -78,27 +73,18 @@ impl ClientBuilder {
     }
 
     fn start<T>(
-        mut self,
+        self,
         start_engine: impl FnOnce(Config, Setup) -> Result<(Arc<Engine>, T), Error>,
     ) -> Result<(Client, T), Error> {
         if let Some(error) = self.error {
             return Err(error);
         }
-        self.config.tls = self.tls.map_or_else(|| TlsConfig::builder().build(), Ok);
-        self.config.proxy = self.proxy.unwrap_or_else(Proxy::from_env);
-        for (name, value) in &STANDARD_HEADERS {
-            if !self.setup.headers.contains_key(name) {
-                let value = HeaderValue::from_static(value);
-                self.setup.headers.try_insert(name, value).map_err(headers::too_many_headers)?;
-            }
-        }
-        let (engine, driver) = start_engine(self.config, self.setup)?;
+        let (config, routes) = self.settings.finish_for_client()?;
+        let (engine, driver) = start_engine(config, self.setup)?;
         let client = Client::start(engine);
-        for (url, limit) in self.route_limits {
-            client.set_route_limit(url, Some(limit))?;
-        }
-        for (url, count) in self.min_idle {
-            client.set_min_idle(url, count)?;
+        routes.apply(&client)?;
+        for (name, lane) in self.lanes {
+            lane.build(&client, &name, Life::AsLongAsTheClient)?;
         }
         Ok((client, driver))
     }
@@ -147,15 +133,14 @@ impl ClientBuilder {
         self
     }
 
-    fn not_zero<T: Default + PartialEq>(self, setting: &'static str, value: T) -> Self {
-        self.refuse((value == T::default()).then(|| Error::zero(setting)))
-    }
-
-    fn refuse(mut self, error: Option<Error>) -> Self {
-        self.error = self.error.or(error);
+    fn try_edit(mut self, edit: impl FnOnce(&mut Settings) -> Result<(), Error>) -> Self {
+        let edited = edit(&mut self.settings);
+        self.error = self.error.or(edited.err());
         self
     }
 }
+
+shared_setters!(ClientBuilder);
 
 /// The pool.
 impl ClientBuilder {
@@ -172,7 +157,8 @@ impl ClientBuilder {
         self.not_zero("max_per_route", limit)
     }
 
-    /// The most requests that may wait for a connection. The default is 10,000.
+    /// The most requests that may wait for a connection. Each lane may have as many again. The
+    /// default is 10,000.
     ///
     /// A further request is refused, unless another route has far more waiting: then that route's
     /// newest request fails in its place.
@@ -181,18 +167,26 @@ impl ClientBuilder {
         self.not_zero("max_pending", limit)
     }
 
-    /// Gives the route of `url` its own connection limit, in place of
-    /// [`max_per_route`](Self::max_per_route).
-    pub fn route_limit(mut self, url: impl IntoUrl, limit: usize) -> Self {
-        let added = url.into_url().map(|url| self.route_limits.push((url, limit)));
-        self.refuse(added.err()).not_zero("route_limit", limit)
-    }
-
-    /// Keeps `count` idle connections ready on the route of `url`, as far as the limits allow, and
-    /// replaces each before it expires. While dials fail, they are retried with backoff.
-    pub fn min_idle(mut self, url: impl IntoUrl, count: usize) -> Self {
-        let added = url.into_url().map(|url| self.min_idle.push((url, count)));
-        self.refuse(added.err())
+    /// Gives the client a [lane](Client::lane) with settings of its own, for as long as it runs. What
+    /// `settings` leaves unset is the client's, whether that is set before this call or after it.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let client = moorline::Client::builder()
+    ///     .base_url("https://venue.example.com/v2/")
+    ///     .lane("cancel", |lane| lane.timeout(Duration::from_millis(50)).max_per_route(4))
+    ///     .build()?;
+    /// let cancels = client.lane("cancel");
+    /// # Ok::<(), moorline::Error>(())
+    /// ```
+    pub fn lane(
+        mut self,
+        name: impl Into<String>,
+        settings: impl FnOnce(LaneBuilder) -> LaneBuilder,
+    ) -> Self {
+        self.lanes.push((name.into(), settings(LaneBuilder::new())));
+        self
     }
 
     /// Bounds each route's retries and hedges together, so that an outage cannot multiply the load.
@@ -216,37 +210,20 @@ impl ClientBuilder {
         self
     }
 
-    /// The longest that a connection stays idle. A server's shorter `Keep-Alive: timeout` wins,
-    /// less a margin. The default is 20 s, as middleboxes often drop a flow silently at 30 s.
-    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.config.idle_timeout = timeout;
-        self.not_zero("idle_timeout", timeout)
-    }
-
     /// Lets `strategy` choose a connection's idle life from each response that allows reuse. Zero
     /// closes the connection, and `None` leaves it to `idle_timeout`. It runs on a reactor.
     pub fn keep_alive(
         mut self,
         strategy: impl Fn(&ResponseHead<'_>) -> Option<Duration> + Send + Sync + 'static,
     ) -> Self {
-        self.config.keep_alive = Some(Box::new(strategy));
+        self.settings.config.keep_alive = Some(Arc::new(strategy));
         self
-    }
-
-    /// The age after which a connection is not leased again, so that a busy pool notices DNS
-    /// changes. The default is 5 minutes.
-    ///
-    /// Each connection gets up to a fifth less, so that they do not all expire together, and one
-    /// that is in use is replaced ahead of time.
-    pub fn connection_ttl(mut self, ttl: Duration) -> Self {
-        self.config.connection_ttl = ttl;
-        self.not_zero("connection_ttl", ttl)
     }
 
     /// How long a connection may be idle before it is checked, with one read, ahead of its next
     /// request. Zero checks every time. The default is 2 s.
     pub fn validate_after_inactivity(mut self, time: Duration) -> Self {
-        self.config.validate_after = time;
+        self.settings.config.validate_after = time;
         self
     }
 
@@ -254,190 +231,20 @@ impl ClientBuilder {
     /// closes the connection, and so does a server that has been silent for four times as long. The
     /// default is 100 ms.
     pub fn drain_timeout(mut self, timeout: Duration) -> Self {
-        self.config.drain_timeout = timeout;
+        self.settings.config.drain_timeout = timeout;
         self
     }
 
     /// The most bytes to read of a response that nobody wants, to keep its connection. The default
     /// is 64 KiB.
     pub fn drain_limit(mut self, bytes: u64) -> Self {
-        self.config.drain_limit = bytes;
+        self.settings.config.drain_limit = bytes;
         self
     }
 }
 
-/// Requests. Each can set these for itself, apart from `connect_timeout`.
+/// Names and sockets.
 impl ClientBuilder {
-    /// Limits each whole request, from sending to the end of the body, over all redirects. By
-    /// default a request whose response is collected has 5 minutes, and one whose response is
-    /// streamed has no limit.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.config.options.timeout = Some(timeout);
-        self.not_zero("timeout", timeout)
-    }
-
-    /// How long a request waits for a connection to become free. A request for which a connection
-    /// is being opened waits for that dial's result instead. The default is 30 s.
-    pub fn lease_timeout(mut self, timeout: Duration) -> Self {
-        self.config.options.lease_timeout = timeout;
-        self.not_zero("lease_timeout", timeout)
-    }
-
-    /// Limits name lookup, connect, tunnel and TLS handshake together. The default is 10 s.
-    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.config.connect_timeout = timeout;
-        self.not_zero("connect_timeout", timeout)
-    }
-
-    /// How long the server may neither send nor take a byte before the request fails. The default
-    /// is 30 s.
-    pub fn read_timeout(mut self, timeout: Duration) -> Self {
-        self.config.options.read_timeout = timeout;
-        self.not_zero("read_timeout", timeout)
-    }
-
-    /// How long the caller may leave a streamed response unread, or an upload unfed, while it holds
-    /// a connection. The default is 60 s.
-    pub fn stall_timeout(mut self, timeout: Duration) -> Self {
-        self.config.options.stall_timeout = timeout;
-        self.not_zero("stall_timeout", timeout)
-    }
-
-    /// The largest response body, counted after decompression. By default a collected one may have
-    /// 256 MiB, and a streamed one has no limit.
-    pub fn max_body_size(mut self, bytes: u64) -> Self {
-        self.config.options.max_body_size = Some(bytes);
-        self.not_zero("max_body_size", bytes)
-    }
-
-    /// How many redirects to follow. With zero, a redirect is the response. The default is 10.
-    pub fn max_redirects(mut self, count: u32) -> Self {
-        self.config.options.max_redirects = count;
-        self
-    }
-
-    /// Which requests may be written a second time when a reused connection dies before any of the
-    /// response has come. The default is the idempotent ones.
-    pub fn replay(mut self, policy: Replay) -> Self {
-        self.config.options.replay = policy;
-        self
-    }
-
-    /// Tries a request again after a failure that may pass, as [`Retry`] describes. By default, and
-    /// with `None`, no request is retried.
-    pub fn retry(mut self, retry: impl Into<Option<Retry>>) -> Self {
-        let set = self.config.options.set_retry(retry.into());
-        self.refuse(set.err())
-    }
-
-    /// Sends a copy of a request whose answer is late, as [`Hedge`] describes. By default, and with
-    /// `None`, no request is hedged.
-    pub fn hedge(mut self, hedge: impl Into<Option<Hedge>>) -> Self {
-        self.config.options.set_hedge(hedge.into());
-        self
-    }
-
-    /// Whether to ask for, and undo, the compressions whose Cargo features are on. The default is
-    /// true.
-    pub fn decompress(mut self, enabled: bool) -> Self {
-        self.config.options.decompress = enabled;
-        self
-    }
-
-    /// Sends a header with each request that has none of its name.
-    ///
-    /// After a redirect to another origin, `Authorization`, `Cookie` and values marked sensitive
-    /// are left out. A name that is given twice is treated as in
-    /// [`RequestBuilder::header`](crate::RequestBuilder::header).
-    ///
-    /// `User-Agent`, `Accept: */*` and `Connection: keep-alive` are sent unless they are set.
-    pub fn default_header(
-        mut self,
-        name: impl TryInto<HeaderName>,
-        value: impl TryInto<HeaderValue>,
-    ) -> Self {
-        let added = headers::checked(name, value).and_then(|(name, value)| match name {
-            CONTENT_LENGTH | TRANSFER_ENCODING => Err(invalid(
-                "default_header",
-                format!("cannot be `{name}`, which depends on the body"),
-            )),
-            _ => headers::add(&mut self.setup.headers, name, value),
-        });
-        self.refuse(added.err())
-    }
-
-    /// Sends each of `headers` with every request that has none of its name, by the rules of
-    /// [`default_header`](Self::default_header).
-    pub fn default_headers(self, headers: HeaderMap) -> Self {
-        headers.iter().fold(self, |builder, (name, value)| builder.default_header(name, value))
-    }
-
-    /// Sets the `User-Agent` header. The default is `moorline/` and the version.
-    pub fn user_agent(self, value: impl TryInto<HeaderValue>) -> Self {
-        self.default_header(USER_AGENT, value)
-    }
-}
-
-/// Reaching servers.
-impl ClientBuilder {
-    /// Sets which servers the client trusts, and which certificate it shows them. The default
-    /// trusts the system's roots, and shows none.
-    pub fn tls(mut self, config: TlsConfig) -> Self {
-        self.tls = Some(config);
-        self
-    }
-
-    /// Whether to refuse every `http` URL. The default is false.
-    pub fn https_only(mut self, enabled: bool) -> Self {
-        self.config.https_only = enabled;
-        self
-    }
-
-    /// Speaks HTTP/1.1 to every server, and offers none HTTP/2.
-    ///
-    /// By default an `https` server chooses between the two in the TLS handshake, and `http` is
-    /// HTTP/1.1. [`RequestBuilder::version`](crate::RequestBuilder::version) wins over this.
-    pub fn http1_only(mut self) -> Self {
-        self.config.protocol = Protocol::Http1;
-        self
-    }
-
-    /// Speaks HTTP/2 to every server, also without TLS, as gRPC servers expect. A request to a server
-    /// that speaks only HTTP/1 fails.
-    ///
-    /// Through a proxy, `http` URLs then go by a tunnel as `https` ones do.
-    pub fn http2_prior_knowledge(mut self) -> Self {
-        self.config.protocol = Protocol::Http2;
-        self
-    }
-
-    /// The most requests that share one HTTP/2 connection, however many the server allows. Further
-    /// ones get another connection.
-    ///
-    /// A lower number spreads the load over more of a balancer's backends, and one lost connection
-    /// fails fewer requests. The default is 256, which a higher number counts as.
-    pub fn http2_max_streams(mut self, count: usize) -> Self {
-        self.config.max_streams = count.min(MOST_STREAMS as usize) as u32;
-        self.not_zero("http2_max_streams", count)
-    }
-
-    /// Sets the proxy for each scheme that `proxy` has one for, and leaves what an earlier call set
-    /// for another. [`Proxy::none`] clears both.
-    ///
-    /// A client on which this is never called has [`Proxy::from_env`]. To keep the variables beside
-    /// a proxy of your own, pass that first.
-    pub fn proxy(mut self, proxy: Proxy) -> Self {
-        self.proxy.get_or_insert_with(Proxy::none).update(proxy);
-        self
-    }
-
-    /// Connects to this Unix domain socket, whatever the URL or a redirect says, and uses no proxy.
-    /// The URL still gives `Host`, and whether to use TLS.
-    pub fn unix_socket(mut self, path: impl AsRef<Path>) -> Self {
-        self.config.unix_socket = Some(path.as_ref().into());
-        self
-    }
-
     /// Looks names up with `resolver`, in place of the system's.
     pub fn resolver(mut self, resolver: impl Resolver) -> Self {
         self.setup.dial.resolver = Arc::new(resolver);
@@ -531,7 +338,6 @@ impl Default for ClientBuilder {
             io_threads: None,
             busy_poll: Duration::ZERO,
             on_thread_start: None,
-            headers: HeaderMap::new(),
             limits: Limits { max_total: 200, max_per_route: 50, max_pending: 10_000 },
             reuse_order: ReuseOrder::default(),
             budget: BudgetSettings::default(),
@@ -551,7 +357,9 @@ impl Default for ClientBuilder {
             drain_timeout: Duration::from_millis(100),
             drain_limit: 64 * 1024,
             keep_alive: None,
-            tls: Err(Error::new(ErrorKind::Tls, "TLS is not set up")),
+            tls: TlsSlot::new(Err(Error::new(ErrorKind::Tls, "TLS is not set up"))),
+            headers: Arc::default(),
+            base_url: None,
             https_only: false,
             protocol: Protocol::Negotiated,
             max_streams: MOST_STREAMS,
@@ -559,8 +367,7 @@ impl Default for ClientBuilder {
             unix_socket: None,
             options: Options::default(),
         };
-        let (route_limits, min_idle) = (Vec::new(), Vec::new());
-        Self { setup, config, tls: None, proxy: None, route_limits, min_idle, error: None }
+        Self { setup, settings: Settings::new(config), lanes: Vec::new(), error: None }
     }
 }
 
@@ -573,17 +380,6 @@ impl fmt::Debug for ClientBuilder {
             .finish_non_exhaustive()
     }
 }
-
-fn invalid(setting: &'static str, why: String) -> Error {
-    Error::new(ErrorKind::InvalidConfig, format!("`{setting}` {why}")).with_setting(setting)
-}
-
-static STANDARD_HEADERS: [(HeaderName, &str); 3] = [
-    (USER_AGENT, concat!("moorline/", env!("CARGO_PKG_VERSION"))),
-    (ACCEPT, "*/*"),
-    // HTTP/1.1 implies it, but Apache httpd tells its `Keep-Alive` terms only if it is said.
-    (CONNECTION, "keep-alive"),
-];
 
 /// Far above any use, and low enough that a mistaken value fails at once.
 const MOST_IO_THREADS: usize = 1024;

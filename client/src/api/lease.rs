@@ -57,7 +57,7 @@ impl LeaseBuilder {
     /// Replaces the client's proxy, for this lease, for each scheme that `proxy` has one for.
     /// [`Proxy::none`] makes the connection direct.
     pub fn proxy(mut self, proxy: Proxy) -> Self {
-        self.options.update_proxy(&self.client.engine().config, proxy);
+        self.options.update_proxy(self.client.config(), proxy);
         self
     }
 
@@ -105,8 +105,7 @@ impl LeaseBuilder {
     }
 
     pub(super) fn new(client: &Client, url: impl IntoUrl) -> Self {
-        let options = client.engine().config.options.clone();
-        Self { client: client.clone(), url: url.into_url(), options }
+        Self { client: client.clone(), url: client.locate(url), options: client.options() }
     }
 }
 

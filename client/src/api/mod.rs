@@ -3,11 +3,13 @@
 pub(crate) mod builder;
 pub(crate) mod client;
 pub(crate) mod driver;
+pub(crate) mod lane;
 pub(crate) mod lease;
 pub(crate) mod local;
 pub(crate) mod pending;
 pub(crate) mod request;
 pub(crate) mod response;
+mod settings;
 #[cfg(feature = "tower")]
 mod tower;
 pub(crate) mod upload;

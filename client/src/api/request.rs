@@ -337,7 +337,7 @@ impl RequestBuilder {
     /// Replaces the client's proxy for each scheme that `proxy` has one for. Another scheme, to
     /// which a redirect may lead, keeps the client's. [`Proxy::none`] clears both.
     pub fn proxy(mut self, proxy: Proxy) -> Self {
-        self.options.update_proxy(&self.client.engine().config, proxy);
+        self.options.update_proxy(self.client.config(), proxy);
         self
     }
 
@@ -366,8 +366,8 @@ impl RequestBuilder {
     #[inline]
     pub(super) fn new(client: &Client, method: Method, url: impl IntoUrl) -> Self {
         Self {
-            draft: url.into_url().map(|url| Draft::new(Message::new(method, url))),
-            options: client.engine().config.options.clone(),
+            draft: client.locate(url).map(|url| Draft::new(Message::new(method, url))),
+            options: client.options(),
             client: client.clone(),
             reservation: None,
         }

@@ -1,7 +1,10 @@
 //! The settings, as the engine reads them.
 
+pub(crate) mod coding;
+mod default_headers;
 mod extras;
 mod hedge;
+mod lane;
 mod no_proxy;
 mod proxy;
 mod retry;
@@ -13,16 +16,19 @@ use std::time::{Duration, Instant};
 
 use http::Version;
 
+pub(crate) use self::default_headers::{Asked, DefaultHeaders, says};
 use self::extras::Extras;
 pub use self::hedge::Hedge;
 pub(crate) use self::hedge::HedgeDelay;
+pub(crate) use self::lane::{InLane, Lane, LaneKeeper};
 pub use self::proxy::Proxy;
 pub(crate) use self::proxy::ProxyServer;
 pub use self::retry::{Retry, Verdict};
-use self::tls::TlsConfig;
-use crate::message::{Error, ErrorKind, ResponseHead};
+use self::tls::{TlsConfig, TlsSlot};
+use crate::message::{BaseUrl, Error, ErrorKind, ResponseHead};
 
-/// What is fixed once a client is built.
+/// What is fixed once a client or lane is built.
+#[derive(Clone)]
 pub(crate) struct Config {
     pub(crate) connect_timeout: Duration,
     pub(crate) idle_timeout: Duration,
@@ -31,8 +37,9 @@ pub(crate) struct Config {
     pub(crate) drain_timeout: Duration,
     pub(crate) drain_limit: u64,
     pub(crate) keep_alive: Option<KeepAliveStrategy>,
-    /// Missing system roots fail HTTPS only.
-    pub(crate) tls: Result<TlsConfig, Error>,
+    pub(crate) tls: Arc<TlsSlot>,
+    pub(crate) headers: Arc<DefaultHeaders>,
+    pub(crate) base_url: Option<Arc<BaseUrl>>,
     pub(crate) https_only: bool,
     pub(crate) protocol: Protocol,
     pub(crate) max_streams: u32,
@@ -40,6 +47,19 @@ pub(crate) struct Config {
     pub(crate) unix_socket: Option<Arc<Path>>,
     /// What each request starts with.
     pub(crate) options: Options,
+}
+
+impl Config {
+    /// What a lane starts with.
+    pub(crate) fn for_lane(&self) -> Self {
+        Self { tls: TlsSlot::inheriting(&self.tls), ..self.clone() }
+    }
+
+    /// The settings that hold in `lane`, if these are the client's.
+    #[inline]
+    pub(crate) fn in_lane<'a>(&'a self, lane: Option<&'a Lane>) -> &'a Self {
+        lane.map_or(self, |lane| &lane.config)
+    }
 }
 
 /// Which version of HTTP a connection speaks.
@@ -68,7 +88,7 @@ impl TryFrom<Version> for Protocol {
 }
 
 pub(crate) type KeepAliveStrategy =
-    Box<dyn Fn(&ResponseHead<'_>) -> Option<Duration> + Send + Sync>;
+    Arc<dyn Fn(&ResponseHead<'_>) -> Option<Duration> + Send + Sync>;
 
 /// What each request can set for itself.
 #[derive(Clone, Debug)]
@@ -86,9 +106,14 @@ pub(crate) struct Options {
     /// Boxed, as few requests have any.
     pub(crate) routing: Option<Box<Routing>>,
     pub(crate) extras: Option<Arc<Extras>>,
+    pub(crate) lane: Option<Arc<Lane>>,
 }
 
 impl Options {
+    pub(crate) fn in_lane(&self) -> InLane<'_> {
+        InLane(self.lane.as_deref())
+    }
+
     pub(crate) fn routing_mut(&mut self) -> &mut Routing {
         self.routing.get_or_insert_default()
     }
@@ -113,6 +138,7 @@ impl Default for Options {
             decompress: true,
             routing: None,
             extras: None,
+            lane: None,
         }
     }
 }

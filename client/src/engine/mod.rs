@@ -13,13 +13,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use http::HeaderMap;
 use moorline_pool::{BudgetSettings, Limits, Pool, ReuseOrder};
 use moorline_reactor::{DialConfig, Dialer, IoReactor, Spawner, ThreadRole};
 
 pub(crate) use self::driven::DrivenReactor;
 use self::shared::{DialReporter, Mail, Mailboxes};
-pub(crate) use self::shared::{Engine, Reservation, refusal};
+pub(crate) use self::shared::{Engine, LaneHold, Life, Reservation, refusal};
 use self::worker::Runner;
 use crate::config::Config;
 use crate::message::{Error, ErrorKind};
@@ -30,7 +29,6 @@ pub(crate) struct Setup {
     pub(crate) io_threads: Option<usize>,
     pub(crate) busy_poll: Duration,
     pub(crate) on_thread_start: Option<Arc<dyn Fn(usize) + Send + Sync>>,
-    pub(crate) headers: HeaderMap,
     pub(crate) limits: Limits,
     pub(crate) reuse_order: ReuseOrder,
     pub(crate) budget: BudgetSettings,
@@ -101,7 +99,7 @@ fn start_dialer(
     let (dialer, dial_sender) = Dialer::new().map_err(no_resources)?;
     let pool = Pool::new(setup.limits, setup.reuse_order).with_budget(setup.budget);
     let (mailboxes, spawner) = (Mailboxes::new(senders, mode), setup.dial.spawner.clone());
-    let engine = Engine::new(config, setup.headers.clone(), pool, mailboxes, dial_sender, spawner);
+    let engine = Engine::new(config, pool, mailboxes, dial_sender, spawner);
     let engine = Arc::new(engine);
     let thread = dialer.spawn(setup.dial.clone(), count, DialReporter::new(engine.clone()));
     engine.threads.adopt(or_close(&engine, thread)?);

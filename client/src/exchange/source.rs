@@ -11,9 +11,9 @@ use http_body::Frame;
 
 use super::Exchange;
 use super::frames::{Frames, Kept};
-use crate::config::Config;
+use crate::config::{Asked, Config, DefaultHeaders};
 use crate::message::{BodyLength, Delivery, Error, ErrorKind, Payload, Phase, Supply};
-use crate::policy::fields::{Asked, DefaultHeaders, RequestHead};
+use crate::policy::fields::RequestHead;
 use crate::policy::route::Route;
 use crate::request::Request;
 use crate::sync::{catch, contain, pipe};

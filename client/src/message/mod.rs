@@ -30,8 +30,8 @@ pub(crate) use self::payload::{
 };
 pub(crate) use self::request::{BodyLength, Message};
 pub(crate) use self::request_headers::RequestHeaders;
+pub(crate) use self::url::{BaseUrl, RouteUrl, ascii, host_and_port, is_scheme};
 pub use self::url::{IntoUrl, Url};
-pub(crate) use self::url::{ascii, host_and_port, is_scheme};
 
 /// An error of the user's own, such as that of a body's source.
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;

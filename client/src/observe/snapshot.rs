@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use moorline_pool::{RouteReport, Stats};
 
+use crate::config::Lane;
 use crate::engine::Engine;
 use crate::policy::route::Route;
 
@@ -28,7 +29,7 @@ use crate::policy::route::Route;
 pub struct Snapshot {
     /// When the snapshot was taken.
     pub taken_at: Instant,
-    /// The gauges and counters of the whole pool.
+    /// The gauges and counters of the whole pool, or in a lane's snapshot those of the lane.
     pub total: Stats,
     /// The routes in use, and the 64 that were last in use, by name.
     pub routes: Vec<RouteStats>,
@@ -38,8 +39,10 @@ pub struct Snapshot {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RouteStats {
-    /// The route's scheme, host and port, and any proxy or socket. The name holds no secret.
+    /// The route's scheme, host and port, and any proxy, socket or lane. The name holds no secret.
     pub name: String,
+    /// The name of the route's lane, if it is in one.
+    pub lane: Option<String>,
     /// The route's gauges and counters. The counters start again if the route drops out of the
     /// snapshot.
     pub stats: Stats,
@@ -56,11 +59,12 @@ impl Snapshot {
         Self { taken_at: Instant::now(), total: Stats::default(), routes: Vec::new() }
     }
 
-    pub(crate) fn take(engine: &Engine) -> Self {
-        let (taken_at, total, mut seen) = (Instant::now(), engine.stats(), HashSet::new());
-        let mut routes = (engine.report_routes().into_iter())
+    pub(crate) fn take(engine: &Engine, lane: Option<&Lane>) -> Self {
+        let (taken_at, total, mut seen) = (Instant::now(), engine.stats(lane), HashSet::new());
+        let mut routes = (engine.report_routes(lane).into_iter())
             .filter(|report| seen.insert(report.route.clone()))
-            .map(|RouteReport { route, settings, stats }| RouteStats {
+            .map(|RouteReport { route, settings, stats, .. }| RouteStats {
+                lane: route.lane.as_ref().map(|lane| lane.name.to_string()),
                 name: route.to_string(),
                 stats,
                 has_own_limit: settings.max.is_some(),

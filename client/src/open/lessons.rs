@@ -44,6 +44,14 @@ impl Lessons {
             by_route.insert(key, lesson);
         }
     }
+
+    /// What servers have said of one certificate tells nothing of the next.
+    pub(crate) fn forget_verdicts(&self) {
+        self.by_route.lock().retain(|_, lesson| {
+            lesson.verdict = None;
+            *lesson != Lesson::default()
+        });
+    }
 }
 
 /// To forget them costs each route one more wait, or one more resend.

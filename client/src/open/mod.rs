@@ -16,9 +16,8 @@ pub(crate) use self::lessons::Lessons;
 use self::tunnel::Tunnel;
 pub(crate) use self::verdicts::Verdict;
 use crate::config::tls::ALPN_HTTP2;
-use crate::config::{Config, Protocol};
+use crate::config::{Config, DefaultHeaders, Protocol};
 use crate::message::{Error, ErrorKind, Phase};
-use crate::policy::fields::DefaultHeaders;
 use crate::policy::route::{Route, Step};
 
 pub(crate) struct Opening {

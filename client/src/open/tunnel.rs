@@ -10,8 +10,8 @@ use moorline_http1::{Decoder, Event, RequestKind, Scratch};
 use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use super::{Progress, unfinished};
+use crate::config::DefaultHeaders;
 use crate::message::{Error, ErrorKind};
-use crate::policy::fields::DefaultHeaders;
 use crate::policy::route::Route;
 
 pub(super) struct Tunnel {

@@ -1,23 +1,24 @@
 //! Which fields an attempt sends. Each wire encodes them in its own way.
 
+use http::HeaderValue;
 use http::header::HOST;
-use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::coding::{self, Accepted};
 use super::history::Withheld;
 use super::proxy;
 use super::route::Route;
-use crate::config::{Config, Options};
+use crate::config::{Asked, Config, DefaultHeaders, Options, coding, says};
 use crate::message::body_fields::is_about_request_body;
-use crate::message::headers::{is_credential, is_secret};
-use crate::message::{BodyLength, Header, Message, list_items};
+use crate::message::headers::is_credential;
+use crate::message::{BodyLength, Header, Message};
 
 /// The head of one attempt.
 pub(crate) struct RequestHead<'a> {
     pub(crate) message: &'a Message,
     pub(crate) route: &'a Route,
-    defaults: &'a DefaultHeaders,
+    pub(crate) defaults: &'a DefaultHeaders,
     withheld: Withheld,
+    /// The URL is not on the server of the base URL, for which alone the default secrets are meant.
+    is_abroad: bool,
     /// A proxy is set, if perhaps not for this URL, so `Proxy-Authorization` is meant for that.
     has_proxy_settings: bool,
     /// What we can decompress, if anything.
@@ -30,16 +31,6 @@ pub(crate) enum Field<'a> {
     Defaults,
     /// A sensitive one must be kept out of every compression table.
     One(Header<'a>),
-}
-
-/// What the fields that were sent ask of the exchange.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Asked {
-    pub(crate) close: bool,
-    pub(crate) wait_for_continue: bool,
-    pub(crate) accepted: Accepted,
-    /// The caller's fields rule out our own `Accept-Encoding`.
-    own_encoding: bool,
 }
 
 impl<'a> RequestHead<'a> {
@@ -59,6 +50,10 @@ impl<'a> RequestHead<'a> {
             route,
             defaults,
             withheld: Withheld { expectation, ..withheld },
+            is_abroad: config
+                .base_url
+                .as_ref()
+                .is_some_and(|base| !base.is_origin_of(&message.url)),
             has_proxy_settings: proxy.http.is_some() || proxy.https.is_some(),
             codings: coding::ACCEPT_ENCODING.filter(|_| options.decompress),
         }
@@ -66,7 +61,8 @@ impl<'a> RequestHead<'a> {
 
     /// The value of `Host`, which is not among the [`fields`](Self::fields).
     pub(crate) fn authority(&self) -> &'a [u8] {
-        let default = self.defaults.host.as_ref().map(HeaderValue::as_bytes);
+        let default =
+            self.defaults.host.as_ref().filter(|_| !self.is_abroad).map(HeaderValue::as_bytes);
         let own = self.message.headers.get(&HOST).or(default);
         own.filter(|_| !self.withheld.credentials).unwrap_or(self.message.url.authority())
     }
@@ -88,8 +84,10 @@ impl<'a> RequestHead<'a> {
             }
         };
         if !are_defaults_whole {
-            let kept = defaults.map.iter().filter(|(name, _)| !own.contains(name));
-            kept.map(Header::from).for_each(&mut offer);
+            let kept = defaults.fields().iter().filter(|(name, _)| !own.contains(name));
+            kept.map(Header::from)
+                .filter(|header| self.takes_default(*header))
+                .for_each(&mut offer);
         }
         own.for_each(offer);
         if let Some(codings) = self.codings.filter(|_| !asked.own_encoding) {
@@ -108,11 +106,19 @@ impl<'a> RequestHead<'a> {
         let Withheld { credentials, body_fields, expectation } = self.withheld;
         let may_withhold = credentials
             || body_fields
+            || self.is_abroad
             || self.has_proxy_settings
             || (expectation && self.defaults.asked.wait_for_continue);
         let own = &self.message.headers;
         !may_withhold
-            && (own.is_empty() || !self.defaults.map.keys().any(|name| own.contains(name)))
+            && (own.is_empty() || !self.defaults.fields().keys().any(|name| own.contains(name)))
+    }
+
+    fn takes_default(&self, Header { name, .. }: Header<'_>) -> bool {
+        let is_secret = || is_credential(name) || self.defaults.has_secret(name);
+        // `is_sent` has the rule for what is meant for a proxy.
+        let is_for_proxy = self.has_proxy_settings && name == b"proxy-authorization";
+        !self.is_abroad || is_for_proxy || !is_secret()
     }
 
     fn is_sent(&self, Header { name, value, is_sensitive }: Header<'_>) -> bool {
@@ -132,56 +138,6 @@ impl<'a> RequestHead<'a> {
     fn proxy_credentials(&self) -> Option<&'a HeaderValue> {
         self.route.forwarding_proxy()?.credentials.as_ref()
     }
-}
-
-impl Asked {
-    fn note(&mut self, Header { name, value, .. }: Header<'_>) {
-        match name {
-            b"connection" => self.close |= says(value, b"close"),
-            b"expect" => self.wait_for_continue |= says(value, b"100-continue"),
-            b"accept-encoding" => {
-                self.own_encoding = true;
-                self.accepted.read(value);
-            }
-            // A range of a compressed body cannot be decompressed.
-            b"range" => self.own_encoding = true,
-            _ => {}
-        }
-    }
-}
-
-/// The client's default headers.
-pub(crate) struct DefaultHeaders {
-    map: HeaderMap,
-    host: Option<HeaderValue>,
-    secret_names: Vec<HeaderName>,
-    asked: Asked,
-}
-
-impl DefaultHeaders {
-    pub(crate) fn new(mut map: HeaderMap) -> Self {
-        let host = map.remove(HOST);
-        let mut asked = Asked::default();
-        for header in &map {
-            asked.note(header.into());
-        }
-        let secret_names = map.keys().filter(|name| is_secret(&map, name)).cloned().collect();
-        Self { map, host, secret_names, asked }
-    }
-
-    /// All but `Host`.
-    pub(crate) fn fields(&self) -> &HeaderMap {
-        &self.map
-    }
-
-    /// A request's own value under such a name is as secret as the one that it replaces.
-    fn has_secret(&self, name: &[u8]) -> bool {
-        self.secret_names.iter().any(|secret| secret.as_str().as_bytes() == name)
-    }
-}
-
-fn says(value: &[u8], word: &[u8]) -> bool {
-    list_items(value).any(|item| item.eq_ignore_ascii_case(word))
 }
 
 fn is_empty(message: &Message) -> bool {

@@ -1,6 +1,5 @@
 //! The rules, as pure functions: no socket, lock or clock.
 
-pub(crate) mod coding;
 pub(crate) mod deadlines;
 pub(crate) mod draft;
 pub(crate) mod fields;

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::proxy;
 use crate::config::tls::TlsConfig;
-use crate::config::{Config, Options, Protocol, ProxyServer};
+use crate::config::{Config, InLane, Lane, Options, Protocol, ProxyServer};
 use crate::message::{Error, ErrorKind, Url, ascii, host_and_port};
 
 /// The pool's key. Making one for a usual request allocates nothing and touches no counter.
@@ -23,12 +23,13 @@ pub(crate) struct Route {
     pub(crate) protocol: Protocol,
     /// The client's setting, for the pool to plan the first dials by.
     pub(crate) max_streams: u32,
+    pub(crate) lane: Option<Arc<Lane>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Security {
     Plain,
-    /// With the client's TLS identity.
+    /// With the TLS identity that the client or lane has at the time of each dial.
     Tls,
     /// With the request's own.
     OwnTls(TlsConfig),
@@ -51,18 +52,18 @@ pub(crate) enum Step {
 }
 
 impl Route {
-    pub(crate) fn new(url: &Url, options: &Options, config: &Config) -> Result<Self, Error> {
+    pub(crate) fn new(url: &Url, options: &Options, client: &Config) -> Result<Self, Error> {
+        let config = client.in_lane(options.lane.as_deref());
         let own = options.routing.as_deref();
-        let security = match (own.and_then(|own| own.tls.as_ref()), &config.tls) {
+        let security = match own.and_then(|own| own.tls.as_ref()) {
             _ if !url.is_https() && config.https_only => {
                 let message = "the URL is plain HTTP, and the client allows only HTTPS";
                 return Err(Error::new(ErrorKind::InvalidUrl, message).with_setting("https_only"));
             }
             _ if !url.is_https() => Security::Plain,
-            (Some(own), Ok(default)) if own == default => Security::Tls,
-            (Some(own), _) => Security::OwnTls(own.clone()),
-            (None, Ok(_)) => Security::Tls,
-            (None, Err(error)) => return Err(error.clone()),
+            Some(own) if config.tls.holds(own) => Security::Tls,
+            Some(own) => Security::OwnTls(own.clone()),
+            None => config.tls.check_filled().map(|()| Security::Tls)?,
         };
         let socket = own.and_then(|own| own.unix_socket.as_ref()).or(config.unix_socket.as_ref());
         let via = match socket {
@@ -70,22 +71,30 @@ impl Route {
             None => proxy::choose(proxy::settings(options, config), url)?
                 .map_or(Via::Direct, Via::Proxy),
         };
-        let protocol = own.and_then(|own| own.protocol).unwrap_or(config.protocol);
-        let host = SmallVec::from_slice(url.host_bytes());
-        let mut route = Self {
-            host,
+        let offers_http2 = match &security {
+            Security::Plain => false,
+            Security::Tls => config.tls.offers_http2(),
+            Security::OwnTls(own) => own.offers_http2(),
+        };
+        let protocol = match own.and_then(|own| own.protocol).unwrap_or(config.protocol) {
+            Protocol::Negotiated if !offers_http2 => Protocol::Http1,
+            protocol => protocol,
+        };
+        Ok(Self {
+            host: SmallVec::from_slice(url.host_bytes()),
             port: url.port(),
             security,
             via,
             protocol,
             max_streams: config.max_streams,
-        };
-        if protocol == Protocol::Negotiated
-            && !(url.is_https() && route.tls(config)?.offers_http2())
-        {
-            route.protocol = Protocol::Http1;
-        }
-        Ok(route)
+            lane: options.lane.clone(),
+        })
+    }
+
+    /// The settings of the route's lane, or else those of its client.
+    #[inline]
+    pub(crate) fn config<'a>(&'a self, client: &'a Config) -> &'a Config {
+        client.in_lane(self.lane.as_deref())
     }
 
     pub(crate) fn is_https(&self) -> bool {
@@ -114,10 +123,10 @@ impl Route {
     }
 
     /// The TLS identity of a route whose [`plan`](Self::plan) has a handshake.
-    pub(crate) fn tls<'a>(&'a self, config: &'a Config) -> Result<&'a TlsConfig, Error> {
+    pub(crate) fn tls(&self, config: &Config) -> Result<TlsConfig, Error> {
         match &self.security {
-            Security::OwnTls(own) => Ok(own),
-            Security::Plain | Security::Tls => config.tls.as_ref().map_err(Error::clone),
+            Security::OwnTls(own) => Ok(own.clone()),
+            Security::Plain | Security::Tls => config.tls.current(),
         }
     }
 
@@ -173,9 +182,9 @@ impl fmt::Display for Route {
             // Quoted and escaped, so that a path cannot forge a log line.
             Via::Unix(path) => write!(f, " via socket {path:?}")?,
         }
-        match self.security {
-            Security::OwnTls(_) => f.write_str(" with a request's own TLS config"),
-            Security::Plain | Security::Tls => Ok(()),
+        if let Security::OwnTls(_) = self.security {
+            f.write_str(" with a request's own TLS config")?;
         }
+        InLane(self.lane.as_deref()).fmt(f)
     }
 }

@@ -16,10 +16,9 @@ use moorline_reactor::{ReadBuffer, Transport};
 
 use self::http1::Http1;
 use self::http2::Http2;
-use crate::config::Config;
+use crate::config::{Config, DefaultHeaders};
 use crate::exchange::{self, BlockingReads, DecodeQueue, Ending, Exchange};
 use crate::message::{Delivery, Error, ErrorKind, Head, ResponseHead};
-use crate::policy::fields::DefaultHeaders;
 use crate::policy::pace::Lateness;
 use crate::policy::route::Route;
 use crate::sync::catch;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{FAILURES_PER_CALL, Pool};
 use crate::records::Connection;
-use crate::{Action, CloseReason, Failure, Limits, Page, RouteSettings, Types};
+use crate::{Action, CloseReason, Failure, LaneId, Limits, Page, RouteSettings, Types};
 
 impl<T: Types> Pool<T> {
     /// The limits in force.
@@ -19,7 +19,8 @@ impl<T: Types> Pool<T> {
     pub fn set_limits(&mut self, limits: Limits, now: Instant, actions: &mut Vec<Action<T>>) {
         self.limits = limits;
         while self.connections.slots() > limits.max_total {
-            let Some(oldest) = self.connections.all_idle().next() else { break };
+            let oldest = self.oldest_unprotected().or_else(|| self.connections.all_idle().next());
+            let Some(oldest) = oldest else { break };
             let route = self.connections[oldest].route;
             self.close_connection(oldest, CloseReason::OverLimit, now, actions);
             self.review(route, now, actions);
@@ -36,6 +37,7 @@ impl<T: Types> Pool<T> {
         let (keys, next) = self.keys_on(page);
         for key in keys {
             if self.routes.get(key).is_some() {
+                self.follow_lane(key, now, actions);
                 self.enforce_route_limit(key, now, actions);
             }
         }
@@ -68,14 +70,25 @@ impl<T: Types> Pool<T> {
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> usize {
-        self.close_idle_where(now, actions, |_, idle| {
+        self.close_idle_in(None, idle_for, now, actions)
+    }
+
+    /// As [`close_idle`](Self::close_idle), for one lane, or with `None` for all the pool.
+    pub fn close_idle_in(
+        &mut self,
+        lane: Option<LaneId>,
+        idle_for: Duration,
+        now: Instant,
+        actions: &mut Vec<Action<T>>,
+    ) -> usize {
+        self.close_idle_where(lane, now, actions, |_, idle| {
             (idle >= idle_for).then_some(CloseReason::OnDemand)
         })
     }
 
     /// Closes the idle connections that are past their idle life or TTL. Returns their number.
     pub fn close_expired(&mut self, now: Instant, actions: &mut Vec<Action<T>>) -> usize {
-        self.close_idle_where(now, actions, |record, idle| record.expiry(idle, now))
+        self.close_idle_where(None, now, actions, |record, idle| record.expiry(idle, now))
     }
 
     /// Fails every waiter and closes every idle connection. From now on the pool refuses demands,
@@ -97,7 +110,7 @@ impl<T: Types> Pool<T> {
                 break;
             }
         }
-        self.close_idle_where(now, actions, |_, _| Some(CloseReason::Shutdown));
+        self.close_idle_where(None, now, actions, |_, _| Some(CloseReason::Shutdown));
         self.waiters.len() + self.parked.len() == 0
     }
 
@@ -110,8 +123,22 @@ impl<T: Types> Pool<T> {
         self.review(key, now, actions);
     }
 
+    /// The caller must review the route afterwards.
+    pub(super) fn close_idle_of(
+        &mut self,
+        key: usize,
+        reason: CloseReason,
+        now: Instant,
+        actions: &mut Vec<Action<T>>,
+    ) {
+        while let Some(idle) = self.routes[key].holdings.idle().front() {
+            self.close_connection(idle, reason, now, actions);
+        }
+    }
+
     fn close_idle_where(
         &mut self,
+        lane: Option<LaneId>,
         now: Instant,
         actions: &mut Vec<Action<T>>,
         verdict: impl Fn(&Connection<T>, Duration) -> Option<CloseReason>,
@@ -119,7 +146,8 @@ impl<T: Types> Pool<T> {
         let due = self.connections.all_idle().filter_map(|key| {
             let record = &self.connections[key];
             let reason = verdict(record, now.saturating_duration_since(record.since))?;
-            Some((key, record.route, reason))
+            let is_in_scope = lane.is_none() || self.routes[record.route].lane.id == lane;
+            is_in_scope.then_some((key, record.route, reason))
         });
         let due = due.collect::<Vec<_>>();
         for &(key, _, reason) in &due {

@@ -119,6 +119,7 @@ impl<T: Types> Pool<T> {
         self.end_leases(key, now);
         self.aging.set(key, None);
         let record = self.connections.remove(&mut self.routes, key);
+        self.settle_reserve(record.route);
         // In a crowded pool a slot that is let go is hard to get back, so a route in use keeps its
         // last one.
         let route = &mut self.routes[record.route];

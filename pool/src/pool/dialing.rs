@@ -89,8 +89,8 @@ impl<T: Types> Pool<T> {
         route.reach.handle_failure(began, true, now);
         // The last dial of a burst acts for all, so that one descriptor is freed at a time.
         let is_last = route.holdings.dials().is_empty() && route.queue.waiting() > 0;
-        let may_dial = route.has_room(&self.limits) && self.has_room();
-        let idle = self.connections.all_idle().next().filter(|_| is_last && may_dial);
+        let may_dial = self.has_slot_on(key);
+        let idle = self.oldest_unprotected().filter(|_| is_last && may_dial);
         let doomed = if is_last && idle.is_none() { self.routes[key].hopeless() } else { 0 };
         self.doom(key, doomed);
         if let Some(idle) = idle {

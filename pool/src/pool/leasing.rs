@@ -42,7 +42,7 @@ impl<T: Types> Pool<T> {
             let kind = if test == Some(Test::New) { Kind::Replay } else { Kind::Ordinary };
             Leased::Queued(self.waiters.add(&mut self.routes, route, kind, demand, waiter, now))
         } else {
-            Leased::Refused(Refusal::QueueFull(self.limits.max_pending), waiter)
+            Leased::Refused(Refusal::QueueFull(self.max_pending_of(route)), waiter)
         };
         match (&outcome, entry) {
             (_, Entry::Retry) => self.count(route, |count| count.retries += 1),
@@ -95,7 +95,7 @@ impl<T: Types> Pool<T> {
             let kind = Kind::WarmUp(count);
             Leased::Queued(self.waiters.add(&mut self.routes, route, kind, demand, waiter, now))
         } else {
-            Leased::Refused(Refusal::QueueFull(self.limits.max_pending), waiter)
+            Leased::Refused(Refusal::QueueFull(self.max_pending_of(route)), waiter)
         };
         self.reconcile(route, now, actions);
         outcome
@@ -244,15 +244,15 @@ impl<T: Types> Pool<T> {
         self.stream_at_once(route, demand, now).map(|key| (key, Duration::ZERO))
     }
 
-    /// Whether `route` may add a waiter. When the queue is full, the route with the most waiters
-    /// gives up its newest, so that a dead route cannot keep the others out.
+    /// Whether `route` may add a waiter. When its lane's queue is full, the route with the most
+    /// waiters there gives up its newest, so that a dead route cannot keep the others out.
     fn admit(&mut self, route: usize, now: Instant, actions: &mut Vec<Action<T>>) -> bool {
-        let max_pending = self.limits.max_pending;
-        if self.waiters.len() < max_pending {
+        let (lane, max_pending) = (self.routes.lane_of(route), self.max_pending_of(route));
+        if lane.pending < max_pending {
             return true;
         }
         let own = self.routes[route].queue.len();
-        let longest = self.waiters.longest_route();
+        let longest = lane.longest_route();
         let longest = longest.filter(|&other| self.routes[other].queue.ordinary().len() > own + 1);
         self.count(longest.unwrap_or(route), |count| count.queue_full += 1);
         let Some(longest) = longest else { return false };
@@ -281,7 +281,7 @@ impl<T: Types> Pool<T> {
         } else {
             let bottleneck = if !route.has_room(&self.limits) {
                 Some(route.bottleneck(&self.limits))
-            } else if !self.has_room() || self.claims.of(route_key).is_some() {
+            } else if !self.has_room_on(route_key) || self.claims.of(route_key).is_some() {
                 Some(Bottleneck::Total(self.limits.max_total))
             } else {
                 None

@@ -14,6 +14,8 @@
 //! - `review`: one route is brought up to date, which ends every change;
 //! - `needs`: whether a route wants a slot, and may have one by its own record;
 //! - `fairness`: which route gets a slot at `max_total`, and which gives one up;
+//! - `lanes`: routes have a queue and limits apart, and slots that are reserved for them;
+//! - `renewing`: all of a route's connections are replaced;
 //! - `hedging`: a copy of a late request gets a lease;
 //! - `silence`: callers give up, and connections turn out to be dead;
 //! - `admin`: an operator changes limits, and closes connections or the pool;
@@ -25,9 +27,11 @@ mod closing;
 mod dialing;
 mod fairness;
 mod hedging;
+mod lanes;
 mod leasing;
 mod needs;
 mod releasing;
+mod renewing;
 mod reports;
 mod retrying;
 mod review;
@@ -42,7 +46,7 @@ use std::time::{Duration, Instant};
 
 use self::fairness::Turns;
 use crate::heap::Heap;
-use crate::records::{Claims, Connections, Dialers, Parked, Routes, Tariff, Waiters};
+use crate::records::{Claims, Connections, Dialers, Parked, Reserve, Routes, Tariff, Waiters};
 use crate::signs::Headroom;
 use crate::{Action, BudgetSettings, Counters, LeaseId, Limits, ReuseOrder, Types, earliest};
 
@@ -59,6 +63,7 @@ pub struct Pool<T: Types> {
     waiters: Waiters<T>,
     parked: Parked<T>,
     claims: Claims,
+    reserves: Reserve,
     dialers: Dialers,
     turns: Turns,
     headroom: Option<Headroom>,
@@ -91,6 +96,7 @@ impl<T: Types> Pool<T> {
             waiters: Waiters::default(),
             parked: Parked::default(),
             claims: Claims::default(),
+            reserves: Reserve::default(),
             dialers: Dialers::default(),
             turns: Turns::default(),
             headroom: None,
@@ -105,19 +111,29 @@ impl<T: Types> Pool<T> {
         }
     }
 
-    /// Counts an event for the route and for the whole pool.
+    /// Counts an event for the route, its lane and the whole pool.
     fn count(&mut self, route: usize, event: impl Fn(&mut Counters)) {
         event(&mut self.counters);
         event(&mut self.routes[route].counters);
+        if let lane @ Some(_) = self.routes[route].lane.id {
+            event(&mut self.routes.lanes[lane].counters);
+        }
     }
 
+    /// Whether a slot is free, and in no reserve.
     fn has_room(&self) -> bool {
-        self.connections.slots() < self.limits.max_total
+        self.connections.slots() + self.reserves.owed < self.limits.max_total
+    }
+
+    /// Whether `max_total` leaves `route` a free slot, which may be one of its reserve.
+    fn has_room_on(&self, route: usize) -> bool {
+        let is_owed = || self.routes[route].slots() < self.routes[route].reserve.size;
+        self.has_room() || (is_owed() && self.connections.slots() < self.limits.max_total)
     }
 
     /// Whether both limits leave `route` a free slot.
     fn has_slot_on(&self, route: usize) -> bool {
-        self.routes[route].has_room(&self.limits) && self.has_room()
+        self.routes[route].has_room(&self.limits) && self.has_room_on(route)
     }
 
     /// The timer only ever moves earlier. If it fires early, `handle_timeout` sets it again.

@@ -44,12 +44,14 @@ impl<T: Types> Pool<T> {
                 Permission::From(time) => next_dial = Some(time),
             }
         }
+        self.settle_reserve(key);
         let route = &self.routes[key];
         let claim = allowed.map(|(need, purpose)| {
             let filed = self.claims.of(key).map_or(now, |earlier| earlier.filed);
             // A light route is soon done with the slot, and a busy one will keep it.
             let turn = if route.rhythm.is_busy() { filed + LIGHT_ROUTES_LEAD } else { filed };
-            Claim { need, purpose, slots: route.slots(), turn, filed }
+            let is_reserved = route.reserve.owed > 0;
+            Claim { need, purpose, slots: route.slots(), turn, filed, is_reserved }
         });
         self.claims.file(key, claim);
         next_dial
@@ -82,7 +84,7 @@ impl<T: Types> Pool<T> {
         }
         // A route with waiters has to take its turn.
         let may_dial = route.queue.waiting() == 0 && route.reach.standing() == Standing::Proven;
-        if may_dial && !self.closed && self.has_room() && self.may_dial_standby(key, now) {
+        if may_dial && !self.closed && self.has_room_on(key) && self.may_dial_standby(key, now) {
             self.dial(key, now, actions);
         } else {
             self.routes[key].replacements = 0;
@@ -174,7 +176,8 @@ impl<T: Types> Pool<T> {
         actions: &mut Vec<Action<T>>,
     ) -> bool {
         let route = &self.routes[key];
-        if route.has_room(&self.limits) {
+        let is_for_waiter = matches!(need, Need::Waiter(_));
+        if route.has_room(&self.limits) && (is_for_waiter || !self.must_renew_in_place(key)) {
             return true;
         }
         let victim = match need {

@@ -161,6 +161,12 @@ impl<T: Types> Pool<T> {
         if self.is_over_a_limit(route) {
             return Fate::Close(CloseReason::OverLimit);
         }
+        if self.owes_a_slot(route) {
+            return Fate::Close(CloseReason::MadeRoom);
+        }
+        if queue.len() == 0 && self.routes[route].lane.settings.has_ended {
+            return Fate::Close(CloseReason::OnDemand);
+        }
         if !is_new && record.is_past_ttl(now) {
             return Fate::Close(CloseReason::Ttl);
         }

@@ -1,11 +1,10 @@
 //! What the pool says of itself.
 
-use std::ops::Range;
 use std::time::Instant;
 
 use super::Pool;
 use crate::records::{Address, Past, Route};
-use crate::{AddressStats, Page, RouteReport, RouteSettings, Stats, Types, earliest};
+use crate::{AddressStats, LaneId, Page, RouteReport, RouteSettings, Stats, Types, earliest};
 
 impl<T: Types> Pool<T> {
     /// The state of the whole pool, in constant time.
@@ -28,11 +27,36 @@ impl<T: Types> Pool<T> {
         }
     }
 
+    /// What is known of a lane without a visit of its routes, which [`add_up`](Self::add_up) adds.
+    pub fn lane_stats(&self, lane: LaneId) -> Stats {
+        let counters = self.routes.lanes[Some(lane)].counters.clone();
+        Stats { max: self.limits.max_total, counters, ..Stats::default() }
+    }
+
+    /// Adds the gauges of one page of routes to `sum`, and returns the next page.
+    pub fn add_up(&self, page: Page, now: Instant, sum: &mut Stats) -> Option<Page> {
+        let (keys, next) = self.keys_on(page);
+        for stats in keys.filter_map(|key| Some(self.stats_of(self.routes.get(key)?, now))) {
+            sum.leased += stats.leased;
+            sum.available += stats.available;
+            sum.pending += stats.pending;
+            sum.backing_off += stats.backing_off;
+            sum.connecting += stats.connecting;
+            sum.connections += stats.connections;
+            sum.oldest_lease = sum.oldest_lease.max(stats.oldest_lease);
+            sum.oldest_waiter = sum.oldest_waiter.max(stats.oldest_waiter);
+        }
+        next
+    }
+
     /// The state of one route. One that is not in the table is empty.
     pub fn route_stats(&self, route: &T::Route, now: Instant) -> Stats {
         match self.routes.find(route) {
             Some(key) => self.stats_of(&self.routes[key], now),
-            None => self.stats_of_deleted(self.routes.history().find(|it| it.name == *route), now),
+            None => {
+                let past = self.routes.history().find(|it| it.name == *route);
+                self.stats_of_deleted(route, past, now)
+            }
         }
     }
 
@@ -49,13 +73,17 @@ impl<T: Types> Pool<T> {
         reports.extend(keys.filter_map(|key| self.routes.get(key)).map(|route| RouteReport {
             route: route.name.clone(),
             settings: route.settings,
+            reserved: route.reserve.size,
             stats: self.stats_of(route, now),
         }));
         if next.is_none() {
-            reports.extend(self.routes.history().map(|past| RouteReport {
+            let is_visited =
+                |past: &&Past<T>| page.lane.is_none() || T::lane_of(&past.name) == page.lane;
+            reports.extend(self.routes.history().filter(is_visited).map(|past| RouteReport {
                 route: past.name.clone(),
                 settings: RouteSettings::default(),
-                stats: self.stats_of_deleted(Some(past), now),
+                reserved: 0,
+                stats: self.stats_of_deleted(&past.name, Some(past), now),
             }));
         }
         next
@@ -66,9 +94,19 @@ impl<T: Types> Pool<T> {
         self.routes.len()
     }
 
-    pub(super) fn keys_on(&self, Page(start): Page) -> (Range<usize>, Option<Page>) {
-        let end = start + ROUTES_PER_PAGE;
-        (start..end, (end < self.routes.key_bound()).then_some(Page(end)))
+    /// The keys that the routes on a page may have, and the next page.
+    pub(super) fn keys_on(
+        &self,
+        page: Page,
+    ) -> (impl Iterator<Item = usize> + use<T>, Option<Page>) {
+        let lane = page.lane.map(|_| &self.routes.lanes[page.lane]);
+        let keys: [_; ROUTES_PER_PAGE] = std::array::from_fn(|offset| match lane {
+            Some(lane) => lane.route_at(page.start + offset),
+            None => Some(page.start + offset),
+        });
+        let bound = lane.map_or(self.routes.key_bound(), |lane| lane.place_bound());
+        let start = page.start + ROUTES_PER_PAGE;
+        (keys.into_iter().flatten(), (start < bound).then_some(Page { start, ..page }))
     }
 
     fn stats_of(&self, route: &Route<T>, now: Instant) -> Stats {
@@ -95,11 +133,12 @@ impl<T: Types> Pool<T> {
         }
     }
 
-    fn stats_of_deleted(&self, past: Option<&Past<T>>, now: Instant) -> Stats {
+    fn stats_of_deleted(&self, name: &T::Route, past: Option<&Past<T>>, now: Instant) -> Stats {
         let counters = past.map(|past| past.counters.clone()).unwrap_or_default();
         let addresses = past.and_then(|past| past.addresses.as_ref());
         let addresses = addresses.map(|addresses| addresses.stats(now)).unwrap_or_default();
-        Stats { max: self.limits.max_per_route, addresses, counters, ..Stats::default() }
+        let max = self.limits_in(T::lane_of(name)).max_per_route;
+        Stats { max, addresses, counters, ..Stats::default() }
     }
 }
 

@@ -32,7 +32,7 @@ impl<T: Types> Pool<T> {
         T::Route: Borrow<Name>,
     {
         let route = self.routes.find_or_add(route, now);
-        let is_paid = self.parked.len() < self.limits.max_pending
+        let is_paid = self.has_room_to_park(route)
             && self.routes[route].budget.spend_on_retry(earlier, self.tariff, now);
         self.count(route, |count| count.refused_retries += u64::from(!is_paid));
         self.reconcile(route, now, actions);
@@ -42,7 +42,7 @@ impl<T: Types> Pool<T> {
     /// Keeps `waiter` until `not_before`, and then gives it back in an [`Action::Due`]. Until then
     /// it can be cancelled, and fails if the pool is closed.
     ///
-    /// `max_pending` bounds the parked waiters apart from those in the queue.
+    /// `max_pending` bounds a lane's parked waiters apart from those in the queue.
     pub fn park<Name>(
         &mut self,
         route: &Name,
@@ -58,10 +58,13 @@ impl<T: Types> Pool<T> {
         if self.closed {
             return Leased::Refused(Refusal::Closed, waiter);
         }
-        if self.parked.len() >= self.limits.max_pending {
-            return Leased::Refused(Refusal::QueueFull(self.limits.max_pending), waiter);
+        let route = self.routes.find_or_add(route, now);
+        if !self.has_room_to_park(route) {
+            let refusal = Refusal::QueueFull(self.max_pending_of(route));
+            self.reconcile(route, now, actions);
+            return Leased::Refused(refusal, waiter);
         }
-        let (route, serial) = (self.routes.find_or_add(route, now), self.waiters.next_serial());
+        let serial = self.waiters.next_serial();
         let id = self.parked.add(&mut self.routes, route, serial, not_before, waiter);
         self.arm_timer(actions);
         Leased::Queued(id)
@@ -76,5 +79,9 @@ impl<T: Types> Pool<T> {
         let (route, waiter) = self.parked.remove(&mut self.routes, key);
         self.reconcile(route, now, actions);
         waiter
+    }
+
+    fn has_room_to_park(&self, route: usize) -> bool {
+        self.routes.lane_of(route).parked < self.max_pending_of(route)
     }
 }

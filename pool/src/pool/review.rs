@@ -12,7 +12,7 @@ impl<T: Types> Pool<T> {
         // The warm path: nobody waits and nothing is due on this route, and no other lacks a slot.
         let Some(record) = self.routes.get(route) else { return self.serve_claims(now, actions) };
         let at_rest = self.claims.is_empty()
-            && record.queue.len() + record.replacements == 0
+            && record.queue.len() + record.replacements + record.reserve.size == 0
             && !self.dialers.contains(route)
             && !self.reviews.contains(route)
             && record.holdings.ready() >= record.settings.min_idle
@@ -26,6 +26,7 @@ impl<T: Types> Pool<T> {
 
     /// Brings one route's waiters, claim and timer up to date, and deletes it if it is unused.
     pub(super) fn review(&mut self, key: usize, now: Instant, actions: &mut Vec<Action<T>>) {
+        self.settle_reserve(key);
         let next_failure = self.fail_doomed(key, now, actions);
         self.finish_warm_ups(key, actions);
         if self.routes[key].replacements > 0 {

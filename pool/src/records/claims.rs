@@ -18,14 +18,6 @@ pub(crate) enum Need {
 }
 
 impl Need {
-    pub(crate) const ALL: [Self; 5] = [
-        Self::Waiter(Standing::Proven),
-        Self::Waiter(Standing::Untried),
-        Self::Waiter(Standing::Doubted),
-        Self::Minimum,
-        Self::Standby,
-    ];
-
     fn index(self) -> usize {
         match self {
             Self::Waiter(standing) => standing as usize,
@@ -52,12 +44,23 @@ pub(crate) struct Claim {
     /// The claim's place among those of routes that have as many.
     pub(crate) turn: Instant,
     pub(crate) filed: Instant,
+    /// The slot is one of the route's reserve.
+    pub(crate) is_reserved: bool,
+}
+
+impl Claim {
+    /// Claims are ranked within a class. There is one for each need, and one for reserved slots.
+    pub(crate) const CLASSES: usize = 6;
+
+    fn class(self) -> usize {
+        if self.is_reserved { Self::CLASSES - 1 } else { self.need.index() }
+    }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Claims {
-    /// For each need, routes by `slots` and `turn`.
-    by_need: [Heap<(usize, Instant)>; Need::ALL.len()],
+    /// For each class, routes by `slots` and `turn`.
+    by_class: [Heap<(usize, Instant)>; Claim::CLASSES],
     by_route: Vec<Option<Claim>>,
     len: usize,
 }
@@ -77,9 +80,9 @@ impl Claims {
         self.len > usize::from(self.of(route).is_some())
     }
 
-    /// The best claim for `need`, and its route.
-    pub(crate) fn first(&self, need: Need) -> Option<(usize, Claim)> {
-        let (_, route) = self.by_need[need.index()].peek()?;
+    /// The best claim of `class`, and its route.
+    pub(crate) fn first(&self, class: usize) -> Option<(usize, Claim)> {
+        let (_, route) = self.by_class[class].peek()?;
         Some((route, self.of(route)?))
     }
 
@@ -90,11 +93,11 @@ impl Claims {
         }
         self.by_route.resize(self.by_route.len().max(route + 1), None);
         if let Some(old) = std::mem::replace(&mut self.by_route[route], claim) {
-            self.by_need[old.need.index()].set(route, None);
+            self.by_class[old.class()].set(route, None);
             self.len -= 1;
         }
         if let Some(new) = claim {
-            self.by_need[new.need.index()].set(route, Some((new.slots, new.turn)));
+            self.by_class[new.class()].set(route, Some((new.slots, new.turn)));
             self.len += 1;
         }
     }

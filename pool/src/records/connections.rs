@@ -94,7 +94,7 @@ impl<T: Types> Connections<T> {
 
     /// All idle connections, oldest first, but those that are kept last.
     pub(crate) fn all_idle(&self) -> impl Iterator<Item = usize> {
-        self.unkept().chain(self.pool_links.iter(&self.kept))
+        self.unkept().chain(self.kept())
     }
 
     /// The idle connections that are not known to be kept, oldest first.
@@ -106,8 +106,9 @@ impl<T: Types> Connections<T> {
         self.unkept.back()
     }
 
-    pub(crate) fn oldest_kept(&self) -> Option<usize> {
-        self.kept.front()
+    /// The idle connections that are known to be kept, oldest first.
+    pub(crate) fn kept(&self) -> impl Iterator<Item = usize> {
+        self.pool_links.iter(&self.kept)
     }
 
     /// A route's dials, or its idle connections.

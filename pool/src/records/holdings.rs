@@ -59,6 +59,11 @@ impl<T: Types> Holdings<T> {
         self.paused > 0
     }
 
+    /// Whether some idle connection is near its end.
+    pub(crate) fn has_ending(&self) -> bool {
+        self.ending > 0
+    }
+
     pub(crate) fn has_withheld(&self) -> bool {
         self.withheld > 0
     }

@@ -47,6 +47,7 @@ impl<T: Types> Parked<T> {
         let key = self.records.insert(Record { serial, route, payload });
         self.timers.set(key, Some(not_before));
         routes[route].parked += 1;
+        routes.lane_of_mut(route).parked += 1;
         WaiterId { key, serial }
     }
 
@@ -55,6 +56,7 @@ impl<T: Types> Parked<T> {
         let Record { route, payload, .. } = self.records.remove(key);
         self.timers.set(key, None);
         routes[route].parked -= 1;
+        routes.lane_of_mut(route).parked -= 1;
         if self.records.is_empty() && self.records.capacity() > KEPT_CAPACITY {
             *self = Self::default();
         }

@@ -1,6 +1,7 @@
 //! The record of a route, and the table of them.
 
 use std::borrow::Borrow;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::hash::Hash;
 use std::net::SocketAddr;
@@ -13,7 +14,8 @@ use slab::Slab;
 use super::Addresses;
 use super::budget::Budget;
 use super::holdings::Holdings;
-use super::memories::{Memories, Memory};
+use super::lanes::{Lane, Lanes, Membership, Reserve};
+use super::memories::Memory;
 use super::queue::Queue;
 use crate::signs::{Load, Reach, Rhythm, Surge, Suspicion};
 use crate::{Action, Bottleneck, Capacity, Counters, Limits, RouteSettings, Types};
@@ -22,6 +24,8 @@ use crate::{Action, Bottleneck, Capacity, Counters, Limits, RouteSettings, Types
 pub(crate) struct Route<T: Types> {
     pub(crate) name: T::Route,
     pub(crate) settings: RouteSettings,
+    pub(crate) lane: Membership,
+    pub(crate) reserve: Reserve,
     pub(crate) counters: Counters,
     pub(crate) holdings: Holdings<T>,
     pub(crate) queue: Queue<T>,
@@ -61,12 +65,14 @@ pub(crate) struct DialFailure<E> {
 }
 
 impl<T: Types> Route<T> {
-    fn new(past: Past<T>, memory: Memory, now: Instant) -> Self {
+    fn new(past: Past<T>, lane: Membership, memory: Memory, now: Instant) -> Self {
         let Past { name, counters, addresses } = past;
         Self {
             capacity: memory.capacity.unwrap_or_else(|| T::expected_capacity(&name)),
             name,
             settings: RouteSettings::default(),
+            lane,
+            reserve: Reserve::default(),
             counters,
             holdings: Holdings { addresses, ..Holdings::default() },
             queue: Queue::default(),
@@ -120,7 +126,7 @@ impl<T: Types> Route<T> {
     }
 
     pub(crate) fn limit(&self, limits: &Limits) -> usize {
-        self.settings.max.unwrap_or(limits.max_per_route)
+        self.settings.max.or(self.lane.settings.max_per_route).unwrap_or(limits.max_per_route)
     }
 
     /// Whether the route's own limit leaves it a free slot.
@@ -129,7 +135,7 @@ impl<T: Types> Route<T> {
     }
 
     pub(crate) fn bottleneck(&self, limits: &Limits) -> Bottleneck {
-        self.settings.max.map_or(Bottleneck::Route(limits.max_per_route), Bottleneck::OwnLimit)
+        self.settings.max.map_or(Bottleneck::Route(self.limit(limits)), Bottleneck::OwnLimit)
     }
 
     pub(crate) fn dial_error(&self) -> Option<T::Error> {
@@ -174,7 +180,7 @@ impl<T: Types> Route<T> {
 
     pub(crate) fn is_unused(&self) -> bool {
         self.slots() + self.queue.len() + self.replacements + self.parked == 0
-            && self.settings == RouteSettings::default()
+            && (self.settings == RouteSettings::default() || self.lane.settings.has_ended)
     }
 }
 
@@ -193,7 +199,7 @@ pub(crate) struct Routes<T: Types> {
     /// The routes deleted last. A route whose server closes every connection is deleted after each
     /// request, and is the very one whose counters the user needs.
     history: VecDeque<Past<T>>,
-    memories: Memories,
+    pub(crate) lanes: Lanes,
 }
 
 impl<T: Types> Routes<T> {
@@ -215,8 +221,11 @@ impl<T: Types> Routes<T> {
         let past = remembered
             .and_then(|index| self.history.remove(index))
             .unwrap_or_else(|| Past { name, counters: Counters::default(), addresses: None });
-        let (name, memory) = (past.name.clone(), self.memories.take(&past.name));
-        let key = self.records.insert(Route::new(past, memory, now));
+        let (name, id) = (past.name.clone(), T::lane_of(&past.name));
+        let lane = &mut self.lanes[id];
+        let place = lane.routes.insert(self.records.vacant_key());
+        let membership = Membership { id, place, settings: lane.settings };
+        let key = self.records.insert(Route::new(past, membership, lane.memories.take(&name), now));
         self.keys.insert(name, key);
         key
     }
@@ -225,7 +234,9 @@ impl<T: Types> Routes<T> {
         let route = self.records.remove(key);
         self.keys.remove(&route.name);
         let Route { reach, rhythm, surge, capacity, budget, .. } = route;
-        self.memories
+        let lane = &mut self.lanes[route.lane.id];
+        lane.routes.remove(route.lane.place);
+        lane.memories
             .store(&route.name, Memory { reach, rhythm, surge, budget, capacity: Some(capacity) });
         actions.extend(route.failure.map(|failure| Action::DropError(failure.error)));
         if self.history.len() == HISTORY {
@@ -237,6 +248,23 @@ impl<T: Types> Routes<T> {
 
     pub(crate) fn get(&self, key: usize) -> Option<&Route<T>> {
         self.records.get(key)
+    }
+
+    #[inline]
+    pub(crate) fn lane_of(&self, key: usize) -> &Lane {
+        &self.lanes[self.records[key].lane.id]
+    }
+
+    #[inline]
+    pub(super) fn lane_of_mut(&mut self, key: usize) -> &mut Lane {
+        &mut self.lanes[self.records[key].lane.id]
+    }
+
+    /// The length of the route's queue has changed.
+    pub(super) fn rank(&mut self, key: usize) {
+        let Route { lane, queue, .. } = &self.records[key];
+        let length = queue.ordinary().len();
+        self.lanes[lane.id].longest.set(lane.place, (length > 0).then_some(Reverse(length)));
     }
 
     pub(crate) fn history(&self) -> impl Iterator<Item = &Past<T>> {
@@ -259,7 +287,7 @@ impl<T: Types> Default for Routes<T> {
             records: Slab::new(),
             keys: HashMap::default(),
             history: VecDeque::new(),
-            memories: Memories::default(),
+            lanes: Lanes::default(),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The table of waiters, each in its route's queue and with its timer set.
 
-use std::cmp::Reverse;
 use std::net::SocketAddr;
 use std::ops::Index;
 use std::time::Instant;
@@ -69,8 +68,6 @@ pub(crate) struct Waiters<T: Types> {
     line_links: Links,
     party_links: Links,
     timers: Heap<Instant>,
-    /// Routes by their number of waiters that may be displaced, most first.
-    longest: Heap<Reverse<usize>>,
 }
 
 impl<T: Types> Waiters<T> {
@@ -97,10 +94,6 @@ impl<T: Types> Waiters<T> {
 
     pub(crate) fn next_timeout(&self) -> Option<(Instant, usize)> {
         self.timers.peek()
-    }
-
-    pub(crate) fn longest_route(&self) -> Option<usize> {
-        self.longest.peek().map(|(_, route)| route)
     }
 
     pub(crate) fn add(
@@ -147,7 +140,8 @@ impl<T: Types> Waiters<T> {
             None => self.pool_links.push_back(&mut self.all, key),
         }
         self.timers.set(key, earliest(record.lease_deadline, record.deadline));
-        self.rank(route, queue);
+        routes.lane_of_mut(route).pending += 1;
+        routes.rank(route);
         WaiterId { key, serial }
     }
 
@@ -169,7 +163,8 @@ impl<T: Types> Waiters<T> {
         }
         self.pool_links.remove(&mut self.all, key);
         self.timers.set(key, None);
-        self.rank(record.route, queue);
+        routes.lane_of_mut(record.route).pending -= 1;
+        routes.rank(record.route);
         if self.records.is_empty() && self.records.capacity() > KEPT_CAPACITY {
             *self = Self { last_serial: self.last_serial, ..Self::default() };
         }
@@ -209,11 +204,6 @@ impl<T: Types> Waiters<T> {
             record.cover = Cover::Uncovered;
         }
     }
-
-    fn rank(&mut self, route: usize, queue: &Queue<T>) {
-        let length = queue.ordinary.len();
-        self.longest.set(route, (length > 0).then_some(Reverse(length)));
-    }
 }
 
 impl<T: Types> Default for Waiters<T> {
@@ -226,7 +216,6 @@ impl<T: Types> Default for Waiters<T> {
             line_links: Links::default(),
             party_links: Links::default(),
             timers: Heap::default(),
-            longest: Heap::default(),
         }
     }
 }

@@ -143,6 +143,11 @@ impl Reach {
         self.back_off(now);
     }
 
+    pub(crate) fn forget_failures(&mut self) {
+        self.outage = None;
+        self.backoff = None;
+    }
+
     pub(crate) fn handle_lost_waiter(&mut self) {
         self.has_disappointed = true;
     }

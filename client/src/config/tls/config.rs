@@ -65,6 +65,10 @@ impl TlsConfig {
         (self.0.clone(), names)
     }
 
+    pub(super) fn to_rustls(&self) -> ClientConfig {
+        ClientConfig::clone(&self.0)
+    }
+
     pub(crate) fn offers_http2(&self) -> bool {
         self.0.alpn_protocols.iter().any(|name| name == ALPN_HTTP2)
     }

@@ -8,8 +8,10 @@ mod identity;
 mod mistake;
 mod pem;
 mod roots;
+mod slot;
 mod verifier;
 
 pub(crate) use self::config::ALPN_HTTP2;
+pub(crate) use self::slot::TlsSlot;
 pub use config::{TlsConfig, TlsConfigBuilder};
 pub use rustls;

@@ -69,13 +69,15 @@ impl Engine {
     pub(crate) fn warm_up(
         self: &Arc<Self>,
         url: Url,
+        options: Options,
         count: usize,
         callback: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) -> Result<Handle, Error> {
-        let (options, now) = (self.config.options.clone(), Instant::now());
+        let now = Instant::now();
         let route = self.enlist(&url, &options, Caller::Client).map_err(|it| refusal(it, &url))?;
         // No dial covers a warm-up, so it is given time for one on top of the wait for room.
-        let timeout = options.lease_timeout.saturating_add(self.config.connect_timeout);
+        let timeout =
+            options.lease_timeout.saturating_add(route.config(&self.config).connect_timeout);
         let common = Common::new(self.clone(), options, None, now);
         let (handle, route) = (common.handle.clone(), Arc::new(route));
         let waiter = Waiter::WarmUp(PoolWait::new(url, common, Box::new(callback)));

@@ -24,7 +24,8 @@ impl Engine {
         aim: Aim,
         after: Option<usize>,
     ) {
-        self.dials.add(id, route, aim, self.config.connect_timeout);
+        let timeout = route.config(&self.config).connect_timeout;
+        self.dials.add(id, route, aim, timeout);
         match after {
             // A shutdown has looked for dials already, or is about to.
             _ if self.lifecycle.has_stopped() => self.fail_dial(id, Error::shutdown()),
@@ -71,8 +72,9 @@ impl Engine {
         }
     }
 
-    pub(in crate::engine) fn connect_timeout(&self) -> Error {
-        let message = format!("no connection was open after {:?}", self.config.connect_timeout);
+    pub(in crate::engine) fn connect_timeout(&self, route: &Route) -> Error {
+        let timeout = route.config(&self.config).connect_timeout;
+        let message = format!("no connection was open after {timeout:?}");
         Error::new(ErrorKind::ConnectTimeout, message).with_setting("connect_timeout")
     }
 
@@ -137,7 +139,7 @@ impl DialHandler for DialReporter {
                 Some(setback) => setback,
                 None => return,
             },
-            DialError::TimedOut { peer } => (peer, engine.connect_timeout()),
+            DialError::TimedOut { peer } => (peer, engine.connect_timeout(&route)),
         };
         engine.dials.set_peer(id, peer);
         contain("reporting a failed dial", || engine.fail_dial(id, error));

@@ -7,12 +7,14 @@
 //! - `retrying`: a retry is paid for, and backs off;
 //! - `pool_actions`: what the pool has decided is carried out;
 //! - `dialing`: a dial starts and ends;
-//! - `operator`: stats and limits;
+//! - `lanes`: a lane is found by its name, and ends;
+//! - `operator`: stats, limits and a change of TLS identity;
 //! - `shutdown`: the threads end.
 
 mod admit;
 mod dialing;
 mod dials;
+mod lanes;
 mod lifecycle;
 mod mailboxes;
 mod operator;
@@ -31,13 +33,14 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::HeaderMap;
 use moorline_pool::{ConnectionId, LeaseId, Pool, WaiterId};
 use moorline_reactor::{DialSender, Spawner};
 
 pub(crate) use self::admit::refusal;
 pub(super) use self::dialing::DialReporter;
 use self::dials::Dials;
+use self::lanes::Directory;
+pub(crate) use self::lanes::{LaneHold, Life};
 use self::lifecycle::Lifecycle;
 pub(super) use self::mailboxes::{LocalMail, Mail, Mailboxes, has_local_mail, next_local_mail};
 use self::paces::Paces;
@@ -53,7 +56,6 @@ use crate::exchange::BlockingReads;
 use crate::message::{Error, Url};
 use crate::meters::Meters;
 use crate::open::Lessons;
-use crate::policy::fields::DefaultHeaders;
 use crate::request::signals::Place;
 use crate::request::{Address, Owner};
 use crate::sync::{Process, Relay, pipe};
@@ -61,7 +63,6 @@ use crate::sync::{Process, Relay, pipe};
 pub(crate) struct Engine {
     pub(crate) config: Config,
     pub(crate) process: Process,
-    pub(super) default_headers: DefaultHeaders,
     pub(super) mailboxes: Mailboxes,
     pub(super) dials: Dials,
     pub(super) lessons: Lessons,
@@ -70,6 +71,7 @@ pub(crate) struct Engine {
     pub(super) meters: Meters,
     pub(super) relay: Relay,
     pool: SharedPool<PoolTypes>,
+    lanes: Directory,
     lifecycle: Lifecycle,
     readers: Arc<Readers>,
 }
@@ -77,7 +79,6 @@ pub(crate) struct Engine {
 impl Engine {
     pub(super) fn new(
         config: Config,
-        headers: HeaderMap,
         pool: Pool<PoolTypes>,
         mailboxes: Mailboxes,
         dialer: DialSender<ConnectionId>,
@@ -86,7 +87,6 @@ impl Engine {
         Self {
             config,
             process: Process::default(),
-            default_headers: DefaultHeaders::new(headers),
             mailboxes,
             dials: Dials::new(dialer),
             lessons: Lessons::default(),
@@ -95,6 +95,7 @@ impl Engine {
             meters: Meters::default(),
             relay: Relay::default(),
             pool: SharedPool::new(pool),
+            lanes: Directory::default(),
             lifecycle: Lifecycle::default(),
             readers: Arc::new(Readers::new(spawner)),
         }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use moorline_pool::{Action, Capacity, Grant, Pool, Types, WaiterId};
+use moorline_pool::{Action, Capacity, Grant, LaneId, Pool, Types, WaiterId};
 use moorline_reactor::Token;
 
 use super::dials::DialFailure;
@@ -32,6 +32,10 @@ impl Types for PoolTypes {
             Protocol::Http1 => Capacity::Single,
             Protocol::Http2 => Capacity::Shared(ASSUMED_STREAMS.min(route.max_streams)),
         }
+    }
+
+    fn lane_of(route: &Arc<Route>) -> Option<LaneId> {
+        route.lane.as_ref().map(|lane| lane.id)
     }
 }
 

@@ -33,7 +33,8 @@ impl Reservation {
         route: Arc<Route>,
         peer: Option<SocketAddr>,
     ) -> Self {
-        let (max_pending, connection_id) = (engine.limits().max_pending, id.serial());
+        let (max_pending, connection_id) =
+            (engine.limits(route.lane.as_deref()).max_pending, id.serial());
         Self { engine, home, route, max_pending, waiting: Arc::default(), connection_id, peer }
     }
 

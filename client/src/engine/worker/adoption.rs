@@ -42,12 +42,13 @@ impl Worker {
             return;
         };
         let engine = &self.engine;
+        let config = route.config(&engine.config);
         let mut io = Io {
             transport,
             buffer: &mut cx.buffer,
             route,
-            config: &engine.config,
-            defaults: &engine.default_headers,
+            config,
+            defaults: &config.headers,
             lessons: &engine.lessons,
             handshakes_left: &mut self.handshakes_left,
             mark: &|phase, now| engine.dials.mark(*id, phase, now),
@@ -62,11 +63,12 @@ impl Worker {
     }
 
     pub(super) fn expire_opening(&mut self, cx: &mut Context, token: Token, now: Instant) {
-        if let Some((_, Connection { state: State::Opening(opening), .. })) =
+        if let Some((_, Connection { route, state: State::Opening(opening), .. })) =
             cx.sockets.get_mut(token)
             && opening.has_timed_out(now)
         {
-            return self.fail_opening(cx, token, self.engine.connect_timeout());
+            let error = self.engine.connect_timeout(route);
+            return self.fail_opening(cx, token, error);
         }
         self.drive_opening(cx, token);
     }
@@ -106,11 +108,10 @@ impl Worker {
             return;
         };
         let State::Opening(opening) = &mut connection.state else { return };
+        let config = route.config(&engine.config);
         let wire = match opening.take_http2_input(route, transport) {
-            Some(early) => {
-                Wire::http2(early, engine.lessons.of(route).stream_limit, &engine.config, now)
-            }
-            None => Wire::http1(&engine.config, now),
+            Some(early) => Wire::http2(early, engine.lessons.of(route).stream_limit, config, now),
+            None => Wire::http1(config, now),
         };
         let is_http2 = matches!(wire, Wire::Http2(_));
         if is_http2 {
@@ -133,8 +134,8 @@ impl Worker {
             home,
             capacity: wire.capacity(),
             width: in_family.min(MOST_ADDRESSES).max(engine.mailboxes.reactor_count()),
-            ttl: deadlines::jittered(engine.config.connection_ttl, fastrand::f64()),
-            idle_life: engine.config.idle_timeout,
+            ttl: deadlines::jittered(config.connection_ttl, fastrand::f64()),
+            idle_life: config.idle_timeout,
         };
         connection.state = State::Open(Open {
             wire,

@@ -112,12 +112,13 @@ impl Worker {
             return;
         };
         let first_event = self.events.len();
+        let config = route.config(&self.engine.config);
         let mut io = Io {
             transport,
             buffer: &mut cx.buffer,
             route,
-            config: &self.engine.config,
-            defaults: &self.engine.default_headers,
+            config,
+            defaults: &config.headers,
             reads: &*self.engine,
             scratch: &mut self.scratch,
             events: &mut self.events,

@@ -57,7 +57,7 @@ struct Worker {
 impl Worker {
     fn new(engine: Arc<Engine>, index: usize) -> Self {
         Self {
-            scratch: wire::Scratch::new(&engine.default_headers),
+            scratch: wire::Scratch::new(&engine.config.headers),
             engine,
             index,
             events: VecDeque::new(),

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::policy::coding::Coding;
+use crate::config::coding::Coding;
 
 pub(super) trait Codec: Send {
     fn run(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress>;

@@ -4,8 +4,8 @@ use std::io;
 
 use super::codec::{self, Codec, Progress};
 use super::windows::SMALL_WINDOW;
+use crate::config::coding::Coding;
 use crate::message::{Error, ErrorKind};
-use crate::policy::coding::Coding;
 
 pub(super) struct Layer {
     coding: Coding,

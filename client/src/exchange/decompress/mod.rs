@@ -18,8 +18,8 @@ use self::layer::Layer;
 use self::windows::SMALL_WINDOW;
 pub(crate) use self::windows::Windows;
 pub(super) use self::windows::{Room, WINDOW_MEMORY};
+use crate::config::coding::{self, Accepted};
 use crate::message::{Error, ErrorKind, Head};
-use crate::policy::coding::{self, Accepted};
 
 pub(super) struct Decompressor {
     /// Never empty. The first takes the bytes from the wire, and the last yields the body.

@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, Version};
 
 use super::fakes::{Engine, Feed, Reaction, Record, Recorder, Step};
-use crate::config::Options;
+use crate::config::{Asked, Options};
 use crate::exchange::{Backlog, DecodeQueue, Ending, Exchange, Interest, Piece, Scratch};
 use crate::message::{BodyLength, Error, ErrorKind, Fields, Head, Message, Payload};
 use crate::policy::deadlines;
-use crate::policy::fields::Asked;
 use crate::policy::next::Resend;
 use crate::policy::tests as make;
 use crate::request::{Common, Finished, Handle, Request};

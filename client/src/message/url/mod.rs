@@ -1,6 +1,7 @@
 //! URLs, from the text that people type to the bytes that go on the wire.
 
 mod authority;
+mod base;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str,
 use smallvec::SmallVec;
 
 use self::authority::{check_password_is_whole, parse_address, parse_user_info};
+pub(crate) use self::base::{BaseUrl, RouteUrl};
 use super::scan::all_bytes;
 use super::{Error, ErrorKind};
 
@@ -244,9 +246,23 @@ impl fmt::Debug for Url {
 }
 
 /// What can name a URL: a string, an [`http::Uri`] or a [`Url`], or a reference to one.
+///
+/// With a [`base_url`](crate::ClientBuilder::base_url), a string or a `Uri` may be a path.
 pub trait IntoUrl {
     /// Checks and converts the value.
     fn into_url(self) -> Result<Url, Error>;
+
+    /// The value as a path and query, if it has no scheme.
+    #[doc(hidden)]
+    fn as_path(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether the value could have been meant for a path.
+    #[doc(hidden)]
+    fn is_text(&self) -> bool {
+        false
+    }
 }
 
 impl IntoUrl for Url {
@@ -265,11 +281,27 @@ impl IntoUrl for &str {
     fn into_url(self) -> Result<Url, Error> {
         self.parse()
     }
+
+    fn as_path(&self) -> Option<&str> {
+        base::unless_whole(self)
+    }
+
+    fn is_text(&self) -> bool {
+        true
+    }
 }
 
 impl IntoUrl for String {
     fn into_url(self) -> Result<Url, Error> {
         self.parse()
+    }
+
+    fn as_path(&self) -> Option<&str> {
+        base::unless_whole(self)
+    }
+
+    fn is_text(&self) -> bool {
+        true
     }
 }
 
@@ -277,11 +309,27 @@ impl IntoUrl for &String {
     fn into_url(self) -> Result<Url, Error> {
         self.parse()
     }
+
+    fn as_path(&self) -> Option<&str> {
+        base::unless_whole(self)
+    }
+
+    fn is_text(&self) -> bool {
+        true
+    }
 }
 
 impl IntoUrl for Uri {
     fn into_url(self) -> Result<Url, Error> {
         (&self).into_url()
+    }
+
+    fn as_path(&self) -> Option<&str> {
+        path_of(self)
+    }
+
+    fn is_text(&self) -> bool {
+        true
     }
 }
 
@@ -292,6 +340,23 @@ impl IntoUrl for &Uri {
         let target = self.path_and_query().map_or("", |target| target.as_str());
         check_password_is_whole(authority, target)?;
         Url::from_parts(scheme, authority, target, None)
+    }
+
+    fn as_path(&self) -> Option<&str> {
+        path_of(self)
+    }
+
+    fn is_text(&self) -> bool {
+        true
+    }
+}
+
+/// A `Uri` reads one bare word, such as `orders`, as a host.
+fn path_of(uri: &Uri) -> Option<&str> {
+    match (uri.scheme(), uri.authority()) {
+        (Some(_), _) => None,
+        (None, Some(word)) => Some(word.as_str()),
+        (None, None) => uri.path_and_query().map(|target| target.as_str()),
     }
 }
 
@@ -378,7 +443,9 @@ fn check_length(length: usize) -> Result<(), Error> {
 }
 
 fn missing_scheme() -> Error {
-    invalid("the URL has no scheme: it must start with http:// or https://")
+    invalid(
+        "the URL has no scheme: it must start with http:// or https://, unless a `base_url` is set",
+    )
 }
 
 pub(super) fn invalid(message: &'static str) -> Error {

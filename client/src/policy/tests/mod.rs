@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
-use crate::config::tls::TlsConfig;
+use crate::config::tls::{TlsConfig, TlsSlot};
 use crate::config::{Config, Options, Protocol, Proxy};
 use crate::message::{Message, Payload, RequestHeaders, Stream};
 
@@ -39,7 +39,9 @@ pub(crate) fn config(proxy: Proxy) -> Config {
         https_only: false,
         protocol: Protocol::Negotiated,
         max_streams: 1,
-        tls: Ok(TlsConfig::from_rustls(tls)),
+        tls: TlsSlot::new(Ok(TlsConfig::from_rustls(tls))),
+        headers: Default::default(),
+        base_url: None,
         proxy,
         unix_socket: None,
         options: Options::default(),

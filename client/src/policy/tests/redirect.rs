@@ -1,7 +1,7 @@
 use super::{bytes, config, message, spent_stream, stream};
-use crate::config::{Options, Proxy};
+use crate::config::{DefaultHeaders, Options, Proxy};
 use crate::message::{BodyLength, Error, ErrorKind, Message};
-use crate::policy::fields::{DefaultHeaders, Field, RequestHead};
+use crate::policy::fields::{Field, RequestHead};
 use crate::policy::history::History;
 use crate::policy::redirect::{Hop, is_redirect, next_hop};
 use crate::policy::route::Route;

@@ -4,10 +4,11 @@ use http::{Method, Version};
 use moorline_http1::encode::{self, BodyFraming};
 use moorline_http1::{self as http1, Framing};
 
+use crate::config::{Asked, DefaultHeaders};
 use crate::message::{BodyLength, Fields, Head};
-use crate::policy::fields::{Asked, DefaultHeaders, Field, RequestHead};
+use crate::policy::fields::{Field, RequestHead};
 
-/// Appends a request's head. `encoded_defaults` is from [`encode_defaults`].
+/// Appends a request's head. `encoded_defaults` is from [`encode_defaults`], for the client's own.
 pub(super) fn encode(out: &mut Vec<u8>, head: &RequestHead<'_>, encoded_defaults: &[u8]) -> Asked {
     let (method, url) = (&head.message.method, &head.message.url);
     if method == Method::CONNECT {
@@ -19,6 +20,7 @@ pub(super) fn encode(out: &mut Vec<u8>, head: &RequestHead<'_>, encoded_defaults
     }
     encode::field(out, "host", head.authority());
     let asked = head.fields(|field| match field {
+        Field::Defaults if head.route.lane.is_some() => append_defaults(out, head.defaults),
         Field::Defaults => out.extend_from_slice(encoded_defaults),
         Field::One(header) => encode::field(out, header.name, header.value),
     });
@@ -33,10 +35,14 @@ pub(super) fn encode(out: &mut Vec<u8>, head: &RequestHead<'_>, encoded_defaults
 
 pub(super) fn encode_defaults(defaults: &DefaultHeaders) -> Vec<u8> {
     let mut out = Vec::new();
-    for (name, value) in defaults.fields() {
-        encode::field(&mut out, name.as_str(), value.as_bytes());
-    }
+    append_defaults(&mut out, defaults);
     out
+}
+
+fn append_defaults(out: &mut Vec<u8>, defaults: &DefaultHeaders) {
+    for (name, value) in defaults.fields() {
+        encode::field(out, name.as_str(), value.as_bytes());
+    }
 }
 
 pub(super) fn neutral<'a>(head: &http1::Head<'a>) -> Head<'a> {

@@ -27,10 +27,9 @@ use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use self::transaction::{Progress, Transaction};
 use super::{Event, Io, Slot, note_give_up, note_lateness};
-use crate::config::Config;
+use crate::config::{Config, DefaultHeaders};
 use crate::exchange::Exchange;
 use crate::message::Error;
-use crate::policy::fields::DefaultHeaders;
 
 pub(crate) struct Http1 {
     /// Boxed, so that an idle connection is small. The boxes are used again.

@@ -9,6 +9,8 @@
 //! 3. **A handshake must be paid for.** A connection that is in use goes to a route that is no
 //!    poorer only in [turns](Turns), and what `min_idle` keeps only if nothing else moves.
 //!
+//! None of this touches the slots that are [reserved](super::lanes) for a lane's route.
+//!
 //! A stream claims its slot as a dial does. That slot is free again when the stream ends, and
 //! [`Headroom`] keeps it from being dialled into at once.
 
@@ -27,6 +29,7 @@ use crate::{Action, CloseReason, Types, earliest};
 /// The order in which claims get free slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Urgency {
+    Reserved,
     ShutOut,
     Minimum,
     More,
@@ -46,6 +49,7 @@ impl<T: Types> Pool<T> {
     /// Serves every claim that a free slot, or one that can be taken, allows.
     pub(super) fn serve_claims(&mut self, now: Instant, actions: &mut Vec<Action<T>>) {
         self.next_taking = None;
+        self.free_reserved_slots(now, actions);
         while !self.claims.is_empty() {
             let claimants = self.claimants().into_iter().flatten();
             let served = claimants.clone().find(|&(_, claim)| self.has_room_for(claim, now));
@@ -106,7 +110,7 @@ impl<T: Types> Pool<T> {
         actions: &mut Vec<Action<T>>,
     ) {
         // A claim may be older than a change of limits, which reaches routes by pages.
-        if self.routes[route].has_room(&self.limits) && self.has_room() && !self.closed {
+        if self.has_slot_on(route) && !self.closed {
             match purpose {
                 Purpose::Dial => self.dial(route, now, actions),
                 Purpose::Stream => self.grant_stream(route, now, actions),
@@ -119,6 +123,10 @@ impl<T: Types> Pool<T> {
     /// `claim`.
     fn has_room_for(&mut self, claim: Claim, now: Instant) -> bool {
         let free = self.limits.max_total.saturating_sub(self.connections.slots());
+        if claim.is_reserved {
+            return free > 0;
+        }
+        let free = free.saturating_sub(self.reserves.owed);
         if free == 0 {
             return false;
         }
@@ -130,9 +138,9 @@ impl<T: Types> Pool<T> {
         until.is_none() || self.is_due(until, now)
     }
 
-    /// The best claim for each need, the most urgent first.
-    fn claimants(&self) -> [Option<(usize, Claim)>; Need::ALL.len()] {
-        let mut claimants = Need::ALL.map(|need| self.claims.first(need));
+    /// The best claim of each class, the most urgent first.
+    fn claimants(&self) -> [Option<(usize, Claim)>; Claim::CLASSES] {
+        let mut claimants = std::array::from_fn(|class| self.claims.first(class));
         claimants
             .sort_by_key(|it| it.map(|(_, claim)| (self.urgency(claim), claim.slots, claim.turn)));
         claimants
@@ -140,6 +148,7 @@ impl<T: Types> Pool<T> {
 
     fn urgency(&self, claim: Claim) -> Urgency {
         match claim.need {
+            _ if claim.is_reserved => Urgency::Reserved,
             Need::Waiter(standing) if self.has_share(standing) && claim.slots == 0 => {
                 Urgency::ShutOut
             }

@@ -14,7 +14,7 @@ impl<T: Types> Pool<T> {
     /// that connection has a waiter.
     pub(crate) fn heir(&self, key: usize, now: Instant) -> Option<(usize, Claim, Taking)> {
         let owner = self.connections[key].route;
-        if self.claims.is_empty() || self.has_room() {
+        if self.claims.is_empty() || self.has_room() || self.is_protected(owner) {
             return None;
         }
         let mut others =
@@ -32,7 +32,7 @@ impl<T: Types> Pool<T> {
     /// A slot that the claim of `route` may take. If there is none now, this notes when to look
     /// again.
     pub(super) fn find_slot(&mut self, route: usize, claim: Claim, now: Instant) -> Option<Taking> {
-        if let Some(dial) = self.stuck_dial(claim, now) {
+        if let Some(dial) = self.stuck_dial(claim, now).filter(|&dial| !self.is_reserved(dial)) {
             return Some(Taking::Dial(dial));
         }
         let of_another = match claim.need {
@@ -90,7 +90,12 @@ impl<T: Types> Pool<T> {
             }),
             _ => None,
         };
-        self.routes[rival?].holdings.dials().back().map(Taking::Dial)
+        self.routes[rival?]
+            .holdings
+            .dials()
+            .back()
+            .filter(|&dial| !self.is_reserved(dial))
+            .map(Taking::Dial)
     }
 
     fn idle_connection(&mut self, route: usize, claim: Claim, now: Instant) -> Option<Taking> {
@@ -130,7 +135,7 @@ impl<T: Types> Pool<T> {
     }
 
     fn kept_connection(&mut self, claim: Claim, now: Instant) -> Option<Taking> {
-        let key = self.connections.oldest_kept()?;
+        let key = self.connections.kept().find(|&key| !self.is_reserved(key))?;
         let record = &self.connections[key];
         let terms = self.terms_of_kept(claim, record.route, Some(record.since), now);
         self.is_due(terms.earliest(), now);
@@ -140,7 +145,12 @@ impl<T: Types> Pool<T> {
     /// Whether an idle connection is one of those that its route's `min_idle` keeps.
     fn is_kept(&self, key: usize) -> bool {
         let route = &self.routes[self.connections[key].route];
-        route.holdings.idle().len() <= route.settings.min_idle
+        route.holdings.idle().len() <= route.settings.min_idle || self.is_reserved(key)
+    }
+
+    /// Whether a connection or dial has a slot of its route's reserve.
+    fn is_reserved(&self, key: usize) -> bool {
+        self.is_protected(self.connections[key].route)
     }
 }
 

@@ -1,8 +1,8 @@
-use crate::config::Proxy;
+use crate::config::coding::ACCEPT_ENCODING;
+use crate::config::{Asked, DefaultHeaders, Proxy};
 use crate::message::Message;
-use crate::policy::coding::ACCEPT_ENCODING;
 use crate::policy::draft::Draft;
-use crate::policy::fields::{Asked, DefaultHeaders, RequestHead};
+use crate::policy::fields::RequestHead;
 use crate::policy::history::Withheld;
 use crate::policy::route::Route;
 use crate::policy::tests::{Fields, bytes, config, headers, message};
