@@ -2,6 +2,7 @@
 
 use moorline_pool::{AddressState, CloseReason};
 
+use crate::config::Options;
 use crate::message::{ErrorKind, Message, Timings};
 use crate::policy::route::Route;
 
@@ -9,7 +10,7 @@ use crate::policy::route::Route;
 pub(crate) struct Meters {}
 
 impl Meters {
-    pub(crate) fn request(&self, _: &Message, _: Timings) -> RequestMeter {
+    pub(crate) fn request(&self, _: &Message, _: &Options, _: Timings) -> RequestMeter {
         RequestMeter {}
     }
 

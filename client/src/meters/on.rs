@@ -10,20 +10,30 @@ use metrics::{Gauge, Histogram, Label, Unit, counter, describe_histogram, gauge,
 use moorline_pool::{AddressState, CloseReason};
 use parking_lot::RwLock;
 
+use crate::config::{Lane, Options};
 use crate::message::{ErrorKind, Message, Timings};
 use crate::policy::route::Route;
 use crate::sync::contain;
 
 #[derive(Default)]
 pub(crate) struct Meters {
-    /// By host. Few hosts have more than one port and scheme.
-    servers: RwLock<HashMap<String, Vec<Arc<Server>>>>,
+    servers: RwLock<Servers>,
+    /// They are apart, so that a crowd of lanes leaves the client its own series.
+    in_lanes: RwLock<Servers>,
 }
+
+/// By host. Few hosts have more than one port, scheme and lane.
+type Servers = HashMap<String, Vec<Arc<Server>>>;
 
 impl Meters {
     /// `earlier` is what the hops before this one took.
-    pub(crate) fn request(&self, message: &Message, earlier: Timings) -> RequestMeter {
-        RequestMeter { hop: Some(self.begin_hop(message, earlier)) }
+    pub(crate) fn request(
+        &self,
+        message: &Message,
+        options: &Options,
+        earlier: Timings,
+    ) -> RequestMeter {
+        RequestMeter { hop: Some(self.begin_hop(message, options.lane.as_deref(), earlier)) }
     }
 
     pub(crate) fn connection(&self, route: &Route) -> ConnectionMeter {
@@ -43,35 +53,53 @@ impl Meters {
         counter!("moorline.addresses.changed", labels).increment(1);
     }
 
-    fn begin_hop(&self, Message { url, method, .. }: &Message, earlier: Timings) -> Hop {
-        let server = self.server(url.scheme(), url.host(), url.port());
+    fn begin_hop(
+        &self,
+        Message { url, method, .. }: &Message,
+        lane: Option<&Lane>,
+        earlier: Timings,
+    ) -> Hop {
+        let server = self.server(url.scheme(), url.host(), url.port(), lane);
         server.active_requests.increment(1);
         let known = KNOWN_METHODS.into_iter().find(|known| *known == method.as_str());
         Hop { server, method: known.unwrap_or(OTHER), is_waiting: false, earlier }
     }
 
     fn server_of(&self, route: &Route) -> Arc<Server> {
-        self.server(route.scheme(), route.host(), route.port)
+        self.server(route.scheme(), route.host(), route.port, route.lane.as_deref())
     }
 
-    fn server(&self, scheme: &'static str, host: &str, port: u16) -> Arc<Server> {
-        let find = |servers: &HashMap<String, Vec<Arc<Server>>>, host, port| {
+    fn server(
+        &self,
+        scheme: &'static str,
+        host: &str,
+        port: u16,
+        lane: Option<&Lane>,
+    ) -> Arc<Server> {
+        let find = |servers: &Servers, (host, port, lane): (&str, u16, Option<&str>)| {
             let mut of_host = servers.get(host)?.iter();
-            of_host.find(|server| (server.scheme, server.port) == (scheme, port)).cloned()
+            of_host
+                .find(|it| (it.scheme, it.port, it.lane.as_deref()) == (scheme, port, lane))
+                .cloned()
         };
-        let servers = self.servers.read();
-        let has_room = || servers.values().map(Vec::len).sum::<usize>() < MOST_SERVERS;
+        let (table, most) = match lane {
+            Some(_) => (&self.in_lanes, MOST_IN_LANES),
+            None => (&self.servers, MOST_SERVERS),
+        };
+        let (own, other) =
+            ((host, port, lane.map(|it| &*it.name)), (OTHER, 0, lane.map(|_| OTHER)));
+        let servers = table.read();
         // `OTHER` has entries only once the table is full.
-        let known = find(&servers, host, port).or_else(|| find(&servers, OTHER, 0));
-        if let Some(server) = known {
+        if let Some(server) = find(&servers, own).or_else(|| find(&servers, other)) {
             return server;
         }
-        let (host, port) = if has_room() { (host, port) } else { (OTHER, 0) };
+        let has_room = servers.values().map(Vec::len).sum::<usize>() < most;
+        let key @ (host, port, lane) = if has_room { own } else { other };
         drop(servers);
         // The recorder is the user's code, so it is called with no lock held.
-        let server = Arc::new(Server::new(scheme, host, port));
-        let mut servers = self.servers.write();
-        find(&servers, host, port).unwrap_or_else(|| {
+        let server = Arc::new(Server::new(scheme, host, port, lane));
+        let mut servers = table.write();
+        find(&servers, key).unwrap_or_else(|| {
             servers.entry(host.to_owned()).or_default().push(server.clone());
             server
         })
@@ -195,6 +223,7 @@ impl Drop for ConnectionMeter {
 struct Server {
     scheme: &'static str,
     port: u16,
+    lane: Option<String>,
     labels: Vec<Label>,
     active_requests: Gauge,
     pending: Gauge,
@@ -208,7 +237,7 @@ struct Server {
 type Outcome = (&'static str, Option<u16>, Option<ErrorKind>);
 
 impl Server {
-    fn new(scheme: &'static str, host: &str, port: u16) -> Self {
+    fn new(scheme: &'static str, host: &str, port: u16, lane: Option<&str>) -> Self {
         describe_histogram!(
             REQUEST_DURATION,
             Unit::Seconds,
@@ -216,11 +245,12 @@ impl Server {
         );
         describe_histogram!(CONNECTION_DURATION, Unit::Seconds, "How long connections were open");
         describe_histogram!(QUEUE_DURATION, Unit::Seconds, "The wait for a free connection");
-        let labels = vec![
+        let mut labels = vec![
             Label::new("url.scheme", scheme),
             Label::new("server.address", host.to_owned()),
             Label::new("server.port", port.to_string()),
         ];
+        labels.extend(lane.map(|name| Label::new("moorline.lane", name.to_owned())));
         let open = |state: &'static str| {
             let labels = [&labels[..], &[Label::new("http.connection.state", state)]].concat();
             gauge!("http.client.open_connections", labels)
@@ -228,6 +258,7 @@ impl Server {
         Self {
             scheme,
             port,
+            lane: lane.map(str::to_owned),
             active_requests: gauge!("http.client.active_requests", labels.iter()),
             pending: gauge!("moorline.requests.pending", labels.iter()),
             active: open("active"),
@@ -275,3 +306,5 @@ const KNOWN_METHODS: [&str; 10] =
 const OTHER: &str = "_OTHER";
 /// A recorder keeps every series for good, so a crawler must not make one for each host.
 const MOST_SERVERS: usize = 1024;
+/// Likewise for pairs of a lane and a server. They may all be of one host, whose list is searched.
+const MOST_IN_LANES: usize = 256;

@@ -66,7 +66,7 @@ impl Request {
     pub(super) fn fail(mut self: Box<Self>, error: Error, now: Instant) {
         contain("an error's callback", move || {
             let error = self.common.stamp(error, &self.message.url, now);
-            log::debug!("{} failed: {error}", self.message.method);
+            log::debug!("{}{} failed: {error}", self.message.method, self.common.options.in_lane());
             self.finish_meter(Some(error.kind()));
             self.end(Err(error));
         });

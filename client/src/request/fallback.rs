@@ -38,7 +38,8 @@ impl Request {
         else {
             return self.fail(error, now);
         };
-        log::debug!("the retry of a {} came to nothing: {error}", self.message.method);
+        let (method, in_lane) = (&self.message.method, self.common.options.in_lane());
+        log::debug!("the retry of a {method}{in_lane} came to nothing: {error}");
         // The recorder is the user's code. Its panic must not cost the response.
         contain("the metrics recorder", || self.finish_meter(Some(error.kind())));
         self.common.trace.return_to(&fallback.trace, now);

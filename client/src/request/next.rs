@@ -74,7 +74,11 @@ impl Request {
             // OpenTelemetry counts each request that follows from a response as one of its own.
             Entry::FollowUp => {
                 self.finish_meter(None);
-                self.common.meter = meters.request(&self.message, self.common.trace.info.timings);
+                self.common.meter = meters.request(
+                    &self.message,
+                    &self.common.options,
+                    self.common.trace.info.timings,
+                );
             }
             Entry::Retry => self.finish_meter(None),
             Entry::New | Entry::Requeue => {}
@@ -91,7 +95,8 @@ impl Request {
     pub(crate) fn begin_retry(&mut self, meters: &Meters, now: Instant) {
         self.common.trace.enter(Phase::Queue, now);
         self.common.trace.begin_retry();
-        self.common.meter = meters.request(&self.message, self.common.trace.info.timings);
+        self.common.meter =
+            meters.request(&self.message, &self.common.options, self.common.trace.info.timings);
         self.common.meter.count_retry();
     }
 
@@ -137,9 +142,10 @@ impl Request {
             return Ok(None);
         }
         log::debug!(
-            "{} to {} is retried in {:?}",
+            "{} to {}{} is retried in {:?}",
             message.method,
             message.url.host_and_port(),
+            options.in_lane(),
             not_before - now
         );
         Ok(Some(not_before))

@@ -35,7 +35,7 @@ impl Engine {
         let route = route.map_err(|error| refusal(error, &draft.message.url))?;
         let deadline = deadlines::of_request(&options, recipient.collects(), now);
         let mut common = Common::new(self.clone(), options, deadline, now);
-        common.meter = self.meters.request(&draft.message, Timings::default());
+        common.meter = self.meters.request(&draft.message, &common.options, Timings::default());
 
         let handle = common.handle.clone();
         let request = if common.options.hedge().is_some() {
