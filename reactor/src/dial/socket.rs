@@ -8,8 +8,6 @@ use std::time::Duration;
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
-use crate::send_queue;
-
 /// The options of each socket. Only the buffer sizes apply to a Unix socket.
 #[derive(Clone, Debug)]
 pub struct SocketOptions {
@@ -67,9 +65,6 @@ impl SocketOptions {
         if self.no_delay {
             socket.set_tcp_nodelay(true)?;
         }
-        // Without this limit the kernel takes megabytes at once and then reports no room for a long
-        // time, so that a slow but steady upload looks like silence.
-        send_queue::limit_unsent(socket, UNSENT_BYTES);
         if let Some(time) = self.keepalive {
             let seconds = time.as_nanos().div_ceil(1_000_000_000).clamp(1, LONGEST_KEEPALIVE_SECS);
             let time = Duration::from_secs(seconds as u64);
@@ -97,7 +92,6 @@ pub(super) fn has_connected(socket: &Socket) -> io::Result<bool> {
     }
 }
 
-const UNSENT_BYTES: u32 = 512 * 1024;
 /// Linux refuses more (`MAX_TCP_KEEPIDLE`).
 const LONGEST_KEEPALIVE_SECS: u128 = 32_767;
 
