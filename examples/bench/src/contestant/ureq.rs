@@ -67,10 +67,9 @@ pub(crate) fn fetch_once(uri: &Uri, roots: &[CertificateDer<'_>]) -> Result<Vec<
 
 fn config(roots: &[CertificateDer<'_>]) -> ConfigBuilder<AgentScope> {
     let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
-    let provider = rustls::crypto::aws_lc_rs::default_provider();
     let tls = TlsConfig::builder()
         .root_certs(roots.into())
-        .unversioned_rustls_crypto_provider(provider.into());
+        .unversioned_rustls_crypto_provider(super::tls_provider());
     Agent::config_builder()
         .tls_config(tls.build())
         .proxy(None)
