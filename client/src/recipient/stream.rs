@@ -29,6 +29,8 @@ enum State {
         handle: Handle,
         /// Room for the next pieces.
         spare: BytesMut,
+        /// How many bytes are still to come, or zero if that is not known.
+        expected: u64,
     },
     Ended,
 }
@@ -49,7 +51,8 @@ impl Recipient for Streamer {
         let (pipe, reader) = pipe::pipe();
         let body = Body::new(reader, head, &arrival, info, self.most_collected);
         let handle = arrival.handle.clone();
-        let streaming = State::Streaming { pipe, handle, spare: mem::take(response.body_mut()) };
+        let (spare, expected) = (mem::take(response.body_mut()), head.body_length().unwrap_or(0));
+        let streaming = State::Streaming { pipe, handle, spare, expected };
         if let State::AwaitingHead(promise) = mem::replace(&mut self.state, streaming) {
             promise.send(Ok(response.map(|_| body)));
         }
@@ -57,10 +60,14 @@ impl Recipient for Streamer {
     }
 
     fn data(&mut self, data: &[u8], buffers: &mut BufferCache) -> Flow {
-        let State::Streaming { pipe, handle, spare } = &mut self.state else { return Flow::Cancel };
+        let State::Streaming { pipe, handle, spare, expected } = &mut self.state else {
+            return Flow::Cancel;
+        };
         if spare.capacity() < data.len() {
-            *spare = buffers.take(data.len().max(SMALLEST_BUFFER));
+            let shared = (*expected).clamp(LEAST_SHARED, MOST_SHARED) as usize;
+            *spare = buffers.take(data.len().max(shared));
         }
+        *expected = expected.saturating_sub(data.len() as u64);
         spare.extend_from_slice(data);
         pipe.push(spare.split().freeze());
         if pipe.has_room() {
@@ -100,5 +107,6 @@ impl Wake for Resume {
     }
 }
 
-/// Tiny pieces share one.
-const SMALLEST_BUFFER: usize = 1024;
+// Pieces share a buffer: tiny ones, and the 16 KiB frames or records of a body that is known to be long.
+const LEAST_SHARED: u64 = 1024;
+const MOST_SHARED: u64 = 64 * 1024;

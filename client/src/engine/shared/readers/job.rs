@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::Readers;
 use super::worker::Activity;
 use crate::message::Error;
+use crate::request::BufferCache;
 use crate::sync::{contain, pipe};
 
 /// It is in one place at a time: in the queue, with a worker, or in its full pipe as the waker.
@@ -33,11 +34,11 @@ impl Job {
     /// Copies for one turn. Returns the job if it can go on at once.
     pub(super) fn run(
         self: Arc<Self>,
-        buffer: &mut [u8],
+        scratch: &mut Scratch,
         activity: &Activity,
     ) -> Option<Arc<Self>> {
         let mut can_go_on = false;
-        if !contain("an upload's reader", || can_go_on = self.copy(buffer, activity)) {
+        if !contain("an upload's reader", || can_go_on = self.copy(scratch, activity)) {
             self.fail(Error::source_failed("the reader panicked".into()));
         }
         can_go_on.then_some(self)
@@ -47,21 +48,21 @@ impl Job {
         self.pipe.end(Err(error));
     }
 
-    fn copy(self: &Arc<Self>, buffer: &mut [u8], activity: &Activity) -> bool {
+    fn copy(self: &Arc<Self>, scratch: &mut Scratch, activity: &Activity) -> bool {
         let waker = Waker::from(self.clone());
         for _ in 0..READS_PER_TURN {
             if !matches!(self.pipe.poll_room(&waker), Poll::Ready(Ok(()))) {
                 return false;
             }
             let mut reader = self.reader.lock().take().expect("one worker has the job");
-            let result = activity.during_read(|| reader.read(buffer));
+            let result = activity.during_read(|| reader.read(&mut scratch.buffer));
             *self.reader.lock() = Some(reader);
             match result {
                 Ok(0) => {
                     self.pipe.end(Ok(()));
                     return false;
                 }
-                Ok(length) => self.pipe.push(Bytes::copy_from_slice(&buffer[..length])),
+                Ok(length) => self.pipe.push(scratch.copy(length)),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => {
                     self.fail(Error::source_failed(error.into()));
@@ -91,6 +92,28 @@ impl Drop for Job {
     }
 }
 
+/// A worker's memory, for all its jobs.
+pub(super) struct Scratch {
+    buffer: Vec<u8>,
+    /// Fresh memory for each piece would cost more in page faults than the read does.
+    pieces: BufferCache,
+}
+
+impl Scratch {
+    fn copy(&mut self, length: usize) -> Bytes {
+        let mut piece = self.pieces.take(length);
+        piece.extend_from_slice(&self.buffer[..length]);
+        piece.freeze()
+    }
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { buffer: vec![0; READ_BYTES], pieces: BufferCache::default() }
+    }
+}
+
+const READ_BYTES: usize = 64 * 1024;
 /// Few, since a new upload waits for a turn of each that is ahead. A small one needs two, as it
 /// takes a `read` to find the end.
 const READS_PER_TURN: usize = 2;

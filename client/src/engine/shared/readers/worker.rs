@@ -8,7 +8,7 @@ use std::{fs, io};
 use moorline_reactor::ThreadRole;
 use parking_lot::Mutex;
 
-use super::job::Job;
+use super::job::{Job, Scratch};
 use super::{LINGER, Readers, SHARED_WORKERS};
 
 /// Starts a worker, which holds a clone of the result for as long as it lives.
@@ -28,10 +28,10 @@ fn work(readers: &Readers, activity: &Activity) {
     if let Ok(task) = fs::read_link("/proc/thread-self") {
         activity.stat_file.get_or_init(|| Path::new("/proc").join(task).join("stat"));
     }
-    let mut buffer = vec![0; READ_BYTES];
+    let mut scratch = Scratch::default();
     let mut unfinished = None;
     while let Some(job) = next_job(readers, unfinished) {
-        unfinished = job.run(&mut buffer, activity);
+        unfinished = job.run(&mut scratch, activity);
         *activity.stage.lock() = Stage::Free;
     }
 }
@@ -108,6 +108,5 @@ impl Activity {
     }
 }
 
-const READ_BYTES: usize = 64 * 1024;
 /// Far above a disk's answer. A `read` this long is on a hung mount, or computes without end.
 const LONG_READ: Duration = Duration::from_millis(250);
