@@ -76,6 +76,7 @@ pub use crate::api::local::LocalConsumer;
 pub use crate::api::pending::Pending;
 pub use crate::api::request::RequestBuilder;
 pub use crate::api::response::ResponseExt;
+pub use crate::api::shutdown::Shutdown;
 pub use crate::api::upload::Upload;
 pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;

@@ -111,22 +111,6 @@ impl Client {
         })
     }
 
-    /// Stops the client, with all its clones and lanes, on whichever it is called. It
-    /// refuses new requests, gives those in flight `grace` to
-    /// finish, and fails the rest with [`ErrorKind::Shutdown`](crate::ErrorKind::Shutdown).
-    ///
-    /// A [`Lease`](crate::Lease) that is held gets the grace too, and takes requests during it.
-    ///
-    /// The call returns when every callback has run, every connection is closed and the reactors
-    /// have ended. On a reactor it fails, and does nothing.
-    ///
-    /// On the thread of the client's [`Driver`](crate::Driver), the call turns that. On another, it
-    /// returns once nobody has turned for a second after the grace, with an error if requests are left.
-    /// The next turn then fails those, and closes the connections.
-    pub fn shutdown(&self, grace: Duration) -> Result<(), Error> {
-        self.engine().shutdown(grace)
-    }
-
     pub(super) fn start(engine: Arc<Engine>) -> Self {
         Self { lane: None, owner: Arc::new(Owner(engine)) }
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::{Method, Version};
+use moorline_pool::CloseReason;
 
 use super::client::{Client, method_shorthands};
 use super::pending::Pending;
@@ -126,6 +127,7 @@ impl LeaseBuilder {
 /// A request must be for the lease's route. It is never replayed, and a redirect is its response.
 /// Once the connection has closed, requests fail with
 /// [`ErrorKind::ConnectionClosed`](crate::ErrorKind::ConnectionClosed) and are not sent.
+/// [`close_reason`](Self::close_reason) tells of that without a request.
 ///
 /// A request that waits for its turn has its connection already. So it is not `pending`, and its
 /// `timeout` limits the wait, not `lease_timeout`. Up to `max_pending` may wait.
@@ -147,6 +149,20 @@ impl Lease {
     /// [`http::Request`].
     pub fn prepare(&self, request: http::Request<impl Into<Upload>>) -> RequestBuilder {
         self.client.prepare(request).on(self.reservation.clone(), &self.options)
+    }
+
+    /// Whether the connection has closed, so that the lease takes no more requests.
+    pub fn is_closed(&self) -> bool {
+        self.close_reason().is_some()
+    }
+
+    /// Why the lease takes no more requests, or `None` while it does. The call touches no socket.
+    ///
+    /// The reactor notices a close as it arrives, also while the lease is idle, and records it before
+    /// any request fails for it. An HTTP/2 connection counts as closed from its `GOAWAY`. `None` is no
+    /// promise for the next request, as a close may be on its way.
+    pub fn close_reason(&self) -> Option<CloseReason> {
+        self.reservation.close_reason()
     }
 
     /// The connection's number, as in [`Info`](crate::Info) and in the log.

@@ -10,6 +10,7 @@ pub(crate) mod pending;
 pub(crate) mod request;
 pub(crate) mod response;
 mod settings;
+pub(crate) mod shutdown;
 #[cfg(feature = "tower")]
 mod tower;
 pub(crate) mod upload;

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
 use crate::message::{Delivery, Error, Info, Phase};
 use crate::request::Handle;
-use crate::sync::{block_on, has_blocker, oneshot, refuse_to_block};
+use crate::sync::{block_for, block_on, has_blocker, oneshot, refuse_to_block};
 
 /// A response, lease or warm-up that is under way. [`wait`](Self::wait) for it, or `.await` it on
 /// any executor.
@@ -50,16 +51,55 @@ impl<T> Pending<T> {
     /// [`ErrorKind::BlockingOnReactor`](crate::ErrorKind::BlockingOnReactor), unless the result is
     /// there already.
     pub fn wait(mut self) -> Result<T, Error> {
-        let Err(error) = refuse_to_block("wait") else {
-            return block_on(|waker| self.take_or_yield(waker));
-        };
-        match (self.take(Waker::noop()), &self.0) {
-            (Poll::Ready(result), _) => result,
-            (Poll::Pending, State::Waiting(_, handle)) => {
-                let delivery = handle.cancel_and_guess_delivery();
-                Err(error.with_context(Phase::Queue, delivery, Info::default()))
+        match refuse_to_block("wait") {
+            Ok(()) => block_on(|waker| self.take_or_yield(waker)),
+            Err(error) => self.take_or_cancel(error),
+        }
+    }
+
+    /// Blocks this thread until the result is there, for at most `timeout`. After `None` the work
+    /// goes on: wait again, `.await` it, or drop the `Pending` to cancel it.
+    ///
+    /// ```no_run
+    /// # use std::time::Duration;
+    /// # let client = moorline::Client::new()?;
+    /// let mut report = client.get("https://example.com/report").send();
+    /// let response = loop {
+    ///     match report.wait_timeout(Duration::from_secs(1)) {
+    ///         Some(result) => break result?,
+    ///         None => eprintln!("still waiting"),
+    ///     }
+    /// };
+    /// # Ok::<(), moorline::Error>(())
+    /// ```
+    ///
+    /// Drivers and reactors are treated as by [`wait`](Self::wait). A zero `timeout` never blocks, so
+    /// it works on a reactor too.
+    ///
+    /// # Panics
+    ///
+    /// If the result has been taken before.
+    #[must_use = "this may be the result, which is given only once"]
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<T, Error>> {
+        match refuse_to_block("wait_timeout") {
+            Ok(()) if matches!(self.0, State::Refused(_)) => {
+                Some(block_on(|waker| self.take_or_yield(waker)))
             }
-            (Poll::Pending, _) => Err(error),
+            Ok(()) => block_for(timeout, |waker| self.take(waker)),
+            Err(_) if timeout.is_zero() => self.take_now(),
+            Err(error) => Some(self.take_or_cancel(error)),
+        }
+    }
+
+    /// Cancels the request only if none of it has been sent, and tells at once whether that is so, as
+    /// [`Handle::cancel_if_unsent`] does. A request that was refused at the start is unsent. Once the
+    /// result has been taken, this returns false.
+    #[must_use = "after false the request goes on"]
+    pub fn cancel_if_unsent(&self) -> bool {
+        match &self.0 {
+            State::Waiting(_, handle) => handle.cancel_if_unsent(),
+            State::Refused(_) | State::RefusedAndYielded(_) => true,
+            State::Taken => false,
         }
     }
 
@@ -69,6 +109,23 @@ impl<T> Pending<T> {
         match &self.0 {
             State::Waiting(_, handle) => Some(handle.clone()),
             State::Refused(_) | State::RefusedAndYielded(_) | State::Taken => None,
+        }
+    }
+
+    /// The result if it is there, and otherwise `refusal`, for a caller that may not block.
+    fn take_or_cancel(&mut self, refusal: Error) -> Result<T, Error> {
+        self.take_now().unwrap_or_else(|| {
+            let delivery =
+                self.handle().map_or(Delivery::NotSent, |it| it.cancel_and_guess_delivery());
+            self.0 = State::Taken;
+            Err(refusal.with_context(Phase::Queue, delivery, Info::default()))
+        })
+    }
+
+    fn take_now(&mut self) -> Option<Result<T, Error>> {
+        match self.take(Waker::noop()) {
+            Poll::Ready(result) => Some(result),
+            Poll::Pending => None,
         }
     }
 
@@ -95,7 +152,9 @@ impl<T> Pending<T> {
                 }
             },
             State::Refused(error) | State::RefusedAndYielded(error) => Err(error.clone()),
-            State::Taken => panic!("a `moorline::Pending` was polled after it had completed"),
+            State::Taken => panic!(
+                "a `moorline::Pending` was waited for or polled after it had given its result"
+            ),
         };
         self.0 = State::Taken;
         Poll::Ready(result)

@@ -115,8 +115,10 @@ fn spawn_reactor(
     let (hook, busy_poll) = (setup.reactor_hook(index), setup.busy_poll);
     setup.dial.spawner.spawn(ThreadRole::Io(index), move || {
         hook();
-        let mut runner = Runner::new(engine, index, reactor, busy_poll);
+        let mut runner = Runner::new(engine.clone(), index, reactor, busy_poll);
         while runner.turn_unless(None, || false) {}
+        drop(runner);
+        engine.note_reactor_ended();
     })
 }
 

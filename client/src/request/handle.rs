@@ -37,6 +37,39 @@ impl Handle {
         self.0.raise(Signal::Cancel);
     }
 
+    /// Cancels the request only if none of it has been sent, and tells at once whether that is so.
+    ///
+    /// True is a promise that no byte of the request was or will be written, on any connection. It
+    /// ends with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), unless it has met another
+    /// error first, and its delivery is [`Delivery::NotSent`].
+    ///
+    /// After false the request goes on as if nothing had been called. It has been given to a
+    /// connection, in this attempt or in one before a redirect or a retry, so the server may have it.
+    ///
+    /// ```no_run
+    /// # let client = moorline::Client::new()?;
+    /// let order = client.post("https://example.com/orders").send_then(|result| {})?;
+    /// if !order.cancel_if_unsent() {
+    ///     // The exchange may have the order, so it must be told.
+    ///     client.delete("https://example.com/orders/7").send_then(|result| {})?;
+    /// }
+    /// # Ok::<(), moorline::Error>(())
+    /// ```
+    ///
+    /// For a lease, true means that none will be granted.
+    #[must_use = "after false the request goes on"]
+    pub fn cancel_if_unsent(&self) -> bool {
+        // After a `fork` the parent goes on with the request.
+        if self.process().has_forked() {
+            return false;
+        }
+        let Ok(place) = self.0.signals.cancel_if_unsent() else { return false };
+        if let Some(place) = place {
+            self.0.owner.tell(place);
+        }
+        true
+    }
+
     /// Lets a [`Consumer`](crate::Consumer) that returned [`Flow::Pause`](crate::Flow::Pause) go
     /// on. A resume counts even if it comes before the call that pauses has returned.
     pub fn resume(&self) {
@@ -73,8 +106,11 @@ impl Handle {
 
     /// Cancels, and says what can be known at once of how far the request got.
     pub(crate) fn cancel_and_guess_delivery(&self) -> Delivery {
+        if self.cancel_if_unsent() {
+            return Delivery::NotSent;
+        }
         self.cancel();
-        if self.0.signals.reached_a_connection() { Delivery::MaybeSent } else { Delivery::NotSent }
+        Delivery::MaybeSent
     }
 
     /// Call this from a task that has been woken. Others of its batch most likely share its thread,

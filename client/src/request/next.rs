@@ -8,7 +8,7 @@ use std::time::{Instant, SystemTime};
 use moorline_pool::Entry;
 
 use super::Request;
-use crate::message::{Error, Head, Phase};
+use crate::message::{Delivery, Error, Head, Phase};
 use crate::meters::Meters;
 use crate::policy::next::{self, Circumstances, Moment, Next, Outcome, Resend};
 use crate::policy::replay::Attempt;
@@ -47,6 +47,9 @@ impl Request {
         if self.yields_to_rival() {
             contain("dropping a request's body", || drop(self));
             return None;
+        }
+        if self.common.trace.delivery() == Delivery::NotSent {
+            self.common.handle.signals().set_committed(false);
         }
         match self.decide(Outcome::Failed(error, attempt)) {
             Next::Resend(resend) => return Some((self, resend)),

@@ -3,6 +3,9 @@
 //! The holder records each move and learns of a cancel in the same step, under one lock. A sender
 //! sets its signal and reads the place in one step too. So either the holder sees the signal when
 //! it moves, or the sender is sent to the new place. The same holds for the copy that a hedge makes.
+//!
+//! The same lock decides whether a request is sent. Either its holder commits it to a wire first, or
+//! a cancel comes first and the commit fails.
 
 use crate::sync::Mutex;
 
@@ -30,6 +33,9 @@ pub(crate) struct Raised {
     pub(crate) resume: bool,
 }
 
+/// It is too late to keep the request from being sent.
+pub(crate) struct Committed;
+
 pub(crate) struct Signals<Queue, Connection, Follower = ()>(
     Mutex<State<Queue, Connection, Follower>>,
 );
@@ -39,7 +45,8 @@ struct State<Queue, Connection, Follower> {
     raised: Raised,
     /// The place has been told and has not looked yet, so it need not be told again.
     told: bool,
-    reached_a_connection: bool,
+    /// A wire has had the request, and may have written some of it.
+    is_committed: bool,
     /// The request's latest copy, which the caller's signals are for as well.
     follower: Option<Follower>,
 }
@@ -50,7 +57,7 @@ impl<Queue: Copy, Connection: Copy, Follower: Clone> Signals<Queue, Connection, 
             place: None,
             raised: Raised::default(),
             told: false,
-            reached_a_connection: false,
+            is_committed: false,
             follower: None,
         }))
     }
@@ -69,6 +76,13 @@ impl<Queue: Copy, Connection: Copy, Follower: Clone> Signals<Queue, Connection, 
         (state.raise(signal), state.follower.clone())
     }
 
+    /// Raises a cancel, unless the request is committed. Returns the place to tell, as `raise` does.
+    /// A request that is not committed has no copy.
+    pub(crate) fn cancel_if_unsent(&self) -> Result<Option<Place<Queue, Connection>>, Committed> {
+        let mut state = self.0.lock();
+        if state.is_committed { Err(Committed) } else { Ok(state.raise(Signal::Cancel)) }
+    }
+
     /// Sets the follower. Returns false if the request was cancelled, which the caller must pass on.
     #[must_use]
     pub(crate) fn pass_to(&self, follower: Follower) -> bool {
@@ -80,12 +94,21 @@ impl<Queue: Copy, Connection: Copy, Follower: Clone> Signals<Queue, Connection, 
     /// Records a move. Returns false if the request was cancelled, which the holder must act on.
     #[must_use]
     pub(crate) fn move_to(&self, place: Place<Queue, Connection>) -> bool {
+        self.0.lock().move_to(place)
+    }
+
+    /// As `move_to`, for the holder who is about to give the request to the wire of `connection`.
+    #[must_use]
+    pub(crate) fn commit_to(&self, connection: Connection) -> bool {
         let mut state = self.0.lock();
-        state.place = Some(place);
-        state.told = false;
-        state.raised.resume = false;
-        state.reached_a_connection |= matches!(place, Place::On(_)) && !state.raised.cancel;
-        !state.raised.cancel
+        let is_wanted = state.move_to(Place::On(connection));
+        state.is_committed |= is_wanted;
+        is_wanted
+    }
+
+    /// A request ceases to be committed if it is off the wire, and no attempt has written a byte.
+    pub(crate) fn set_committed(&self, is_committed: bool) {
+        self.0.lock().is_committed = is_committed;
     }
 
     pub(crate) fn take(&self) -> Raised {
@@ -95,14 +118,16 @@ impl<Queue: Copy, Connection: Copy, Follower: Clone> Signals<Queue, Connection, 
         state.told = false;
         raised
     }
-
-    /// If this is false after a cancel, no byte of the request was or will be written.
-    pub(crate) fn reached_a_connection(&self) -> bool {
-        self.0.lock().reached_a_connection
-    }
 }
 
 impl<Queue: Copy, Connection: Copy, Follower> State<Queue, Connection, Follower> {
+    fn move_to(&mut self, place: Place<Queue, Connection>) -> bool {
+        self.place = Some(place);
+        self.told = false;
+        self.raised.resume = false;
+        !self.raised.cancel
+    }
+
     fn raise(&mut self, signal: Signal) -> Option<Place<Queue, Connection>> {
         self.raised.cancel |= signal == Signal::Cancel;
         self.raised.unread |= signal == Signal::Unread;

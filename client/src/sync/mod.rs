@@ -18,7 +18,8 @@ use parking_lot::MutexGuard;
 
 pub(crate) use self::panics::{catch, catch_own, contain, notice_user_code};
 pub(crate) use self::park::{
-    block_on, block_with, forbid_blocking, has_blocker, is_in_turn, refuse_to_block,
+    block_for, block_on, block_with, forbid_blocking, has_blocker, is_in_turn, refuse_to_block,
+    time_left,
 };
 pub(crate) use self::process::Process;
 pub(crate) use self::thread_bound::{ThreadBound, release_bound_memory};

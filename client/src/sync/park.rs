@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use crate::message::{Error, ErrorKind};
 
@@ -35,8 +36,9 @@ pub(crate) fn refuse_to_block(call: &str) -> Result<(), Error> {
     Err(Error::new(ErrorKind::BlockingOnReactor, message))
 }
 
-/// A way to block that does work meanwhile. It calls `poll` until that returns true, or gives up.
-type Blocker = fn(poll: &mut dyn FnMut(&Waker) -> bool);
+/// A way to block that does work meanwhile. It calls `poll` until that returns true or `end`
+/// has passed, or gives up.
+type Blocker = fn(end: Option<Instant>, poll: &mut dyn FnMut(&Waker) -> bool);
 
 /// From now on this thread parks only when `blocker` has given up.
 pub(crate) fn block_with(blocker: Blocker) {
@@ -48,22 +50,40 @@ pub(crate) fn has_blocker() -> bool {
 }
 
 /// The caller must have asked [`refuse_to_block`].
-pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+pub(crate) fn block_on<T>(poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+    block_until(None, poll).expect("a wait without an end has a result")
+}
+
+/// As [`block_on`], for at most `limit`. It polls once more when that is up.
+pub(crate) fn block_for<T>(limit: Duration, poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
+    block_until(Instant::now().checked_add(limit), poll)
+}
+
+/// How long it is until `end`, if there is one.
+pub(crate) fn time_left(end: Option<Instant>) -> Option<Duration> {
+    end.map(|end| end.saturating_duration_since(Instant::now()))
+}
+
+fn block_until<T>(end: Option<Instant>, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
     if let Some(blocker) = BLOCKER.get() {
         let mut state = Poll::Pending;
-        blocker(&mut |waker| {
+        blocker(end, &mut |waker| {
             state = poll(waker);
             state.is_ready()
         });
         if let Poll::Ready(value) = state {
-            return value;
+            return Some(value);
         }
     }
     let waker = WAKER.try_with(Waker::clone).unwrap_or_else(|_| new_waker());
     loop {
-        match poll(&waker) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => thread::park(),
+        if let Poll::Ready(value) = poll(&waker) {
+            return Some(value);
+        }
+        match time_left(end) {
+            None => thread::park(),
+            Some(Duration::ZERO) => return None,
+            Some(left) => thread::park_timeout(left),
         }
     }
 }

@@ -83,13 +83,40 @@ fn a_request_that_a_cancel_finds_unsent_is_never_written() {
     let verdicts = outcomes(|| {
         let engine = Engine::with_request_queued();
         let reactor = engine.spawn(|engine| engine.release(0));
-        engine.raise(Signal::Cancel);
-        let may_be_sent = engine.signals.reached_a_connection();
+        let is_unsent = engine.cancel_if_unsent();
         reactor.join().unwrap();
-        assert_eq!(may_be_sent, engine.finish() == End::CancelledInUse);
-        may_be_sent
+        engine.end_after_verdict(is_unsent, 0)
     });
-    assert_eq!(verdicts, [false, true]);
+    assert_eq!(verdicts, [End::CancelledInQueue, End::CancelledAtGrant, End::Resumed]);
+}
+
+#[test]
+fn a_request_that_a_dead_connection_gives_back_is_unsent_until_it_has_another() {
+    let verdicts = outcomes(|| {
+        let engine = Engine::with_request_on(0);
+        let reactors = engine.spawn(|engine| {
+            engine.break_off(0);
+            engine.release(1);
+        });
+        let is_unsent = engine.cancel_if_unsent();
+        reactors.join().unwrap();
+        engine.end_after_verdict(is_unsent, 1)
+    });
+    assert_eq!(verdicts, [End::CancelledInQueue, End::CancelledAtGrant, End::Resumed]);
+}
+
+/// The request waits in the line of an explicit lease, where it has a place and is not committed.
+#[test]
+fn a_request_in_line_is_either_unsent_or_begun_and_unharmed() {
+    let verdicts = outcomes(|| {
+        let signals = Arc::new(Signals::<(), ()>::new());
+        let held = signals.clone();
+        let reactor = thread::spawn(move || held.move_to(Place::On(())) && held.commit_to(()));
+        let is_unsent = signals.cancel_if_unsent().is_ok();
+        let is_begun = reactor.join().unwrap();
+        (is_unsent, is_begun, signals.take().cancel)
+    });
+    assert_eq!(verdicts, [(false, true, false), (true, false, true)]);
 }
 
 #[test]
@@ -160,6 +187,12 @@ type Actions = Vec<Action<PoolTypes>>;
 impl Engine {
     /// Both connections are leased to others.
     fn with_request_queued() -> Arc<Self> {
+        // Without optimisation, the pool's copies on their way into the `Arc` overflow loom's stack.
+        let setup = thread::Builder::new().stack_size(SETUP_STACK).spawn(Self::set_up);
+        setup.unwrap().join().unwrap()
+    }
+
+    fn set_up() -> Arc<Self> {
         let limits = Limits { max_total: 2, max_per_route: 2, max_pending: 2 };
         let (mut pool, start) = (Pool::new(limits, ReuseOrder::default()), Instant::now());
         let reactors = [0, 1].map(|owner| {
@@ -199,6 +232,16 @@ impl Engine {
         self.finish()
     }
 
+    /// A request that was found unsent must be on no wire. Any other must be on that of `reactor`
+    /// with no cancel, which a resume shows.
+    fn end_after_verdict(&self, is_unsent: bool, reactor: usize) -> End {
+        assert_eq!(is_unsent, self.reactors[reactor].request.lock().unwrap().is_none());
+        self.raise(Signal::Resume);
+        let end = self.finish();
+        assert_eq!(is_unsent, end != End::Resumed);
+        end
+    }
+
     /// Delivers the remaining mail, and returns the request's one end.
     fn finish(&self) -> End {
         (0..self.reactors.len()).for_each(|reactor| self.turn(reactor));
@@ -217,7 +260,15 @@ impl Engine {
 /// What any thread does.
 impl Engine {
     fn raise(&self, signal: Signal) {
-        match self.signals.raise(signal) {
+        self.tell(self.signals.raise(signal));
+    }
+
+    fn cancel_if_unsent(&self) -> bool {
+        self.signals.cancel_if_unsent().map(|place| self.tell(place)).is_ok()
+    }
+
+    fn tell(&self, place: Option<Place<WaiterId, usize>>) {
+        match place {
             Some(Place::Queued(id)) => self.pool.withdraw(self, id, self.start),
             Some(Place::On(reactor)) => self.post(reactor, Mail::Signal),
             None => {}
@@ -285,7 +336,7 @@ impl Engine {
     }
 
     fn take_grant(&self, reactor: usize, request: Request) {
-        match self.signals.move_to(Place::On(reactor)) {
+        match self.signals.commit_to(reactor) {
             true => *self.reactors[reactor].request.lock().unwrap() = Some(request),
             false => self.complete(request, End::CancelledAtGrant),
         }
@@ -314,6 +365,7 @@ impl Engine {
         let (id, reason) = (self.reactors[reactor].grant.connection, CloseReason::FoundDead);
         self.pool.change(self, |pool, actions| pool.remove(id, reason, self.start, actions));
         if let Some(request) = self.take_request(reactor) {
+            self.signals.set_committed(false);
             self.enter(request, Entry::Requeue);
         }
     }
@@ -338,4 +390,5 @@ fn demand(entry: Entry, start: Instant) -> Demand<()> {
     }
 }
 
+const SETUP_STACK: usize = 1 << 15;
 const TIMEOUT: Duration = Duration::from_secs(1);

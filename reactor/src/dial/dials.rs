@@ -17,7 +17,6 @@ use super::{DialConfig, DialError, DialHandler, Order, Outcome, SocketOptions, T
 use crate::timers::{Timers, earliest};
 
 pub(super) struct Dials<H: DialHandler> {
-    handler: H,
     dials: Slab<Dial<H::Id>>,
     keys: HashMap<H::Id, usize>,
     timers: Timers,
@@ -26,6 +25,8 @@ pub(super) struct Dials<H: DialHandler> {
     network: Network,
     reactors: usize,
     next_reactor: usize,
+    /// It comes last, so that its drop tells that the sockets are closed.
+    handler: H,
 }
 
 /// A dial has a lookup, a race, or both: when a lookup hangs, it races the name's last addresses.

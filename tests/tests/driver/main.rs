@@ -5,5 +5,6 @@ mod ending;
 mod local;
 mod own_loop;
 mod rig;
+mod stopping;
 mod threads;
 mod turning;

@@ -10,9 +10,11 @@ use std::time::{Duration, Instant};
 use moorline_reactor::sleep_on;
 
 use super::{Caller, DrivenReactor, residents};
+use crate::sync::time_left;
 
-/// Turns until `poll` returns true, or no reactor is left running.
-pub(super) fn turn_until_ready(poll: &mut dyn FnMut(&Waker) -> bool) {
+/// Turns until `poll` returns true, `end` has passed, or no reactor is left running. There is a turn
+/// even if `end` has passed already, so that a loop of short waits gets on.
+pub(super) fn turn_until_ready(end: Option<Instant>, poll: &mut dyn FnMut(&Waker) -> bool) {
     while let Some(reactor) = residents::find(DrivenReactor::is_running) {
         let wakes = reactor.alarm.wakes();
         if poll(reactor.alarm.waker()) {
@@ -21,7 +23,10 @@ pub(super) fn turn_until_ready(poll: &mut dyn FnMut(&Waker) -> bool) {
         let is_woken = || reactor.alarm.wakes() != wakes;
         // There is a turn between any two polls, so that a future which wakes itself starves no IO.
         while reactor.is_running() {
-            reactor.turn_with_neighbours(None, &is_woken);
+            reactor.turn_with_neighbours(time_left(end), &is_woken);
+            if time_left(end) == Some(Duration::ZERO) {
+                return;
+            }
             if is_woken() {
                 break;
             }

@@ -186,9 +186,11 @@ impl DrivenReactor {
         residents::remove(self);
         // Every request has completed, so no mail that is left holds one.
         drop((self.runner.take(), self.inbox.take()));
+        self.engine.join_threads();
+        // This comes first, so that a task which awaits the shutdown sees it.
+        self.engine.note_reactor_ended();
         forbid_blocking(|| self.tasks.finish());
         release_bound_memory();
-        self.engine.join_threads();
         self.engine.threads.driver_stopped.open();
     }
 

@@ -151,5 +151,13 @@ impl DialHandler for DialReporter {
             engine.change_pool(|pool, actions| pool.handle_timeout(now, actions))
         });
         engine.readers.start_supervisor();
+        contain("the end of a shutdown's grace", || engine.watch_grace(now));
+    }
+}
+
+/// The connecting reactor drops its handler last.
+impl Drop for DialReporter {
+    fn drop(&mut self) {
+        self.engine.note_reactor_ended();
     }
 }

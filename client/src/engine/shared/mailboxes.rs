@@ -44,6 +44,8 @@ pub(in crate::engine) enum Mail {
     Enqueue(Token, Box<Request>, LinePlace),
     /// An explicit lease was dropped.
     Release(Token),
+    /// No attempt may begin any more, so explicit leases are of no more use.
+    StopSending,
     /// The grace period of a shutdown is over.
     Abort,
     Stop,

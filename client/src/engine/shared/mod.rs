@@ -47,8 +47,9 @@ use self::paces::Paces;
 use self::pool_actions::PoolTypes;
 use self::readers::Readers;
 pub(crate) use self::reservation::Reservation;
-pub(super) use self::reservation::{Hold, LinePlace};
+pub(super) use self::reservation::{Hold, Line, LinePlace};
 use self::shared_pool::SharedPool;
+use self::shutdown::Stopping;
 use self::threads::Threads;
 pub(super) use self::waiter::Waiter;
 use crate::config::{Config, Options};
@@ -73,6 +74,7 @@ pub(crate) struct Engine {
     pool: SharedPool<PoolTypes>,
     lanes: Directory,
     lifecycle: Lifecycle,
+    stopping: Stopping,
     readers: Arc<Readers>,
 }
 
@@ -87,16 +89,17 @@ impl Engine {
         Self {
             config,
             process: Process::default(),
+            threads: Threads::new(mailboxes.reactor_count()),
             mailboxes,
             dials: Dials::new(dialer),
             lessons: Lessons::default(),
             paces: Paces::default(),
-            threads: Threads::default(),
             meters: Meters::default(),
             relay: Relay::default(),
             pool: SharedPool::new(pool),
             lanes: Directory::default(),
             lifecycle: Lifecycle::default(),
+            stopping: Stopping::default(),
             readers: Arc::new(Readers::new(spawner)),
         }
     }

@@ -1,11 +1,11 @@
 //! The user's side of an explicit lease. The connection's side is in `worker/reserved.rs`.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
-use moorline_pool::{ConnectionId, Home, Refusal};
+use moorline_pool::{CloseReason, ConnectionId, Home, Refusal};
 use moorline_reactor::Token;
 
 use super::{Engine, Mail, Waiter, pool_errors};
@@ -19,10 +19,24 @@ pub(crate) struct Reservation {
     home: Home<Token>,
     route: Arc<Route>,
     max_pending: usize,
-    /// Requests that were sent and have not begun.
-    waiting: Arc<AtomicUsize>,
+    line: Arc<Line>,
     pub(crate) connection_id: u64,
     pub(crate) peer: Option<SocketAddr>,
+}
+
+/// What both sides know of the requests' way to the connection.
+#[derive(Default)]
+pub(in crate::engine) struct Line {
+    /// Requests that were sent and have not begun.
+    waiting: AtomicUsize,
+    close_reason: OnceLock<CloseReason>,
+}
+
+impl Line {
+    /// The connection takes no more requests. The first reason stands.
+    pub(in crate::engine) fn close(&self, reason: CloseReason) {
+        _ = self.close_reason.set(reason);
+    }
 }
 
 impl Reservation {
@@ -32,10 +46,17 @@ impl Reservation {
         home: Home<Token>,
         route: Arc<Route>,
         peer: Option<SocketAddr>,
+        line: Arc<Line>,
     ) -> Self {
         let (max_pending, connection_id) =
             (engine.limits(route.lane.as_deref()).max_pending, id.serial());
-        Self { engine, home, route, max_pending, waiting: Arc::default(), connection_id, peer }
+        Self { engine, home, route, max_pending, line, connection_id, peer }
+    }
+
+    /// After a `fork` the connection is the parent's.
+    pub(crate) fn close_reason(&self) -> Option<CloseReason> {
+        let has_ended = self.engine.process.has_forked() || self.engine.has_stopped_sending();
+        self.line.close_reason.get().copied().or(has_ended.then_some(CloseReason::Shutdown))
     }
 
     pub(super) fn enqueue(&self, mut request: Box<Request>, route: &Route) -> Result<(), Error> {
@@ -54,8 +75,8 @@ impl Reservation {
             let message = format!("the lease is on {}, and the request is for {route}", self.route);
             return Err(Error::new(ErrorKind::InvalidRequest, message));
         }
-        let ahead = self.waiting.fetch_add(1, Relaxed);
-        let place = LinePlace(self.waiting.clone());
+        let ahead = self.line.waiting.fetch_add(1, Relaxed);
+        let place = LinePlace(self.line.clone());
         if ahead >= self.max_pending {
             return Err(pool_errors::refused(Refusal::QueueFull(self.max_pending)));
         }
@@ -76,11 +97,11 @@ impl Drop for Reservation {
 }
 
 /// A request's share of its reservation's `max_pending`, until its exchange begins.
-pub(in crate::engine) struct LinePlace(Arc<AtomicUsize>);
+pub(in crate::engine) struct LinePlace(Arc<Line>);
 
 impl Drop for LinePlace {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+        self.0.waiting.fetch_sub(1, Relaxed);
     }
 }
 

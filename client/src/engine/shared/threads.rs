@@ -1,15 +1,20 @@
 //! The reactors' threads, and the driver that may stand in for one, for a shutdown to wait on.
 
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-#[derive(Default)]
+use crate::sync::{contain, oneshot};
+
 pub(in crate::engine) struct Threads {
     handles: Mutex<Vec<JoinHandle<()>>>,
+    /// The reactors, the connecting one included, that have yet to do their last work.
+    running: AtomicUsize,
+    /// Who is told when the last has. It is `None` from then on.
+    watchers: Mutex<Option<Vec<oneshot::Sender<()>>>>,
     pub(super) told_to_end: Latch,
     pub(in crate::engine) driver_stopped: Latch,
     /// Rises as each of a driver's turns begins and ends, so it is odd during one.
@@ -17,6 +22,39 @@ pub(in crate::engine) struct Threads {
 }
 
 impl Threads {
+    pub(super) fn new(io_reactors: usize) -> Self {
+        Self {
+            handles: Mutex::default(),
+            running: AtomicUsize::new(io_reactors + 1),
+            watchers: Mutex::new(Some(Vec::new())),
+            told_to_end: Latch::default(),
+            driver_stopped: Latch::default(),
+            driver_steps: AtomicUsize::new(0),
+        }
+    }
+
+    /// The receiver gets its value when the last reactor has ended.
+    pub(super) fn watch(&self) -> oneshot::Receiver<()> {
+        let (watcher, receiver) = oneshot::channel();
+        match &mut *self.watchers.lock() {
+            Some(watchers) => watchers.push(watcher),
+            None => watcher.send(()),
+        }
+        receiver
+    }
+
+    /// If this reactor is the last, runs `tidy` and tells the watchers.
+    pub(super) fn note_ended(&self, tidy: impl FnOnce()) {
+        if self.running.fetch_sub(1, AcqRel) > 1 {
+            return;
+        }
+        tidy();
+        let watchers = self.watchers.lock().take();
+        for watcher in watchers.into_iter().flatten() {
+            contain("a waker", || watcher.send(()));
+        }
+    }
+
     pub(in crate::engine) fn adopt(&self, thread: JoinHandle<()>) {
         self.handles.lock().push(thread);
     }

@@ -191,12 +191,8 @@ impl Worker {
         };
         let now = Instant::now();
         self.engine.change_pool(|pool, actions| pool.remove(id, reason, now, actions));
-        if let Holder::User(reserved) = open.holder {
-            for request in reserved.into_requests() {
-                self.engine
-                    .mailboxes
-                    .post_failure(Waiter::Request(request), self.connection_gone());
-            }
+        if let Holder::User(mut reserved) = open.holder {
+            self.close_line(&mut reserved, reason);
         }
         log::debug!("connection {id} to {route} closed: {reason}");
         open.meter.close(reason);
@@ -209,7 +205,7 @@ impl Worker {
     }
 
     pub(super) fn connection_gone(&self) -> Error {
-        if self.is_aborted {
+        if self.engine.has_stopped_sending() {
             return Error::shutdown();
         }
         let message = "the connection was closed before the request could be written";
@@ -255,6 +251,9 @@ impl Worker {
     }
 
     fn retire(&self, cx: &mut Context, token: Token, reason: CloseReason) {
+        if let Some(reserved) = reserved(cx, token) {
+            reserved.shared.close(reason);
+        }
         let Some((_, Connection { id, .. })) = cx.sockets.get_mut(token) else { return };
         let now = Instant::now();
         self.engine.change_pool(|pool, actions| pool.retire(*id, reason, now, actions));

@@ -2,6 +2,7 @@
 //! exchange here, and goes to the connection's wire.
 
 use std::mem;
+use std::sync::Arc;
 use std::time::Instant;
 
 use moorline_pool::{Grant, LeaseId};
@@ -10,11 +11,10 @@ use moorline_reactor::Token;
 use super::connection::{Connection, Holder, State, open};
 use super::reserved::Reserved;
 use super::{Context, Worker};
-use crate::engine::shared::{Hold, Reservation, Waiter};
+use crate::engine::shared::{Hold, Line, Reservation, Waiter};
 use crate::exchange::Exchange;
-use crate::message::Delivery;
+use crate::message::{Delivery, Error};
 use crate::policy::replay::Attempt;
-use crate::request::signals::Place;
 use crate::request::{Address, Request};
 use crate::wire::{Slot, Wire};
 
@@ -39,22 +39,28 @@ impl Worker {
         }
 
         let address = Address { home: grant.home, number: slot.number };
-        let is_cancelled = !common.handle.signals().move_to(Place::On(address));
-        if let Err(error) = common.check(is_cancelled, now) {
+        let checked = if self.engine.has_stopped_sending() {
+            Err(Error::shutdown())
+        } else {
+            common.check(!common.handle.signals().commit_to(address), now)
+        };
+        if let Err(error) = checked {
             self.hand_back(cx, token, grant.lease);
             return self.engine.handle_failure(waiter, error, None);
         }
         match waiter {
             Waiter::Request(request) => self.begin(cx, token, slot, request, reused, now),
             Waiter::Lease(wait) => {
-                let hold = Hold::new(self.engine.clone());
-                open.holder = Holder::User(Box::new(Reserved::new(grant.lease, reused, hold)));
+                let (hold, line) = (Hold::new(self.engine.clone()), Arc::<Line>::default());
+                let reserved = Reserved::new(grant.lease, reused, line.clone(), hold);
+                open.holder = Holder::User(Box::new(reserved));
                 wait.complete(Ok(Reservation::new(
                     self.engine.clone(),
                     *id,
                     grant.home,
                     route.clone(),
                     *peer,
+                    line,
                 )));
             }
             Waiter::WarmUp(_) => unreachable!("the pool grants no connection to a warm-up"),

@@ -50,8 +50,6 @@ struct Worker {
     last_number: u64,
     handshakes_left: usize,
     local_mail_left: usize,
-    /// A shutdown has closed every connection.
-    is_aborted: bool,
 }
 
 impl Worker {
@@ -66,7 +64,6 @@ impl Worker {
             last_number: 0,
             handshakes_left: HANDSHAKE_STEPS_PER_TURN,
             local_mail_left: LOCAL_MAIL_PER_TURN,
-            is_aborted: false,
         }
     }
 
@@ -90,7 +87,6 @@ impl Worker {
     }
 
     fn abort_all(&mut self, cx: &mut Context) {
-        self.is_aborted = true;
         for token in cx.sockets.tokens() {
             self.abort(cx, token, CloseReason::Shutdown, Error::shutdown());
         }
@@ -154,6 +150,11 @@ impl Handler for Worker {
             }
             Mail::Release(token) => {
                 self.guarded(cx, token, |worker, cx| worker.unreserve(cx, token))
+            }
+            Mail::StopSending => {
+                for token in cx.sockets.tokens() {
+                    self.guarded(cx, token, |worker, cx| worker.stop_line(cx, token));
+                }
             }
             Mail::Abort => self.abort_all(cx),
             Mail::Stop => {

@@ -3,14 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::sync::Arc;
 use std::time::Instant;
 
-use moorline_pool::{Home, LeaseId};
+use moorline_pool::{CloseReason, Home, LeaseId};
 use moorline_reactor::Token;
 
 use super::connection::{Holder, open, reserved};
 use super::{Context, Worker};
-use crate::engine::shared::{Hold, LinePlace, Waiter};
+use crate::engine::shared::{Hold, Line, LinePlace, Waiter};
 use crate::message::Error;
 use crate::request::signals::Place;
 use crate::request::{Address, Request};
@@ -27,11 +28,13 @@ pub(super) struct Reserved {
     pub(super) was_answered: bool,
     /// The user has dropped the lease, which ends after the last request in line.
     is_dropped: bool,
+    /// What the user's side sees.
+    pub(super) shared: Arc<Line>,
     _hold: Hold,
 }
 
 impl Reserved {
-    pub(super) fn new(lease: LeaseId, is_reused: bool, hold: Hold) -> Self {
+    pub(super) fn new(lease: LeaseId, is_reused: bool, shared: Arc<Line>, hold: Hold) -> Self {
         let (line, deadlines) = (BTreeMap::new(), BTreeSet::new());
         Self {
             lease,
@@ -40,12 +43,14 @@ impl Reserved {
             is_reused,
             was_answered: false,
             is_dropped: false,
+            shared,
             _hold: hold,
         }
     }
 
-    pub(super) fn into_requests(self) -> impl Iterator<Item = Box<Request>> {
-        self.line.into_values().map(|(request, _)| request)
+    fn take_requests(&mut self) -> impl Iterator<Item = Box<Request>> + use<> {
+        self.deadlines.clear();
+        mem::take(&mut self.line).into_values().map(|(request, _)| request)
     }
 
     fn remove(&mut self, number: u64) -> Option<Box<Request>> {
@@ -73,8 +78,7 @@ impl Worker {
                 .post_failure(Waiter::Request(request), self.connection_gone());
         };
         let number = self.next_number();
-        let address = Address { home: Home { owner: self.index, handle: token }, number };
-        if !request.common.handle.signals().move_to(Place::On(address)) {
+        if !request.common.handle.signals().move_to(Place::On(self.address(token, number))) {
             return self.fail_in_line(request, Error::cancelled());
         }
         let deadline = request.common.deadline;
@@ -102,6 +106,9 @@ impl Worker {
 
     /// If the wire is free, begins the next request or ends the reservation.
     pub(super) fn serve_line(&mut self, cx: &mut Context, token: Token) {
+        if self.engine.has_stopped_sending() {
+            return self.stop_line(cx, token);
+        }
         let now = Instant::now();
         let is_free = open(cx, token).is_some_and(|open| open.wire.is_idle());
         if !is_free || self.end_reservation(cx, token) || self.validate(cx, token, now).is_none() {
@@ -110,7 +117,7 @@ impl Worker {
         let Some(reserved) = reserved(cx, token) else { return };
         let Some(&number) = reserved.line.keys().next() else { return };
         let request = reserved.remove(number).expect("it is first in line");
-        let is_cancelled = request.common.handle.signals().take().cancel;
+        let is_cancelled = !request.common.handle.signals().commit_to(self.address(token, number));
         if let Err(error) = request.common.check(is_cancelled, now) {
             self.advance_line(cx, token);
             return self.fail_in_line(request, error);
@@ -118,6 +125,24 @@ impl Worker {
         let slot = Slot { lease: reserved.lease, number };
         let reused = mem::replace(&mut reserved.is_reused, true);
         self.begin(cx, token, slot, request, reused, now);
+    }
+
+    /// The client sends no more. If the connection is reserved, the requests in line fail, and it is
+    /// closed after the one that it carries.
+    pub(super) fn stop_line(&mut self, cx: &mut Context, token: Token) {
+        let Some(reserved) = reserved(cx, token) else { return };
+        self.close_line(reserved, CloseReason::Shutdown);
+        if open(cx, token).is_some_and(|open| open.wire.is_idle()) {
+            self.close(cx, token, CloseReason::Shutdown, None);
+        }
+    }
+
+    /// Tells the user's side why the lease is over, and then fails the requests in line.
+    pub(super) fn close_line(&self, reserved: &mut Reserved, reason: CloseReason) {
+        reserved.shared.close(reason);
+        for request in reserved.take_requests() {
+            self.engine.mailboxes.post_failure(Waiter::Request(request), self.connection_gone());
+        }
     }
 
     /// Fails the requests in line whose deadline has passed.
@@ -143,6 +168,10 @@ impl Worker {
         {
             self.fail_in_line(request, Error::cancelled());
         }
+    }
+
+    fn address(&self, token: Token, number: u64) -> Address {
+        Address { home: Home { owner: self.index, handle: token }, number }
     }
 
     fn fail_in_line(&self, request: Box<Request>, error: Error) {

@@ -1,5 +1,8 @@
-//! How a client ends, and what a `fork` makes of it.
+//! How a client, a lease and a wait end, and what a `fork` makes of them.
 
 mod fork;
 mod lease_grace;
 mod shutdown;
+mod stopping;
+mod unsent;
+mod waiting;
