@@ -2,7 +2,8 @@
 //! nothing of the route. A steered route has at most one at a time. It goes to an address that:
 //!
 //! 1. is sick, is due a probe, and has no connection for it;
-//! 2. has no connection, so that there is something to compare a slow address with;
+//! 2. has no connection, so that there is something to compare a slow address with, or has failed
+//!    to take one;
 //! 3. has too few connections for its share, as after a recovery.
 //!
 //! At a limit, the scout takes the slot of a connection whose address is sick or has clearly more.
@@ -21,19 +22,26 @@ impl<T: Types> Pool<T> {
         let route = &mut self.routes[key];
         // Where slots may run short, a connection that no request needs is not worth one.
         let is_crowded = (self.connections.slots() - route.slots()) * 2 >= self.limits.max_total;
-        let idle_life = route.idle_life.filter(|_| !is_crowded).unwrap_or_default();
-        // A dial in flight may be bound for the very address.
-        let is_settled = route.holdings.connecting() == 0;
+        // A dial in flight may be bound for the very address that has no connection.
+        let may_spread = !is_crowded && route.holdings.connecting() == 0;
+        // Requests that pile up before any has ended may all be on a slow or hanging address.
+        let is_unanswered = route.counters.releases == 0;
+        let idle_life = if is_unanswered { Some(Duration::MAX) } else { route.idle_life };
+        let idle_life = idle_life.filter(|_| may_spread).unwrap_or_default();
         let Some(addresses) = route.holdings.addresses.as_deref_mut() else { return };
         addresses.demands += 1;
+        if is_unanswered {
+            addresses.survey.hurry();
+        }
         let Some(gap) = addresses.survey.handle_demand(now) else { return };
         addresses.wanted = short_of_a_probe(addresses, now);
         if addresses.wanted.is_none() && is_plain {
-            addresses.wanted = unconnected(addresses, gap, idle_life, now).filter(|_| is_settled);
+            addresses.wanted = unconnected(addresses, gap, idle_life, now);
             if addresses.wanted.is_none()
                 && let Some(short) = short_of_its_share(addresses, now)
             {
                 addresses.wanted = Some(short);
+                // It may be short of hundreds.
                 addresses.survey.hurry();
             }
         }
@@ -147,7 +155,7 @@ fn short_of_a_probe(addresses: &Addresses, now: Instant) -> Option<usize> {
 }
 
 /// A further address is worth a connection if demands that come `gap` apart can keep all in use.
-/// One that was unreachable is tried again even if enough others are in use.
+/// One that has failed to connect is tried again in any case, since no other dial goes there.
 fn unconnected(
     addresses: &Addresses,
     gap: Duration,
@@ -159,8 +167,8 @@ fn unconnected(
     let stays_warm = gap.saturating_mul(USES_PER_IDLE_LIFE * (in_use as u32 + 1)) < idle_life;
     let has_room = stays_warm && in_use < MOST_SPREAD;
     scoutable(addresses, now)
-        .filter(|(_, it)| is_healthy(it) && it.lasting == 0 && addresses.is_in_family(it))
-        .filter(|(_, address)| has_room || address.outage.is_some())
+        .filter(|(_, it)| is_healthy(it) && addresses.is_in_family(it))
+        .filter(|(_, address)| (has_room && address.lasting == 0) || address.outage.is_some())
         .min_by_key(|&(key, address)| (address.outage.is_some(), address.next_scout, key))
         .map(|(key, _)| key)
 }

@@ -21,6 +21,8 @@ pub(crate) struct Sickness {
     last_try: (Instant, u64),
     pause: Duration,
     trial: Trial,
+    /// How many failures this trial has been excused.
+    excused: u8,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +44,14 @@ impl Sickness {
         now: Instant,
     ) -> Self {
         let pause = last_pause.unwrap_or(FIRST_PAUSE);
-        Self { grade, since: now, last_try: (now, demands), pause, trial: Trial::NotBegun }
+        Self {
+            grade,
+            since: now,
+            last_try: (now, demands),
+            pause,
+            trial: Trial::NotBegun,
+            excused: 0,
+        }
     }
 
     pub(super) fn grade(&self) -> Grade {
@@ -92,6 +101,15 @@ impl Sickness {
         self.grade = grade;
         self.last_try = (now, demands);
         self.trial = Trial::NotBegun;
+        self.excused = 0;
+    }
+
+    /// A request has failed, as many do at the healthy addresses. Returns whether a trial goes on.
+    pub(super) fn excuse_failure(&mut self) -> bool {
+        let (Trial::Probing(passes) | Trial::Passed(passes)) = self.trial else { return false };
+        self.trial = Trial::Passed(passes);
+        self.excused += 1;
+        self.excused <= MOST_EXCUSED
     }
 
     /// A request has gone well. If that ends the sickness, this returns the pause between probes.
@@ -112,3 +130,5 @@ const USUAL_SPACING: u64 = 500;
 const LEAST_SPACING: u64 = 40;
 /// An address that fails every other request passes one trial in 32.
 const PASSES: u8 = 5;
+/// With these, an address that fails three requests in ten passes two trials in three.
+const MOST_EXCUSED: u8 = 2;

@@ -28,7 +28,7 @@ impl Survey {
         Some(gap)
     }
 
-    /// An address may be short of hundreds of connections, so the next look comes sooner.
+    /// Has the next look come sooner.
     pub(crate) fn hurry(&mut self) {
         self.pause = SHORT_PAUSE;
     }
@@ -36,4 +36,4 @@ impl Survey {
 
 const LEAST_DEMANDS: u32 = 8;
 const PAUSE: Duration = Duration::from_millis(100);
-const SHORT_PAUSE: Duration = Duration::from_millis(10);
+const SHORT_PAUSE: Duration = Duration::from_millis(20);

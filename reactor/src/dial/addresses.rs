@@ -70,6 +70,9 @@ impl AddressBook {
             self.local_address.is_none_or(|local| local.is_ipv4() == peer.is_ipv4())
                 && all.insert(peer)
         });
+        if peers.len() == 1 {
+            return Candidates { order: peers, all };
+        }
         let last = match preference {
             &Preference::Only(peer) if all.contains(&peer) => {
                 return Candidates { order: vec![peer], all };

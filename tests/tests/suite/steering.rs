@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moorline::{
-    AddressState, Client, ClientBuilder, ErrorKind, FindingKind, Info, Proxy, RequestBuilder,
-    ResponseExt, Retry,
+    AddressState, Client, ClientBuilder, ErrorKind, FindingKind, Hedge, Info, Proxy,
+    RequestBuilder, ResponseExt, Retry,
 };
 use moorline_tests::{
     AUTHORITY, Audited, Fetch, KIB, Peer, Refusing, Server, ServerBuilder, builder, eventually,
@@ -259,6 +259,16 @@ fn a_retry_goes_to_another_address() {
     service.replicas[0].set(Condition::Answering(503));
     let response = service.get("/").fetch();
     assert_eq!((response.status().as_u16(), response.info().retries), (200, 1));
+}
+
+#[test]
+fn hedges_do_not_hide_a_slow_address() {
+    let service = Service::with(builder().hedge(Hedge::after(ms(30))).retry_budget(1.0, 100));
+    service.client.warm_up(URL, 6).wait().unwrap();
+    (0..30).for_each(|_| _ = service.get("/").succeed());
+    service.replicas[0].set(Condition::Slow);
+    service.drive_until(0, AddressState::Slow, || service.get("/"));
+    assert!(service.client.stats().counters.hedges_won >= 4);
 }
 
 #[test]

@@ -70,6 +70,29 @@ fn durations<'a>(series: &'a Series, method: &str, outcome: &str) -> &'a [f64] {
 }
 
 #[test]
+fn an_address_that_sickens_is_counted_on_its_hosts_server() {
+    child::isolated(|| {
+        let replicas =
+            [503, 200].map(|status| Server::replying(move |_| response(status, &[], "")));
+        let recorder = DebuggingRecorder::new();
+        let reader = recorder.snapshotter();
+        recorder.install().unwrap();
+        let addresses = replicas.each_ref().map(Server::address);
+        let client = builder().resolve_to_addrs("service.test", addresses).launch();
+        (0..4).for_each(|_| _ = client.get("http://service.test/").succeed());
+
+        let mut all = reader.snapshot().into_vec().into_iter();
+        let (key, .., value) =
+            all.find(|it| it.0.key().name() == "moorline.addresses.changed").unwrap();
+        let labels = Vec::from_iter(key.key().labels().map(|it| it.value()));
+        assert_eq!(
+            (labels, value),
+            (vec!["http", "service.test", "80", "failing"], DebugValue::Counter(1))
+        );
+    });
+}
+
+#[test]
 fn requests_and_connections_are_counted_and_timed_in_seconds() {
     child::isolated(|| {
         let (backend, mut total) = (Backend::start(), Duration::ZERO);
