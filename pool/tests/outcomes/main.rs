@@ -8,6 +8,7 @@ mod callers;
 mod dials;
 mod hedges;
 mod isolation;
+mod lanes;
 mod overload;
 mod recovery;
 mod replicas;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use moorline_pool::LaneId;
 
 use crate::replicas::Replica;
 use crate::world::{exponential, ms, secs};
@@ -23,6 +24,7 @@ pub(crate) struct Server {
     pub(crate) replicas: Vec<Replica>,
     /// In order.
     pub(crate) outages: Vec<Outage>,
+    pub(crate) lane: Option<LaneId>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +64,7 @@ impl Server {
             requests_per_connection: usize::MAX,
             replicas: Vec::new(),
             outages: Vec::new(),
+            lane: None,
         }
     }
 

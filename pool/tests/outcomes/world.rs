@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use moorline_pool::{
     Action, Aim, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, Home,
-    IdleTerms, LeaseId, Leased, Limits, Opened, Outcome, Pool, Reached, ReuseOrder, Sample, Stats,
-    Types, WaiterId,
+    IdleTerms, LaneId, LeaseId, Leased, Limits, Opened, Outcome, Pool, Reached, ReuseOrder, Sample,
+    Stats, Types, WaiterId,
 };
 use slab::Slab;
 
@@ -22,16 +22,20 @@ use crate::servers::{Down, Server};
 struct Numbers;
 
 impl Types for Numbers {
-    /// The server's index, and whether it negotiates.
-    type Route = (usize, bool);
+    /// The server's index, whether it negotiates, and its lane.
+    type Route = (usize, bool, Option<LaneId>);
     type Tag = ();
     /// The request's index.
     type Waiter = usize;
     type Handle = ConnectionId;
     type Error = ();
 
-    fn expected_capacity(&(_, negotiates): &Self::Route) -> Capacity {
+    fn expected_capacity(&(_, negotiates, _): &Self::Route) -> Capacity {
         if negotiates { Capacity::Unknown } else { Capacity::Single }
+    }
+
+    fn lane_of(&(.., lane): &Self::Route) -> Option<LaneId> {
+        lane
     }
 }
 
@@ -124,6 +128,12 @@ impl World {
         }
         self.servers.push(server);
         route
+    }
+
+    /// As `add_server`, in a lane of its own.
+    pub(crate) fn add_server_in_lane(&mut self, server: Server) -> usize {
+        let lane = Some(self.pool.add_lane());
+        self.add_server(Server { lane, ..server })
     }
 
     pub(crate) fn add_caller(&mut self, caller: Caller) {
@@ -458,7 +468,7 @@ impl World {
                 Action::Due(request) => self.lease(request, Entry::Retry),
                 Action::Fail(Failure::Dial(()), request) => self.retry_or_fail(request),
                 Action::Fail(_, request) => self.finish(request, false),
-                Action::Dial(id, (route, _), aim) => self.dial(id, route, &aim),
+                Action::Dial(id, (route, ..), aim) => self.dial(id, route, &aim),
                 Action::Abort(id) => _ = self.sockets.remove(&id.serial()),
                 Action::Close(home, _) => {
                     let closed = self.sockets.remove(&home.handle.serial());
@@ -500,8 +510,8 @@ impl World {
         socket.is_some_and(|it| it.exchanges.iter().any(|&(other, _)| other == request))
     }
 
-    fn name(&self, route: usize) -> (usize, bool) {
-        (route, self.servers[route].negotiates)
+    fn name(&self, route: usize) -> (usize, bool, Option<LaneId>) {
+        (route, self.servers[route].negotiates, self.servers[route].lane)
     }
 
     fn socket(&mut self, id: ConnectionId) -> &mut Socket {

@@ -21,12 +21,14 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
         // Few routes, so that each has enough requests to be probed and spread.
         let is_steered = rng.bool();
         let routes = if is_steered { routes.min(2) } else { routes };
+        let lanes = if rng.u8(..3) == 0 { 2 } else { 0 };
+        (0..lanes).for_each(|_| _ = sim.pool.add_lane());
         let (mut waiting, mut opened) = (Vec::new(), Vec::new());
         for step in 0..20_000 {
             let is_calm = step >= 600;
             let route = match rng.u8(..4) {
                 0 if is_sharing => [UNKNOWN, SHARED][rng.usize(..2)],
-                _ => rng.usize(..routes),
+                _ => in_lane(rng.usize(..=lanes), rng.usize(..routes)),
             };
             let capacity = capacities[rng.usize(..capacities.len())].max(is_calm.into());
             let grant = rng.choice(&sim.leases).copied();
@@ -54,6 +56,7 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
                     let copy = sim.hedge(grant.connection, HedgeDial::Allowed);
                     assert!(copy != Some(grant.connection) && sim.stats().pending <= pending);
                 }
+                _ if !is_calm && rng.u8(..200) == 0 => sim.renew(),
                 (0..20, Some(grant)) => sim.release(grant.connection),
                 (20..35, _) if !sim.dials.is_empty() => {
                     sim.capacity = capacity;

@@ -5,6 +5,7 @@ mod dialing;
 mod expiry;
 mod fairness;
 mod hedges;
+mod lanes;
 mod leasing;
 mod limits;
 mod model;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use moorline_pool::{
     Action, Aim, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant,
-    HedgeDial, Home, IdleTerms, LeaseId, Leased, Limits, Opened, Outcome, Page, Pool, Reached,
-    Refusal, ReuseOrder, RouteSettings, Sample, Stats, Types, WaiterId,
+    HedgeDial, Home, IdleTerms, LaneId, LeaseId, Leased, Limits, Opened, Outcome, Page, Pool,
+    Reached, Refusal, ReuseOrder, RouteSettings, Sample, Stats, Types, WaiterId,
 };
 
 #[derive(Debug)]
@@ -26,6 +26,10 @@ impl Types for Plain {
             SHARED => Capacity::Shared(4),
             _ => Capacity::Single,
         }
+    }
+
+    fn lane_of(route: &Route) -> Option<LaneId> {
+        Some(route / ROUTES_PER_LANE).filter(|lane| (1..10).contains(lane)).map(LaneId)
     }
 }
 
@@ -282,6 +286,14 @@ impl Sim {
         self.call(|pool, now, actions| pool.configure_route(&route, change, now, actions));
     }
 
+    /// Renews every route.
+    pub(crate) fn renew(&mut self) {
+        let mut next = Some(Page::default());
+        while let Some(page) = next {
+            next = self.call(|pool, now, out| pool.renew_routes(page, |_| true, now, out));
+        }
+    }
+
     pub(crate) fn set_limits(&mut self, max_total: usize, max_per_route: usize) {
         let limits = Limits { max_total, max_per_route, ..self.pool.limits() };
         self.call(|pool, now, actions| change_limits(pool, limits, now, actions));
@@ -425,6 +437,11 @@ pub(crate) fn address(number: u16) -> SocketAddr {
     ([10, 0, 0, 1], number).into()
 }
 
+/// The route in the lane that was added as this one, counting from 1.
+pub(crate) const fn in_lane(lane: usize, route: Route) -> Route {
+    lane * ROUTES_PER_LANE + route
+}
+
 pub(crate) fn tagged(tag: char) -> Demand<char> {
     Demand { tag: Some(tag), ..PLAIN }
 }
@@ -448,6 +465,7 @@ pub(crate) const PLAIN: Demand<char> = Demand {
     deadline: None,
 };
 pub(crate) const EXCLUSIVE: Demand<char> = Demand { exclusive: true, ..PLAIN };
+const ROUTES_PER_LANE: usize = 10_000_000;
 pub(crate) const REFUSED: &str = "refused";
 pub(crate) const A: Route = 0;
 pub(crate) const B: Route = 1;
