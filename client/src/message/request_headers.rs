@@ -67,13 +67,16 @@ impl RequestHeaders {
     }
 
     /// The first value of `name`.
+    #[inline]
     pub(crate) fn get(&self, name: &HeaderName) -> Option<&[u8]> {
         match self {
+            Self::Packed(packed) if packed.is_empty() => None,
             Self::Packed(packed) => packed.get(name.as_ref()),
             Self::Map(map) => map.get(name).map(HeaderValue::as_bytes),
         }
     }
 
+    #[inline]
     pub(crate) fn contains(&self, name: &HeaderName) -> bool {
         self.get(name).is_some()
     }
