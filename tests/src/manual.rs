@@ -12,6 +12,9 @@ mod guide {}
 #[doc = include_str!("../../docs/http2.md")]
 mod http2 {}
 
+#[doc = include_str!("../../docs/lanes.md")]
+mod lanes {}
+
 #[doc = include_str!("../../docs/migrating.md")]
 mod migrating {}
 
@@ -20,6 +23,9 @@ mod pool {}
 
 #[doc = include_str!("../../docs/tail-latency.md")]
 mod tail_latency {}
+
+#[doc = include_str!("../../docs/tls.md")]
+mod tls {}
 
 #[doc = include_str!("../../docs/troubleshooting.md")]
 mod troubleshooting {}
