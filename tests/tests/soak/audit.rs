@@ -33,6 +33,17 @@ fn check(plan: &Plan, entry: Entry) -> Result<(), &'static str> {
         _ if repeats > 0 && plan.source.is_some() => Err("a POST arrived twice"),
         _ if repeats > 0 && plan.way == Way::Lease => Err("it was replayed off its lease"),
         _ if repeats > replays_and_retries + copies => Err("a GET was sent too often"),
+        _ if entry.was_unsent == Some(true) && redirected + answered > 0 => {
+            Err("it arrived although it was cancelled as unsent")
+        }
+        Some(Outcome::Failed(_, delivery))
+            if entry.was_unsent == Some(true) && delivery != Delivery::NotSent =>
+        {
+            Err("it was cancelled as unsent, and its error says otherwise")
+        }
+        Some(Outcome::Failed(ErrorKind::Cancelled, _)) if entry.was_unsent == Some(false) => {
+            Err("it was cancelled although it was found to be sent")
+        }
         Some(Outcome::Failed(_, Delivery::NotSent)) if redirected + answered > 0 => {
             Err("it arrived although it was reported as not sent")
         }
@@ -62,6 +73,7 @@ enum Event {
     AnsweredPostAfterDisowning,
     Dropped,
     CutOffByShutdown,
+    FoundUnsent(bool),
     Failed(ErrorKind),
     FailedAs(Delivery),
     Met(Fault),
@@ -83,6 +95,7 @@ impl Tally {
         let expected = [Event::AnsweredAfterRedirect, Event::AnsweredAfterReplay, Event::Dropped]
             .into_iter()
             .chain([Event::AnsweredAfterRetry])
+            .chain([false, true].map(Event::FoundUnsent))
             .chain(Way::ALL.map(Event::AnsweredBy))
             .chain(Site::ALL.map(Event::AnsweredAt))
             .chain(Source::SOUND.map(Event::AnsweredPostFrom))
@@ -110,6 +123,7 @@ impl Tally {
     fn add(&mut self, plan: &Plan, entry: Entry) {
         let mut events = vec![Event::Sent];
         events.extend(plan.fault.filter(|_| entry.met_its_fault).map(Event::Met));
+        events.extend(entry.was_unsent.map(Event::FoundUnsent));
         match entry.outcome {
             Some(Outcome::Answered) => {
                 events.extend([Event::AnsweredBy(plan.way), Event::AnsweredAt(plan.site)]);

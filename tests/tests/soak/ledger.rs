@@ -30,6 +30,8 @@ pub(crate) struct Entry {
     pub(crate) met_its_fault: bool,
     /// It arrived on a connection that was serving others.
     pub(crate) had_neighbours: bool,
+    /// What `cancel_if_unsent` said.
+    pub(crate) was_unsent: Option<bool>,
     pub(crate) outcome: Option<Outcome>,
 }
 
@@ -168,6 +170,7 @@ impl Ledger {
         match plan.cancel {
             None | Some(Cancel::Implicitly) => {}
             Some(Cancel::AtOnce) => handle.cancel(),
+            Some(Cancel::IfUnsent) if plan.dice().bool() => self.cancel_if_unsent(plan.id, &handle),
             Some(moment) => _ = self.cancels.lock().insert(plan.id, (moment, handle)),
         }
     }
@@ -186,10 +189,21 @@ impl Ledger {
         self.cancels.lock().retain(|&id, (moment, handle)| {
             let Entry { arrivals, outcome, .. } = self.entry(id);
             let was_missed = *moment == Cancel::OnArrival && arrivals != [0; 2];
-            let is_due = *moment == Cancel::Soon || was_missed || outcome.is_some();
-            due.extend(is_due.then(|| handle.clone()));
+            let is_soon = matches!(moment, Cancel::Soon | Cancel::IfUnsent);
+            let is_due = is_soon || was_missed || outcome.is_some();
+            due.extend(is_due.then(|| (id, *moment, handle.clone())));
             !is_due
         });
-        due.iter().for_each(Handle::cancel);
+        for (id, moment, handle) in due {
+            match moment {
+                Cancel::IfUnsent => self.cancel_if_unsent(id, &handle),
+                _ => handle.cancel(),
+            }
+        }
+    }
+
+    fn cancel_if_unsent(&self, id: usize, handle: &Handle) {
+        let was_unsent = handle.cancel_if_unsent();
+        self.entries[id].lock().was_unsent = Some(was_unsent);
     }
 }

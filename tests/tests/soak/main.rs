@@ -29,7 +29,7 @@ use std::{env, panic, thread};
 
 use fastrand::Rng;
 use moorline::{Client, CloseReason, Stats};
-use moorline_tests::{PATIENCE, Protocol, child, eventually, ms, process};
+use moorline_tests::{PATIENCE, Protocol, block_on, child, eventually, ms, process};
 
 use crate::audit::{Tally, audit};
 use crate::ledger::Ledger;
@@ -98,7 +98,14 @@ fn a_shutdown_under_load_completes_each_request_once() {
             storm.rage(&client, first..first + PER_CLIENT, || {
                 storm.wait_for_completions(first + random.usize(..PER_CLIENT * 3 / 4));
                 ledger.is_shutting_down.store(true, Relaxed);
-                client.shutdown(ms(random.u64(..3))).unwrap();
+                if random.bool() {
+                    client.stop_sending();
+                }
+                let grace = ms(random.u64(..3));
+                match random.bool() {
+                    true => client.shutdown(grace).unwrap(),
+                    false => block_on(client.begin_shutdown(grace)).unwrap(),
+                }
                 assert!(matches!(client.stats(), Stats { leased: 0, pending: 0, .. }));
             });
             assert_eq!(in_pool(&client), [0; 5]);

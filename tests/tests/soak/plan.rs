@@ -314,11 +314,19 @@ pub(crate) enum Cancel {
     OnAnswer,
     /// Without the handle: by dropping the future or the body, or by `Flow::Cancel`.
     Implicitly,
+    /// With `cancel_if_unsent`: at once, or by another thread within a few milliseconds.
+    IfUnsent,
 }
 
 impl Cancel {
-    const ALL: [Self; 5] =
-        [Self::AtOnce, Self::Soon, Self::OnArrival, Self::OnAnswer, Self::Implicitly];
+    const ALL: [Self; 6] = [
+        Self::AtOnce,
+        Self::Soon,
+        Self::OnArrival,
+        Self::OnAnswer,
+        Self::Implicitly,
+        Self::IfUnsent,
+    ];
 }
 
 /// A timeout that is short enough to run out.
