@@ -57,6 +57,8 @@ mod policy;
 
 mod config;
 
+mod hooks;
+
 mod sync;
 
 mod message;
@@ -74,6 +76,7 @@ pub use crate::api::lane::LaneBuilder;
 pub use crate::api::lease::{Lease, LeaseBuilder};
 pub use crate::api::local::LocalConsumer;
 pub use crate::api::pending::Pending;
+pub use crate::api::refresh::Refresh;
 pub use crate::api::request::RequestBuilder;
 pub use crate::api::response::ResponseExt;
 pub use crate::api::shutdown::Shutdown;
@@ -81,6 +84,7 @@ pub use crate::api::upload::Upload;
 pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;
 pub use crate::config::{Hedge, Proxy, Replay, Retry, Verdict, tls};
+pub use crate::hooks::{AttemptHead, Redirect};
 pub use crate::message::{
     Delivery, Error, ErrorKind, Info, IntoHeaderName, IntoHeaderValue, IntoUrl, Phase,
     ResponseHead, Timings, Url,

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::chunked::{Chunk, ChunkReader, take};
-use crate::section::SectionReader;
-use crate::{Error, Fields, Framing, Head, MAX_INTERIM_RESPONSES, RequestKind, Scratch};
+use crate::section::{Section, SectionReader};
+use crate::{Error, Fields, Framing, Head, Interim, MAX_INTERIM_RESPONSES, RequestKind, Scratch};
 
 /// Decodes one response.
 ///
@@ -20,8 +20,8 @@ pub struct Decoder {
 pub enum Event<'a> {
     /// All input was used, and more must come.
     NeedMore,
-    /// A 1xx response with this status.
-    Interim(u16),
+    /// A 1xx response.
+    Interim(Interim<'a>),
     /// The head of the final response.
     Head(Head<'a>),
     /// The next bytes of the body, never none.
@@ -68,7 +68,8 @@ impl Decoder {
                         return Err(Error::TooManyInterimResponses);
                     }
                     *interim += 1;
-                    return Ok((used, Event::Interim(section.status)));
+                    let Section { version, status, fields, .. } = section;
+                    return Ok((used, Event::Interim(Interim { version, status, fields })));
                 }
                 let head = Head::new(section, *request)?;
                 self.state = match head.framing {

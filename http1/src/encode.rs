@@ -45,6 +45,19 @@ pub fn end_head(out: &mut Vec<u8>, body: BodyFraming) {
     out.extend_from_slice(b"\r\n");
 }
 
+/// Gives each word of each field's name a capital, in a head or in the end of a chunked body. The
+/// first of the `lines` is no field, and stays as it is.
+pub fn title_case(lines: &mut [u8]) {
+    for line in lines.split_mut(|&byte| byte == b'\n').skip(1) {
+        let name = line.split_mut(|&byte| byte == b':').next().unwrap_or_default();
+        for word in name.split_mut(|&byte| byte == b'-') {
+            if let Some(initial) = word.first_mut() {
+                initial.make_ascii_uppercase();
+            }
+        }
+    }
+}
+
 /// The line that goes before a chunk of `size` bytes. [`CHUNK_END`] goes after it.
 pub fn chunk_start(size: std::num::NonZeroUsize) -> Vec<u8> {
     format!("{size:x}\r\n").into_bytes()

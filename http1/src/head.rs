@@ -65,6 +65,17 @@ impl<'a> Head<'a> {
     }
 }
 
+/// The head of a 1xx response, which has no body.
+#[derive(Clone, Copy, Debug)]
+pub struct Interim<'a> {
+    /// The protocol version.
+    pub version: Version,
+    /// The status code: from 100 to 199, but not 101.
+    pub status: u16,
+    /// The header fields.
+    pub fields: Fields<'a>,
+}
+
 /// What the request's method means for the framing of its response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestKind {

@@ -39,7 +39,7 @@ mod section;
 pub use decoder::{Decoder, Event};
 pub use error::Error;
 pub use fields::{Field, Fields, Scratch, Span, list_items};
-pub use head::{Framing, Head, KeepAlive, NoReuse, RequestKind, Version};
+pub use head::{Framing, Head, Interim, KeepAlive, NoReuse, RequestKind, Version};
 
 /// The most bytes in a response head, or in its trailers. Servers cap a whole head far lower.
 pub const MAX_HEAD_BYTES: usize = 256 * 1024;

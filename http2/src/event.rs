@@ -18,8 +18,8 @@ pub struct Received<'a> {
 /// A step in a response. The order is: any `Interim`, `Head`, any `Data`, maybe `Trailers`.
 #[derive(Clone, Copy)]
 pub enum Part<'a> {
-    /// A 1xx response with this status.
-    Interim(u16),
+    /// The head of a 1xx response.
+    Interim(Head<'a>),
     /// The head of the final response.
     Head(Head<'a>),
     /// The next bytes of the body. They are empty only if they end the response.
@@ -32,7 +32,7 @@ pub enum Part<'a> {
 impl fmt::Debug for Part<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Interim(status) => f.debug_tuple("Interim").field(status).finish(),
+            Self::Interim(head) => f.debug_tuple("Interim").field(head).finish(),
             Self::Head(head) => head.fmt(f),
             Self::Data(data) => write!(f, "Data({} bytes)", data.len()),
             Self::Trailers(fields) => f.debug_tuple("Trailers").field(fields).finish(),
@@ -40,10 +40,10 @@ impl fmt::Debug for Part<'_> {
     }
 }
 
-/// The head of a final response.
+/// The head of a response.
 #[derive(Clone, Copy, Debug)]
 pub struct Head<'a> {
-    /// The status code, from 200 to 999.
+    /// The status code, from 100 to 999.
     pub status: u16,
     /// The header fields, without `:status`.
     pub fields: Fields<'a>,

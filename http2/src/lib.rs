@@ -37,7 +37,7 @@ pub use error::{
 };
 pub use event::{Event, Head, Part, Reach, Received, Remaining, Retire};
 pub use fields::{Field, Fields};
-pub use request::{BodyLength, RequestField, RequestHead};
+pub use request::{BodyLength, RequestField, RequestHead, is_for_http1_only};
 pub use scratch::Scratch;
 pub use stream::StreamId;
 

@@ -99,13 +99,7 @@ pub(crate) fn for_each_head_field<'f, I: IntoIterator<Item = RequestField<'f>>>(
     }
     for field in fields() {
         let Some(field) = sendable(field) else { continue };
-        // HTTP/1.1 requires `connection` to name `te`, which HTTP/2 keeps all the same.
-        let is_connection_option = has_connection_options
-            && field.name != b"te"
-            && fields()
-                .into_iter()
-                .any(|it| it.name == b"connection" && lists(it.value, field.name));
-        if !is_connection_option {
+        if !(has_connection_options && is_connection_option(field, fields())) {
             emit(field);
         }
     }
@@ -116,6 +110,24 @@ pub(crate) fn for_each_head_field<'f, I: IntoIterator<Item = RequestField<'f>>>(
         BodyLength::ExpectedEmpty => emit(RequestField::new("content-length", "0")),
         BodyLength::None | BodyLength::Unknown => {}
     }
+}
+
+/// Whether `field`, one of a request's `fields`, is about an HTTP/1.1 connection, and is not sent.
+pub fn is_for_http1_only<'a>(
+    field: RequestField<'_>,
+    fields: impl IntoIterator<Item = RequestField<'a>>,
+) -> bool {
+    let is_said_otherwise = matches!(field.name, b"host" | b"content-length");
+    !is_said_otherwise && (sendable(field).is_none() || is_connection_option(field, fields))
+}
+
+/// HTTP/1.1 requires `connection` to name `te`, which HTTP/2 keeps all the same.
+fn is_connection_option<'a>(
+    field: RequestField<'_>,
+    fields: impl IntoIterator<Item = RequestField<'a>>,
+) -> bool {
+    field.name != b"te"
+        && fields.into_iter().any(|it| it.name == b"connection" && lists(it.value, field.name))
 }
 
 /// The field as HTTP/2 allows it, if it does.

@@ -33,7 +33,9 @@ impl<'i> Accepted<'i> {
     #[inline]
     pub(crate) fn with_fields(self, section: &'i Section) -> Part<'i> {
         match self {
-            Self::Interim(status) => Part::Interim(status),
+            Self::Interim(status) => {
+                Part::Interim(Head { status, fields: section.fields(1), body_length: Some(0) })
+            }
             Self::Head { status, body_length } => {
                 Part::Head(Head { status, fields: section.fields(1), body_length })
             }

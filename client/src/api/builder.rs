@@ -11,6 +11,7 @@ use moorline_reactor::{DialConfig, Resolver, SocketOptions, Spawner, SystemResol
 
 use super::client::Client;
 use super::driver::Driver;
+use super::hooks::hook_setters;
 use super::lane::LaneBuilder;
 use super::settings::{Settings, invalid, shared_setters};
 use crate::config::tls::TlsSlot;
@@ -141,6 +142,7 @@ impl ClientBuilder {
 }
 
 shared_setters!(ClientBuilder);
+hook_setters!(ClientBuilder);
 
 /// The pool.
 impl ClientBuilder {
@@ -360,6 +362,8 @@ impl Default for ClientBuilder {
             tls: TlsSlot::new(Err(Error::new(ErrorKind::Tls, "TLS is not set up"))),
             headers: Arc::default(),
             base_url: None,
+            standard_headers: true,
+            title_case: false,
             https_only: false,
             protocol: Protocol::Negotiated,
             max_streams: MOST_STREAMS,

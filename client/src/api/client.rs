@@ -47,11 +47,17 @@ pub struct Client {
 }
 
 /// Requests hold the engine and not this, so its drop means that no more can be sent.
-struct Owner(Arc<Engine>);
+struct Owner {
+    engine: Arc<Engine>,
+    /// It is from [`Refresh::client`](crate::Refresh::client), and not the user's own.
+    is_for_refresh: bool,
+}
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.0.close();
+        if !self.is_for_refresh {
+            self.engine.close();
+        }
     }
 }
 
@@ -89,7 +95,8 @@ impl Client {
         RequestBuilder::new(self, method, url)
     }
 
-    /// Starts a request from the method, URI, headers and body of an [`http::Request`].
+    /// Starts a request from the method, URI, headers and body of an [`http::Request`]. Its
+    /// extensions go to the [hooks](crate::AttemptHead::extensions).
     pub fn prepare(&self, request: http::Request<impl Into<Upload>>) -> RequestBuilder {
         RequestBuilder::from_request(self, request)
     }
@@ -112,7 +119,11 @@ impl Client {
     }
 
     pub(super) fn start(engine: Arc<Engine>) -> Self {
-        Self { lane: None, owner: Arc::new(Owner(engine)) }
+        Self { lane: None, owner: Arc::new(Owner { engine, is_for_refresh: false }) }
+    }
+
+    pub(super) fn for_refresh(engine: Arc<Engine>) -> Self {
+        Self { lane: None, owner: Arc::new(Owner { engine, is_for_refresh: true }) }
     }
 
     pub(super) fn in_lane(&self, lane: Arc<LaneHold>) -> Self {
@@ -121,7 +132,7 @@ impl Client {
 
     #[inline]
     pub(super) fn engine(&self) -> &Arc<Engine> {
-        &self.owner.0
+        &self.owner.engine
     }
 
     #[inline]
@@ -133,7 +144,11 @@ impl Client {
     #[inline]
     pub(super) fn options(&self) -> Options {
         let lane = self.lane.as_ref().map(|hold| hold.lane.clone());
-        Options { lane, ..self.config().options.clone() }
+        let mut options = Options { lane, ..self.config().options.clone() };
+        if self.owner.is_for_refresh {
+            options.change_hooks(|hooks| hooks.authenticator = None);
+        }
+        options
     }
 
     /// The URL that `target` stands for, which is a path if there is a base URL.

@@ -5,6 +5,7 @@ use std::fmt;
 use moorline_pool::LaneSettings;
 
 use super::client::Client;
+use super::hooks::hook_setters;
 use super::settings::{Settings, shared_setters};
 use crate::engine::Life;
 use crate::message::Error;
@@ -118,6 +119,7 @@ impl LaneBuilder {
 }
 
 shared_setters!(LaneBuilder);
+hook_setters!(LaneBuilder);
 
 impl fmt::Debug for LaneBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

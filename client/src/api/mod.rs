@@ -3,10 +3,12 @@
 pub(crate) mod builder;
 pub(crate) mod client;
 pub(crate) mod driver;
+mod hooks;
 pub(crate) mod lane;
 pub(crate) mod lease;
 pub(crate) mod local;
 pub(crate) mod pending;
+pub(crate) mod refresh;
 pub(crate) mod request;
 pub(crate) mod response;
 mod settings;

@@ -16,7 +16,9 @@ use super::upload::Upload;
 use crate::config::tls::TlsConfig;
 use crate::config::{Hedge, Options, Proxy, Replay, Retry, StateToken};
 use crate::engine::{Reservation, refusal};
-use crate::message::{Error, IntoHeaderName, IntoHeaderValue, IntoUrl, Message, headers};
+use crate::message::{
+    Error, IntoHeaderName, IntoHeaderValue, IntoUrl, Message, encode_form, headers,
+};
 use crate::policy::draft::Draft;
 use crate::recipient::{self, Body, Collector, Consumer, Feeder, Refused, Streamer};
 use crate::request::{Handle, Recipient};
@@ -165,7 +167,7 @@ impl RequestBuilder {
     /// Sets `Authorization` for the Bearer scheme. White space around the token, such as the line
     /// end of the file that it came from, is dropped.
     pub fn bearer_auth(self, token: impl AsRef<str>) -> Self {
-        self.secret_header(AUTHORIZATION, ["Bearer ", token.as_ref().trim()].concat())
+        self.secret_header(AUTHORIZATION, headers::bearer_credentials(token.as_ref()))
     }
 
     /// Percent-encodes `pairs`, and adds them to the URL's query.
@@ -206,6 +208,13 @@ impl RequestBuilder {
     /// the request goes again without the header, which a request with no body never has.
     pub fn expect_continue(self) -> Self {
         self.edit(|message| message.headers.set(EXPECT, HeaderValue::from_static("100-continue")))
+    }
+
+    /// Gives the client's hooks a value for this request, such as a trace context, in place of any
+    /// earlier one of its type. They find it in [`AttemptHead::extensions`](crate::AttemptHead::extensions).
+    pub fn extension(mut self, value: impl Clone + Send + Sync + 'static) -> Self {
+        self.options.change_extensions(|extensions| _ = extensions.insert(value));
+        self
     }
 
     /// Copies the request so that it can be sent again, or returns `None` if its body can be read
@@ -379,7 +388,11 @@ impl RequestBuilder {
 
     pub(super) fn from_request(client: &Client, request: http::Request<impl Into<Upload>>) -> Self {
         let (parts, body) = request.into_parts();
-        Self::new(client, parts.method, parts.uri).headers(parts.headers).body(body)
+        let mut request = Self::new(client, parts.method, parts.uri);
+        if !parts.extensions.is_empty() {
+            request.options.change_extensions(|extensions| *extensions = parts.extensions);
+        }
+        request.headers(parts.headers).body(body)
     }
 
     fn refuse_zero(self, setting: &'static str, is_zero: bool) -> Self {
@@ -398,10 +411,4 @@ impl fmt::Debug for RequestBuilder {
         let message = self.draft.as_ref().map(|draft| &draft.message);
         f.debug_struct("RequestBuilder").field("message", &message).finish_non_exhaustive()
     }
-}
-
-fn encode_form<K: AsRef<str>, V: AsRef<str>>(
-    pairs: impl IntoIterator<Item: Borrow<(K, V)>>,
-) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }

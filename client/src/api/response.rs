@@ -6,7 +6,7 @@ use encoding_rs::{Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
 use http::{Response, StatusCode};
 
-use crate::message::{Delivery, Error, ErrorKind, Info, Phase};
+use crate::message::{Delivery, Error, ErrorKind, Info, Phase, Reason};
 
 /// Adds status checks, decoding and the request's record to an [`http::Response`].
 ///
@@ -24,6 +24,9 @@ pub trait ResponseExt<B>: Sized {
     /// The record is kept among the response's extensions. A response that is not moorline's has an
     /// empty one.
     fn info(&self) -> &Info;
+
+    /// The words after the status code, which may be none or not be UTF-8. HTTP/2 has no such phrase.
+    fn reason(&self) -> Option<&[u8]>;
 
     /// Turns a response whose status is 400 or more into an error of kind [`ErrorKind::Status`].
     fn error_for_status(self) -> Result<Self, Error>;
@@ -55,6 +58,10 @@ impl<B> ResponseExt<B> for Response<B> {
     fn info(&self) -> &Info {
         static EMPTY: LazyLock<Info> = LazyLock::new(Info::default);
         self.extensions().get().unwrap_or(&EMPTY)
+    }
+
+    fn reason(&self) -> Option<&[u8]> {
+        Reason::of(self)
     }
 
     fn error_for_status(self) -> Result<Self, Error> {

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{
-    ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, USER_AGENT,
-};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::client::Client;
@@ -51,13 +49,10 @@ impl Settings {
     /// This reads the system's roots and the proxy variables, unless a setting takes their place.
     pub(super) fn finish_for_client(mut self) -> Result<(Config, RouteSettings), Error> {
         self.take_base_url()?;
-        for (name, value) in &STANDARD_HEADERS {
-            self.imply_header(name, HeaderValue::from_static(value))?;
-        }
         let Self { mut config, tls, proxy, headers, routes, .. } = self;
         config.tls = TlsSlot::new(tls.map_or_else(|| TlsConfig::builder().build(), Ok));
         config.proxy = proxy.unwrap_or_else(Proxy::from_env);
-        config.headers = Arc::new(DefaultHeaders::new(headers));
+        config.headers = default_headers(headers, &config)?;
         Ok((config, routes))
     }
 
@@ -67,6 +62,11 @@ impl Settings {
     ) -> Result<(Config, RouteSettings), Error> {
         self.take_base_url()?;
         let Self { mut config, tls, proxy, headers: own, routes, .. } = self;
+        // Such a lane is somebody else to the server, or has another server.
+        let has_own_secret = own.keys().any(|name| is_secret(&own, name));
+        if has_own_secret || tls.is_some() || config.unix_socket != client.unix_socket {
+            config.options.separate_credentials();
+        }
         if let Some(tls) = tls {
             config.tls = TlsSlot::new(Ok(tls));
         }
@@ -84,7 +84,7 @@ impl Settings {
                 all.remove(name);
             }
         }
-        config.headers = Arc::new(DefaultHeaders::new(all));
+        config.headers = default_headers(all, &config)?;
         Ok((config, routes))
     }
 
@@ -119,6 +119,14 @@ impl RouteSettings {
         }
         Ok(())
     }
+}
+
+fn default_headers(map: HeaderMap, config: &Config) -> Result<Arc<DefaultHeaders>, Error> {
+    Ok(Arc::new(if config.standard_headers {
+        DefaultHeaders::with_standard(map)?
+    } else {
+        DefaultHeaders::new(map)
+    }))
 }
 
 /// `Proxy-Authorization` is for the proxy, whatever the server.
@@ -244,7 +252,8 @@ macro_rules! shared_setters {
                 /// are left out. A name that is given twice is treated as in
                 /// [`RequestBuilder::header`](crate::RequestBuilder::header).
                 ///
-                /// `User-Agent`, `Accept: */*` and `Connection: keep-alive` are sent unless they are set.
+                /// `User-Agent`, `Accept: */*` and `Connection: keep-alive` are sent unless they are set,
+                /// or [`standard_headers`](Self::standard_headers) is off.
                 pub fn default_header(
                     self,
                     name: impl TryInto<HeaderName>,
@@ -254,6 +263,20 @@ macro_rules! shared_setters {
                     self.try_edit(move |it| {
                         header.and_then(|(name, value)| it.add_header(name, value))
                     })
+                }
+
+                /// Whether the client adds `User-Agent`, `Accept`, `Connection` and `Accept-Encoding` where you
+                /// have not set them. The default is true.
+                ///
+                /// Without them a request has only your headers, `Host`, and the field that frames its body.
+                pub fn standard_headers(self, enabled: bool) -> Self {
+                    self.edit(move |it| it.config.standard_headers = enabled)
+                }
+
+                /// Whether header names go out as `Content-Type` and not as `content-type`, for a server that
+                /// wrongly depends on that. HTTP/2 allows only lower case. The default is false.
+                pub fn title_case_headers(self, enabled: bool) -> Self {
+                    self.edit(move |it| it.config.title_case = enabled)
                 }
 
                 /// Sends each of `headers` with every request that has none of its name, by the rules of
@@ -384,10 +407,3 @@ macro_rules! shared_setters {
     };
 }
 pub(super) use shared_setters;
-
-static STANDARD_HEADERS: [(HeaderName, &str); 3] = [
-    (USER_AGENT, concat!("moorline/", env!("CARGO_PKG_VERSION"))),
-    (ACCEPT, "*/*"),
-    // HTTP/1.1 implies it, but Apache httpd tells its `Keep-Alive` terms only if it is said.
-    (CONNECTION, "keep-alive"),
-];

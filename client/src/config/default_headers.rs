@@ -1,11 +1,11 @@
 //! The headers that go with every request, and what headers ask of an exchange.
 
-use http::header::HOST;
+use http::header::{ACCEPT, CONNECTION, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::coding::Accepted;
-use crate::message::headers::is_secret;
-use crate::message::{Header, list_items};
+use crate::message::headers::{is_secret, too_many_headers};
+use crate::message::{Error, Header, list_items};
 
 /// What the fields that were sent ask of the exchange.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +39,8 @@ pub(crate) struct DefaultHeaders {
     map: HeaderMap,
     pub(crate) host: Option<HeaderValue>,
     secret_names: Vec<HeaderName>,
+    /// Those that the client has added by itself.
+    standard_names: Vec<HeaderName>,
     pub(crate) asked: Asked,
 }
 
@@ -50,7 +52,19 @@ impl DefaultHeaders {
             asked.note(header.into());
         }
         let secret_names = map.keys().filter(|name| is_secret(&map, name)).cloned().collect();
-        Self { map, host, secret_names, asked }
+        Self { map, host, secret_names, standard_names: Vec::new(), asked }
+    }
+
+    /// With each of the [`STANDARD_HEADERS`] that `map` has no value for.
+    pub(crate) fn with_standard(mut map: HeaderMap) -> Result<Self, Error> {
+        let mut standard_names = Vec::new();
+        for (name, value) in &STANDARD_HEADERS {
+            if !map.contains_key(name) {
+                map.try_insert(name, HeaderValue::from_static(value)).map_err(too_many_headers)?;
+                standard_names.push(name.clone());
+            }
+        }
+        Ok(Self { standard_names, ..Self::new(map) })
     }
 
     /// All but `Host`.
@@ -58,9 +72,10 @@ impl DefaultHeaders {
         &self.map
     }
 
-    /// All, for a lane to start from.
+    /// All that the user has set, for a lane to start from.
     pub(crate) fn to_map(&self) -> HeaderMap {
         let mut map = self.map.clone();
+        self.standard_names.iter().for_each(|name| _ = map.remove(name));
         map.extend(self.host.clone().map(|host| (HOST, host)));
         map
     }
@@ -74,3 +89,10 @@ impl DefaultHeaders {
 pub(crate) fn says(value: &[u8], word: &[u8]) -> bool {
     list_items(value).any(|item| item.eq_ignore_ascii_case(word))
 }
+
+static STANDARD_HEADERS: [(HeaderName, &str); 3] = [
+    (USER_AGENT, concat!("moorline/", env!("CARGO_PKG_VERSION"))),
+    (ACCEPT, "*/*"),
+    // HTTP/1.1 implies it, but Apache httpd tells its `Keep-Alive` terms only if it is said.
+    (CONNECTION, "keep-alive"),
+];

@@ -1,8 +1,11 @@
-//! The settings that lead to extra attempts, which a route's budget pays for.
+//! The settings that few requests have: retries, hedges and hooks.
 
 use std::sync::Arc;
 
+use http::Extensions;
+
 use super::{Hedge, Options, Retry};
+use crate::hooks::Hooks;
 use crate::message::Error;
 
 /// A request has this only if one of them is on. It shares its client's until it changes one.
@@ -10,11 +13,14 @@ use crate::message::Error;
 pub(crate) struct Extras {
     retry: Option<Retry>,
     hedge: Option<Hedge>,
+    hooks: Option<Arc<Hooks>>,
+    /// They are for the hooks, so only a request that has those keeps them.
+    extensions: Option<Arc<Extensions>>,
 }
 
 impl Extras {
     fn is_any_on(&self) -> bool {
-        self.retry.is_some() || self.hedge.is_some()
+        self.retry.is_some() || self.hedge.is_some() || self.hooks.is_some()
     }
 }
 
@@ -35,6 +41,37 @@ impl Options {
 
     pub(crate) fn set_hedge(&mut self, hedge: Option<Hedge>) {
         self.change_extras(|extras| extras.hedge = hedge);
+    }
+
+    /// Whether the request may make attempts that a route's budget pays for.
+    pub(crate) fn uses_budget(&self) -> bool {
+        self.retry().is_some() || self.hedge().is_some()
+    }
+
+    pub(crate) fn hooks(&self) -> Option<&Hooks> {
+        self.extras.as_ref()?.hooks.as_deref()
+    }
+
+    pub(crate) fn change_hooks(&mut self, change: impl FnOnce(&mut Hooks)) {
+        self.change_extras(|extras| change(Arc::make_mut(extras.hooks.get_or_insert_default())));
+    }
+
+    /// Keeps the authenticator, and starts it with no credentials.
+    pub(crate) fn separate_credentials(&mut self) {
+        if let Some(mut authenticator) = self.hooks().and_then(|it| it.authenticator.clone()) {
+            authenticator.credentials = Arc::default();
+            self.change_hooks(|hooks| hooks.authenticator = Some(authenticator));
+        }
+    }
+
+    pub(crate) fn extensions(&self) -> Option<Arc<Extensions>> {
+        self.extras.as_ref()?.extensions.clone()
+    }
+
+    pub(crate) fn change_extensions(&mut self, change: impl FnOnce(&mut Extensions)) {
+        if self.hooks().is_some() {
+            self.change_extras(|it| change(Arc::make_mut(it.extensions.get_or_insert_default())));
+        }
     }
 
     fn change_extras(&mut self, change: impl FnOnce(&mut Extras)) {

@@ -40,6 +40,9 @@ pub(crate) struct Config {
     pub(crate) tls: Arc<TlsSlot>,
     pub(crate) headers: Arc<DefaultHeaders>,
     pub(crate) base_url: Option<Arc<BaseUrl>>,
+    /// Whether the client adds headers of its own, which nobody has set.
+    pub(crate) standard_headers: bool,
+    pub(crate) title_case: bool,
     pub(crate) https_only: bool,
     pub(crate) protocol: Protocol,
     pub(crate) max_streams: u32,

@@ -1,17 +1,16 @@
-//! A response that is to be retried is read aside, and the recipient sees none of it.
+//! A response after which its request waits, for a retry or for credentials, is read aside, and the recipient sees none of it.
 //!
-//! That keeps its connection, and the request has it to fall back on. The retry is paid for, so it
-//! follows however the reading ends.
+//! That keeps its connection, and the request has it to fall back on. The wait follows however the reading ends.
 
 use std::time::{Duration, Instant};
 
 use crate::message::{Head, OwnedHead};
+use crate::policy::next::Resend;
 use crate::request::KeptResponse;
 
 pub(super) struct Keeping {
     pub(super) response: KeptResponse,
-    /// When the backoff ends.
-    pub(super) not_before: Instant,
+    pub(super) resend: Resend,
     /// When to stop waiting for the rest of the body.
     pub(super) until: Instant,
 }
@@ -19,16 +18,19 @@ pub(super) struct Keeping {
 impl Keeping {
     pub(super) fn new(
         head: &Head<'_>,
-        not_before: Instant,
+        resend: Resend,
         deadline: Option<Instant>,
         now: Instant,
     ) -> Box<Self> {
         let half_time = deadline.map(|deadline| now + deadline.saturating_duration_since(now) / 2);
         let patience_ends = half_time.map_or(now + PATIENCE, |half| half.min(now + PATIENCE));
-        let until = patience_ends.max(not_before);
+        let until = match resend {
+            Resend::Retry(not_before) => patience_ends.max(not_before),
+            _ => patience_ends,
+        };
         let response =
             KeptResponse { head: OwnedHead::new(head), body: Vec::new(), trailers: None };
-        Box::new(Self { response, not_before, until })
+        Box::new(Self { response, resend, until })
     }
 }
 

@@ -9,6 +9,7 @@
 //! | from the caller | `handle_signals` | here |
 //! | by the clock | `next_timeout`, `handle_timeout` | `timeouts` |
 //! | for a hedge | `poll_lateness`, `is_outrun` | `hedge` |
+//! | for the diagnosis | `poll_lasting` | `lasting` |
 //!
 //! Sending and receiving go on side by side, so an answer that comes during an upload is seen. The
 //! exchange ends by value, in one of `finish`, `handle_failure` and `give_up`.
@@ -18,6 +19,7 @@ mod decompress;
 mod frames;
 mod hedge;
 mod keeping;
+mod lasting;
 mod sink;
 mod source;
 #[cfg(test)]
@@ -32,6 +34,8 @@ pub(crate) use self::budget::{Budget, DecodeQueue};
 pub(crate) use self::decompress::Windows;
 pub(crate) use self::hedge::Trigger;
 use self::hedge::Watch;
+use self::lasting::Lasting;
+pub(crate) use self::lasting::LongStream;
 pub(crate) use self::sink::Interest;
 use self::sink::Sink;
 use self::source::Source;
@@ -52,6 +56,7 @@ pub(crate) struct Exchange {
     sink: Sink,
     /// Only a request that may be hedged has one, until its head comes.
     watch: Option<Box<Watch>>,
+    lasting: Lasting,
     /// When a byte last moved, the caller last resumed, or the wait for `100 Continue` ran out.
     /// Every timeout but the deadline counts from here.
     last_activity: Instant,
@@ -100,6 +105,7 @@ impl Exchange {
             source: Source::default(),
             sink: Sink::new(request.max_body_size()),
             watch: None,
+            lasting: Lasting::No,
             last_activity: now,
             last_chance: None,
             request,
@@ -133,6 +139,7 @@ impl Exchange {
             self.sink.leave_unread();
         }
         if (raised.resume || raised.unread) && self.sink.resume() {
+            self.lasting.note_pause(false);
             self.last_activity = now;
         }
         self.bid_again(Bid::Renewed, now)
@@ -187,12 +194,12 @@ impl Exchange {
         self.handle_failure(error)
     }
 
-    /// The request must end now, whatever its response was about to lead to, unless that is a retry.
+    /// The request must end now, whatever its response was about to lead to, unless that is a wait.
     pub(crate) fn give_up(self, error: Error) -> Ending {
         match self.into_parts() {
             // The pool finds a cancel, a shutdown or the deadline, and the request then falls back.
-            (request, sink::Outcome::Resend(retry @ Resend::Retry(_))) => {
-                Ending::Resend(request, retry)
+            (request, sink::Outcome::Resend(resend)) if resend.waits() => {
+                Ending::Resend(request, resend)
             }
             (request, _) => Ending::Failed(request, error, None),
         }

@@ -9,6 +9,7 @@ use http::HeaderMap;
 use super::decompress::Decompressor;
 use super::hedge::{HeldHead, is_poor};
 use super::keeping::{Keeping, MOST_KEPT};
+use super::lasting::Lasting;
 use super::{DecodeQueue, Exchange, Scratch, Windows};
 use crate::message::body_fields::is_about_coded_bytes;
 use crate::message::{
@@ -43,7 +44,7 @@ pub(super) struct Sink {
     decompressor: Option<Box<Decompressor>>,
     queue: Option<DecodeQueue>,
     trailers: Option<Box<HeaderMap>>,
-    /// Takes the response in the recipient's place, if it is to be retried.
+    /// Takes the response in the recipient's place, if the request is to wait and go again.
     keeping: Option<Box<Keeping>>,
     /// Nobody will read the response, so the request is given up once its upload has ended.
     is_unread: bool,
@@ -114,11 +115,12 @@ impl Exchange {
         }
     }
 
-    pub(crate) fn handle_interim(&mut self, status: u16) {
+    pub(crate) fn handle_interim(&mut self, head: &Head<'_>) -> Result<(), Error> {
         self.sink.stage = Stage::AwaitingHead { had_interim: true };
-        if status == 100 {
+        if head.status == 100 {
             self.source.proceed();
         }
+        self.request.show_interim(head)
     }
 
     /// `is_closing` says that the server has closed the connection behind the response, or will.
@@ -142,6 +144,7 @@ impl Exchange {
             trace.enter(Phase::Body, now);
         }
         trace.status = Some(head.status);
+        self.request.show_head(head)?;
 
         let is_poor = is_poor(head.status);
         if let Some(watch) = self.watch.take() {
@@ -188,8 +191,8 @@ impl Exchange {
         match self.request.handle_head(head, circumstances, now) {
             Next::Deliver => self.deliver_head(head, buffers, now),
             Next::Fail(error) => Err(error),
-            Next::Resend(Resend::Retry(not_before)) => {
-                self.keep_head(head, not_before, now);
+            Next::Resend(resend) if resend.waits() => {
+                self.keep_head(head, resend, now);
                 Ok(())
             }
             Next::Resend(resend) => {
@@ -288,6 +291,9 @@ impl Exchange {
             contain("dropping a request's body", || drop(body));
         }
         self.choose_decompressor(head)?;
+        if head.body_length.is_none() && !self.request.collects() {
+            self.lasting = Lasting::after_head(now);
+        }
         let (request, sink) = (&mut *self.request, &mut self.sink);
         let decompressed = sink.decompressor.as_ref().map(|_| Decompressed::new(head));
         let head = ResponseHead::new(head, decompressed.as_ref());
@@ -300,16 +306,16 @@ impl Exchange {
         Ok(())
     }
 
-    fn keep_head(&mut self, head: &Head<'_>, not_before: Instant, now: Instant) {
+    fn keep_head(&mut self, head: &Head<'_>, resend: Resend, now: Instant) {
         self.cut_upload();
         let is_too_long = head.body_length.is_some_and(|length| length > MOST_KEPT);
         if is_too_long || self.choose_decompressor(head).is_err() {
-            self.sink.stage = Stage::Superseded(Resend::Retry(not_before));
+            self.sink.stage = Stage::Superseded(resend);
             return;
         }
         self.sink.stage = Stage::Body;
         self.sink.allowance = MOST_KEPT;
-        self.sink.keeping = Some(Keeping::new(head, not_before, self.deadline(), now));
+        self.sink.keeping = Some(Keeping::new(head, resend, self.deadline(), now));
     }
 
     fn choose_decompressor(&mut self, head: &Head<'_>) -> Result<(), Error> {
@@ -359,6 +365,7 @@ impl Exchange {
             keeping.response.body.extend_from_slice(data);
         } else if !data.is_empty() && !self.request.deliver_data(data, buffers)? {
             self.sink.pace = Pace::Paused;
+            self.lasting.note_pause(true);
         }
         Ok(())
     }
@@ -405,7 +412,7 @@ impl Sink {
                     ..keeping.response
                 }));
             }
-            return Outcome::Resend(Resend::Retry(keeping.not_before));
+            return Outcome::Resend(keeping.resend);
         }
         match self.stage {
             Stage::Superseded(resend) => Outcome::Resend(resend),

@@ -79,6 +79,7 @@ impl Exchange {
     ) -> RequestHead<'a> {
         let Request { message, history, common, .. } = &*self.request;
         RequestHead::new(message, history.withheld, &common.options, route, config, defaults)
+            .with_hooked(self.request.attempt_head())
     }
 
     /// The wire has encoded the head, whose fields came to `asked`.

@@ -36,7 +36,8 @@ impl Exchange {
     }
 
     pub(crate) fn next_timeout(&self) -> Option<Instant> {
-        earliest(earliest(self.deadline(), self.end_of(self.wait())), self.next_look())
+        let of_wait = earliest(self.deadline(), self.end_of(self.wait()));
+        earliest(of_wait, earliest(self.next_look(), self.lasting.due()))
     }
 
     /// How long the server may be silent, if it is the server that the exchange waits for.

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::ETAG;
-use http::{HeaderMap, HeaderValue, StatusCode, Version};
+use http::{Extensions, HeaderMap, HeaderValue, StatusCode, Version};
 
 use super::body_fields::is_about_coded_bytes;
 use super::headers::is_credential;
 use super::{Error, ErrorKind, Field, Fields, NameCache};
 
-/// The head of a final response as it came, whichever protocol that was by.
+/// The head of a response as it came, whichever protocol that was by.
 #[derive(Clone, Copy)]
 pub(crate) struct Head<'a> {
     /// From 100 to 999.
@@ -59,6 +59,11 @@ impl<'a> ResponseHead<'a> {
     /// The response's status code.
     pub fn status(&self) -> StatusCode {
         StatusCode::from_u16(self.received.status).expect("a wire yields only 100 to 999")
+    }
+
+    /// The words after the status code, which may be none or not be UTF-8. HTTP/2 has no such phrase.
+    pub fn reason(&self) -> Option<&'a [u8]> {
+        Some(&self.bytes()[self.reason_span()?])
     }
 
     /// The HTTP version that the server answered in.
@@ -117,7 +122,33 @@ impl<'a> ResponseHead<'a> {
         if let Some(etag) = self.weak_etag() {
             response.headers_mut().insert(ETAG, etag.clone());
         }
+        if let Some(span) = self.unusual_reason() {
+            Reason::keep(copy.slice(span), response.extensions_mut());
+        }
         Ok(response)
+    }
+
+    /// Where the reason phrase lies. Under HTTP/1 the head's bytes begin with its status line.
+    fn reason_span(&self) -> Option<Range<usize>> {
+        let bytes = self.bytes();
+        let status_line = bytes.trim_ascii_start();
+        if self.version() == Version::HTTP_2 || !status_line.starts_with(b"HTTP/") {
+            return None;
+        }
+        let status_line = status_line[..memchr::memchr(b'\n', status_line)?].trim_ascii_end();
+        let after_version = status_line.get("HTTP/1.1".len()..)?.trim_ascii_start();
+        let reason = after_version.get("200".len()..)?.trim_ascii_start();
+        let end = bytes.len() - bytes.trim_ascii_start().len() + status_line.len();
+        Some(end - reason.len()..end)
+    }
+
+    /// Where the reason phrase lies, unless it is the one that the status implies.
+    fn unusual_reason(&self) -> Option<Range<usize>> {
+        if self.bytes().starts_with(b"HTTP/1.1 200 OK\r") {
+            return None;
+        }
+        let usual = self.status().canonical_reason().unwrap_or_default();
+        self.reason_span().filter(|span| self.bytes()[span.clone()] != *usual.as_bytes())
     }
 
     fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
@@ -137,6 +168,34 @@ impl fmt::Debug for ResponseHead<'_> {
             .field("status", &self.received.status)
             .field("headers", &self.received.fields)
             .finish()
+    }
+}
+
+/// A reason phrase among a response's extensions. The usual one for its status is not kept there.
+#[derive(Clone)]
+pub(crate) struct Reason(Bytes);
+
+/// Stands for an empty [`Reason`], which some servers always send, and takes no allocation.
+#[derive(Clone)]
+struct NoReason;
+
+impl Reason {
+    pub(crate) fn of<B>(response: &http::Response<B>) -> Option<&[u8]> {
+        let extensions = response.extensions();
+        match extensions.get::<Self>() {
+            _ if response.version() == Version::HTTP_2 => None,
+            Some(Self(phrase)) => Some(phrase),
+            None if extensions.get::<NoReason>().is_some() => Some(b""),
+            None => Some(response.status().canonical_reason().unwrap_or_default().as_bytes()),
+        }
+    }
+
+    fn keep(phrase: Bytes, extensions: &mut Extensions) {
+        if phrase.is_empty() {
+            extensions.insert(NoReason);
+        } else {
+            extensions.insert(Self(phrase));
+        }
     }
 }
 

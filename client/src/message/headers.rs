@@ -42,6 +42,11 @@ pub(crate) fn basic_credentials(user: &[u8], password: &[u8]) -> Result<HeaderVa
     Ok(value)
 }
 
+/// The value of `Authorization` for the Bearer scheme, still to be [`checked`].
+pub(crate) fn bearer_credentials(token: &str) -> String {
+    ["Bearer ", token.trim()].concat()
+}
+
 /// Whether a header of this lower-case name is secret even if nobody marked it so.
 pub(crate) fn is_credential(name: &[u8]) -> bool {
     matches!(name, b"authorization" | b"proxy-authorization" | b"cookie" | b"set-cookie")

@@ -20,7 +20,7 @@ pub(crate) use self::error::tls::{CertificateRefusal, handshake_error, tls_error
 pub use self::error::{Delivery, Error, ErrorKind};
 pub(crate) use self::fields::{Field, Fields, list_items};
 pub use self::head::ResponseHead;
-pub(crate) use self::head::{Decompressed, Head, OwnedHead, header_map};
+pub(crate) use self::head::{Decompressed, Head, OwnedHead, Reason, header_map};
 pub use self::info::{Info, Phase, Timings};
 pub use self::into_header::{IntoHeaderName, IntoHeaderValue};
 pub(crate) use self::names::NameCache;
@@ -28,7 +28,7 @@ pub(crate) use self::packed::Header;
 pub(crate) use self::payload::{
     CheckedFrame, NextFrame, Payload, PollChecked, PollFrame, Stream, Supply,
 };
-pub(crate) use self::request::{BodyLength, Message};
+pub(crate) use self::request::{BodyLength, Message, encode_form};
 pub(crate) use self::request_headers::RequestHeaders;
 pub(crate) use self::url::{BaseUrl, RouteUrl, ascii, host_and_port, is_scheme};
 pub use self::url::{IntoUrl, Url};

@@ -1,5 +1,6 @@
 //! What a request says: its method, URL, headers and body.
 
+use std::borrow::Borrow;
 use std::fmt;
 
 use http::Method;
@@ -53,4 +54,10 @@ impl fmt::Debug for Message {
             .field("body_length", &self.body.length())
             .finish()
     }
+}
+
+pub(crate) fn encode_form<K: AsRef<str>, V: AsRef<str>>(
+    pairs: impl IntoIterator<Item: Borrow<(K, V)>>,
+) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }

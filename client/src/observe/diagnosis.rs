@@ -83,16 +83,19 @@ impl Snapshot {
             return Vec::new();
         }
         #[expect(clippy::mutable_key_type, reason = "a TLS config is hashed by its address")]
-        let known: HashMap<_, _> = earlier.routes.iter().map(|it| (&it.key, &it.stats)).collect();
+        let known: HashMap<_, _> = earlier.routes.iter().map(|it| (&it.key, it)).collect();
+        let streams_in_all = self.routes.iter().map(|route| route.streams).sum();
         let unknown = Stats::default();
         let windows = Vec::from_iter(self.routes.iter().map(|route| {
             // Counters that fell have started again, as the route was forgotten in between.
-            let before = (known.get(&route.key).copied())
-                .filter(|before| before.counters.requests <= route.stats.counters.requests)
-                .unwrap_or(&unknown);
+            let known = (known.get(&route.key).copied())
+                .filter(|before| before.stats.counters.requests <= route.stats.counters.requests);
+            let before = known.map_or(&unknown, |before| &before.stats);
             Window {
                 length,
                 route,
+                earlier_route: known,
+                streams_in_all,
                 before: Moment { route: before, pool: &earlier.total },
                 after: Moment { route: &route.stats, pool: &self.total },
                 change: route.stats.counters.since(&before.counters),
@@ -129,6 +132,9 @@ impl Snapshot {
 struct Window<'a> {
     length: Duration,
     route: &'a RouteStats,
+    earlier_route: Option<&'a RouteStats>,
+    /// The long-lived streams that are being read, over all routes.
+    streams_in_all: usize,
     before: Moment<'a>,
     after: Moment<'a>,
     change: Counters,
@@ -157,18 +163,40 @@ impl Window<'_> {
         {
             return None;
         }
+        let (setting, cure) = if self.route.streams + self.route.unread_streams == 0 {
+            let cure = "Look for a `Lease` or an unread `Body` that is kept, or a server that never \
+                        finishes its answer. Set `timeout` to bound each request.";
+            ("timeout", cure.to_owned())
+        } else {
+            let cure = format!(
+                "{} are long-lived streams that nobody reads, and {} that are being read are not \
+                 counted. Look for a `Lease`, an unread `Body` or a paused `Consumer` that is kept. \
+                 `stall_timeout` ends a stream whose buffer is full.",
+                self.route.unread_streams, self.route.streams,
+            );
+            ("stall_timeout", cure)
+        };
         let explanation = format!(
             "leases are held and not returning: about {held} of {}, the oldest for {oldest:.1?}, \
-             with {} waiting. Look for a `Lease` or an unread `Body` that is kept, or a server \
-             that never finishes its answer. Set `timeout` to bound each request.",
+             with {} waiting. {cure}",
             route.leased, route.pending,
         );
-        Some(self.finding(FindingKind::LeasesHeld, "timeout", explanation))
+        Some(self.finding(FindingKind::LeasesHeld, setting, explanation))
     }
 
-    /// About how many leases are not returning: through the whole window, or since a queue formed.
+    /// About how many leases are not returning: through the whole window, or since a queue formed. A
+    /// long-lived stream counts only if nobody reads it.
     fn held(&self) -> usize {
-        let (before, after) = (self.before.route, self.after.route);
+        // Streams that have ended can have made the route's mean lease too long to judge by.
+        let unread = self.earlier_route.map_or(0, |it| it.unread_streams);
+        self.overdue().max(unread.min(self.route.unread_streams))
+    }
+
+    fn overdue(&self) -> usize {
+        let after = self.after.route;
+        let but_streams = |route: &RouteStats| route.stats.leased.saturating_sub(route.streams);
+        let (leased_before, leased) =
+            (self.earlier_route.map_or(0, but_streams), but_streams(self.route));
         let usual = mean_lease(&after.counters).unwrap_or_default();
         let long = HELD_AT_LEAST.max(usual.saturating_mul(HELD_TIMES_USUAL));
         let Some(oldest) = after.oldest_lease.filter(|&oldest| oldest >= long) else { return 0 };
@@ -178,9 +206,9 @@ impl Window<'_> {
             let working = working.min(self.change.releases) as usize;
             (oldest >= span).then_some(leased.saturating_sub(working))
         };
-        let throughout = held_for(self.length, before.leased.min(after.leased));
+        let throughout = held_for(self.length, leased_before.min(leased));
         let waited = after.oldest_waiter.filter(|&waited| waited >= STANDING_QUEUE_WAIT);
-        let lately = waited.and_then(|waited| held_for(waited.min(self.length), after.leased));
+        let lately = waited.and_then(|waited| held_for(waited.min(self.length), leased));
         throughout.max(lately).unwrap_or(0)
     }
 
@@ -210,10 +238,20 @@ impl Window<'_> {
             after.pending,
             self.turned_away(),
         );
+        let streams = if limit == "max_total" { self.streams_in_all } else { self.route.streams };
+        if streams * 2 >= size {
+            let explanation = format!(
+                "{queue} Long-lived streams take {streams} of those slots. Raise `{limit}`, or give \
+                 the streams a lane with a limit of its own."
+            );
+            return Some(self.finding(FindingKind::PoolTooSmall, limit, explanation));
+        }
         let arrivals = self.change.requests + self.change.queue_full;
         let rate = arrivals as f64 / self.length.as_secs_f64();
         let needed = |lease: Duration| (rate * lease.as_secs_f64()).ceil() as usize;
-        let lease = mean_lease(&self.change).or(after.oldest_lease);
+        // A stream's lease says nothing of how fast the server answers.
+        let had_streams = self.route.streams + self.earlier_route.map_or(0, |it| it.streams) > 0;
+        let lease = mean_lease(&self.change).or(after.oldest_lease).filter(|_| !had_streams);
         let (kind, setting, cause) = match (lease, mean_lease(&before.counters)) {
             (Some(lease), Some(usual)) if lease / 2 >= usual && needed(usual) <= size => {
                 let cause = format!(

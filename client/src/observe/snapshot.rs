@@ -1,6 +1,6 @@
 //! The state of the pool and of each route at one time.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -50,6 +50,11 @@ pub struct RouteStats {
     pub has_own_limit: bool,
     /// How many idle connections the route keeps ready.
     pub min_idle: usize,
+    /// How many of the leases are long-lived streams that are being read: responses without a length
+    /// that have gone on for half a second.
+    pub streams: usize,
+    /// How many more are such streams, but are not being read.
+    pub(super) unread_streams: usize,
     /// Two routes may have one name, if they differ in version, TLS identity or proxy credentials.
     pub(super) key: Arc<Route>,
 }
@@ -61,6 +66,8 @@ impl Snapshot {
 
     pub(crate) fn take(engine: &Engine, lane: Option<&Lane>) -> Self {
         let (taken_at, total, mut seen) = (Instant::now(), engine.stats(lane), HashSet::new());
+        #[expect(clippy::mutable_key_type, reason = "a TLS config is hashed by its address")]
+        let streams = count_streams(engine, taken_at);
         let mut routes = (engine.report_routes(lane).into_iter())
             .filter(|report| seen.insert(report.route.clone()))
             .map(|RouteReport { route, settings, stats, .. }| RouteStats {
@@ -69,10 +76,32 @@ impl Snapshot {
                 stats,
                 has_own_limit: settings.max.is_some(),
                 min_idle: settings.min_idle,
+                streams: streams.get(&route).map_or(0, |count| count.read),
+                unread_streams: streams.get(&route).map_or(0, |count| count.unread),
                 key: route,
             })
             .collect::<Vec<_>>();
         routes.sort_by(|one, other| one.name.cmp(&other.name));
         Self { taken_at, total, routes }
     }
+}
+
+#[derive(Default)]
+struct StreamCount {
+    read: usize,
+    unread: usize,
+}
+
+#[expect(clippy::mutable_key_type, reason = "a TLS config is hashed by its address")]
+fn count_streams(engine: &Engine, now: Instant) -> HashMap<Arc<Route>, StreamCount> {
+    let mut counts = HashMap::<_, StreamCount>::new();
+    for stream in engine.long_streams.all() {
+        let count = counts.entry(stream.route.clone()).or_default();
+        if stream.is_being_read(now) {
+            count.read += 1;
+        } else {
+            count.unread += 1;
+        }
+    }
+    counts
 }

@@ -140,7 +140,7 @@ fn begin(step: Step, io: &mut Io<'_>) -> Result<Current, Error> {
     match step {
         Step::Tunnel => {
             (io.mark)(Phase::Tunnel, now);
-            Ok(Current::Tunnel(Tunnel::new(io.route, io.defaults)))
+            Ok(Current::Tunnel(Tunnel::new(io.route, io.defaults, io.config)))
         }
         Step::Tls => {
             (io.mark)(Phase::Tls, now);

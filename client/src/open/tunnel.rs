@@ -10,7 +10,7 @@ use moorline_http1::{Decoder, Event, RequestKind, Scratch};
 use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use super::{Progress, unfinished};
-use crate::config::DefaultHeaders;
+use crate::config::{Config, DefaultHeaders};
 use crate::message::{Error, ErrorKind};
 use crate::policy::route::Route;
 
@@ -21,7 +21,7 @@ pub(super) struct Tunnel {
 
 impl Tunnel {
     /// Of the user's headers the proxy gets `User-Agent` only.
-    pub(super) fn new(route: &Route, defaults: &DefaultHeaders) -> Self {
+    pub(super) fn new(route: &Route, defaults: &DefaultHeaders, config: &Config) -> Self {
         let (mut out, authority) = (Vec::new(), route.host_and_port());
         encode::request_line(&mut out, "CONNECT", authority.as_bytes());
         encode::field(&mut out, "host", authority.as_bytes());
@@ -32,6 +32,9 @@ impl Tunnel {
             encode::field(&mut out, "proxy-authorization", credentials.as_bytes());
         }
         encode::end_head(&mut out, BodyFraming::None);
+        if config.title_case {
+            encode::title_case(&mut out);
+        }
         Self { unsent: out.into(), decoder: Decoder::new(RequestKind::Connect) }
     }
 

@@ -1,15 +1,18 @@
 //! Which fields an attempt sends. Each wire encodes them in its own way.
 
-use http::HeaderValue;
-use http::header::HOST;
+use std::sync::Arc;
+
+use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Version};
 
 use super::history::Withheld;
 use super::proxy;
 use super::route::Route;
 use crate::config::{Asked, Config, DefaultHeaders, Options, coding, says};
+use crate::hooks::{AttemptDraft, AttemptHead, Standing};
 use crate::message::body_fields::is_about_request_body;
-use crate::message::headers::is_credential;
-use crate::message::{BodyLength, Header, Message};
+use crate::message::headers::{is_credential, too_many_headers};
+use crate::message::{BodyLength, Error, Header, Message, Payload, Url};
 
 /// The head of one attempt.
 pub(crate) struct RequestHead<'a> {
@@ -23,6 +26,8 @@ pub(crate) struct RequestHead<'a> {
     has_proxy_settings: bool,
     /// What we can decompress, if anything.
     codings: Option<&'static str>,
+    /// What hooks have made of all the above.
+    hooked: Option<&'a AttemptHead>,
 }
 
 /// The next part of a head.
@@ -55,8 +60,18 @@ impl<'a> RequestHead<'a> {
                 .as_ref()
                 .is_some_and(|base| !base.is_origin_of(&message.url)),
             has_proxy_settings: proxy.http.is_some() || proxy.https.is_some(),
-            codings: coding::ACCEPT_ENCODING.filter(|_| options.decompress),
+            codings: coding::ACCEPT_ENCODING
+                .filter(|_| options.decompress && config.standard_headers),
+            hooked: None,
         }
+    }
+
+    pub(crate) fn with_hooked(self, hooked: Option<&'a AttemptHead>) -> Self {
+        Self { hooked, ..self }
+    }
+
+    pub(crate) fn url(&self) -> &'a Url {
+        self.hooked.map_or(&self.message.url, AttemptHead::url)
     }
 
     /// The value of `Host`, which is not among the [`fields`](Self::fields).
@@ -69,6 +84,71 @@ impl<'a> RequestHead<'a> {
 
     /// Yields every field apart from `Host` and those that frame the body.
     pub(crate) fn fields(&self, mut emit: impl FnMut(Field<'a>)) -> Asked {
+        let asked = match self.hooked {
+            None => self.own_fields(&mut emit),
+            Some(attempt) => self.hooked_fields(attempt, &mut emit),
+        };
+        if let Some(credentials) = self.proxy_credentials() {
+            let value = credentials.as_bytes();
+            emit(Field::One(Header { name: b"proxy-authorization", value, is_sensitive: true }));
+        }
+        asked
+    }
+
+    /// The attempt as its hooks first see it.
+    pub(crate) fn to_draft(
+        &self,
+        version: Version,
+        extensions: Option<Arc<Extensions>>,
+    ) -> Result<AttemptDraft, Error> {
+        let Message { method, url, body, body_length, .. } = self.message;
+        let mut fields =
+            vec![owned(Header { name: b"host", value: self.authority(), is_sensitive: false })];
+        let asked = self.own_fields(&mut |field| match field {
+            Field::Defaults => fields.extend(
+                self.defaults.fields().iter().map(|(name, value)| (name.clone(), value.clone())),
+            ),
+            Field::One(header) => fields.push(owned(header)),
+        });
+        fields.extend(match *body_length {
+            BodyLength::Absent => None,
+            BodyLength::Known(length) => Some((CONTENT_LENGTH, length.into())),
+            BodyLength::Unknown => Some((TRANSFER_ENCODING, HeaderValue::from_static("chunked"))),
+        });
+        let mut headers = HeaderMap::new();
+        for (name, value) in fields {
+            headers.try_append(name, value).map_err(too_many_headers)?;
+        }
+        let is_foreign = self.withheld.credentials || self.is_abroad;
+        Ok(AttemptDraft {
+            method: method.clone(),
+            url: url.clone(),
+            version,
+            headers,
+            has_our_encoding: self.codings.is_some() && !asked.own_encoding,
+            implies_close: asked.close && version == Version::HTTP_2,
+            body: if let Payload::Bytes(bytes) = body { Some(bytes.clone()) } else { None },
+            extensions,
+            standing: if is_foreign { Standing::Foreign } else { Standing::Home },
+        })
+    }
+
+    /// What a redirect withholds was left out of the draft, so a hook can add what suits this hop.
+    #[cold]
+    fn hooked_fields(&self, attempt: &'a AttemptHead, emit: &mut dyn FnMut(Field<'a>)) -> Asked {
+        let mut asked = Asked { close: attempt.implies_close(), ..Asked::default() };
+        for header in attempt.headers().iter().map(Header::from) {
+            let frames = matches!(header.name, b"content-length" | b"transfer-encoding");
+            if !frames && self.suits_attempt(header).unwrap_or(true) {
+                asked.note(header);
+                emit(Field::One(header));
+            }
+        }
+        asked
+    }
+
+    #[inline]
+    fn own_fields(&self, emit: &mut impl FnMut(Field<'a>)) -> Asked {
         let (own, defaults) = (&self.message.headers, self.defaults);
         let mut asked = Asked::default();
         let are_defaults_whole = self.are_defaults_whole();
@@ -94,10 +174,6 @@ impl<'a> RequestHead<'a> {
             let value = codings.as_bytes();
             emit(Field::One(Header { name: b"accept-encoding", value, is_sensitive: false }));
         }
-        if let Some(credentials) = self.proxy_credentials() {
-            let value = credentials.as_bytes();
-            emit(Field::One(Header { name: b"proxy-authorization", value, is_sensitive: true }));
-        }
         asked
     }
 
@@ -121,23 +197,38 @@ impl<'a> RequestHead<'a> {
         !self.is_abroad || is_for_proxy || !is_secret()
     }
 
-    fn is_sent(&self, Header { name, value, is_sensitive }: Header<'_>) -> bool {
+    fn is_sent(&self, header @ Header { name, is_sensitive, .. }: Header<'_>) -> bool {
+        match self.suits_attempt(header) {
+            Some(suits) => suits,
+            None if self.withheld.body_fields && is_about_request_body(name) => false,
+            None if self.withheld.credentials => !(is_sensitive || is_credential(name)),
+            None => true,
+        }
+    }
+
+    /// The verdict on a field that has a rule of its own, which holds whoever has set it.
+    fn suits_attempt(&self, Header { name, value, .. }: Header<'_>) -> Option<bool> {
         match name {
-            b"host" => false,
+            b"host" => Some(false),
             // Through a tunnel, or with the proxy bypassed, this field would reach the origin.
             b"proxy-authorization" if self.has_proxy_settings => {
-                self.route.forwarding_proxy().is_some() && self.proxy_credentials().is_none()
+                Some(self.route.forwarding_proxy().is_some() && self.proxy_credentials().is_none())
             }
-            b"expect" if self.withheld.expectation && says(value, b"100-continue") => false,
-            _ if self.withheld.body_fields && is_about_request_body(name) => false,
-            _ if self.withheld.credentials => !(is_sensitive || is_credential(name)),
-            _ => true,
+            b"expect" if self.withheld.expectation && says(value, b"100-continue") => Some(false),
+            _ => None,
         }
     }
 
     fn proxy_credentials(&self) -> Option<&'a HeaderValue> {
         self.route.forwarding_proxy()?.credentials.as_ref()
     }
+}
+
+fn owned(Header { name, value, is_sensitive }: Header<'_>) -> (HeaderName, HeaderValue) {
+    let name = HeaderName::from_bytes(name).expect("it was checked when it was added");
+    let mut value = HeaderValue::from_bytes(value).expect("it was checked when it was added");
+    value.set_sensitive(is_sensitive);
+    (name, value)
 }
 
 fn is_empty(message: &Message) -> bool {

@@ -9,6 +9,8 @@ pub(crate) struct History {
     /// How often an HTTP/2 server has refused it, and has left it out of a GOAWAY.
     pub(crate) refusals: u8,
     pub(crate) turnovers: u8,
+    /// The current try has been sent again after a 401.
+    pub(crate) has_new_credentials: bool,
     pub(crate) withheld: Withheld,
 }
 

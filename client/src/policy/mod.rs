@@ -7,7 +7,7 @@ pub(crate) mod history;
 pub(crate) mod next;
 pub(crate) mod pace;
 mod proxy;
-mod redirect;
+pub(crate) mod redirect;
 pub(crate) mod replay;
 pub(crate) mod retry;
 pub(crate) mod route;

@@ -67,9 +67,18 @@ pub(crate) enum Resend {
     WithoutExpect,
     /// The attempt has failed, and the route's budget has paid for another, not before this time.
     Retry(Instant),
+    /// It has had a 401, and there are newer credentials.
+    Credentials,
+    /// It has had a 401, and a hook has been asked for credentials.
+    AwaitCredentials,
 }
 
 impl Resend {
+    /// Whether the request is parked first, and may come to need the response that has led to this.
+    pub(crate) fn waits(&self) -> bool {
+        matches!(self, Self::Retry(_) | Self::AwaitCredentials)
+    }
+
     /// Turns the request into the next one. Returns how that comes to the pool.
     pub(crate) fn apply(self, message: &mut Message, history: &mut History) -> Entry {
         match self {
@@ -102,7 +111,13 @@ impl Resend {
             Self::Retry(_) => {
                 // Or a connection that died during the backoff would use up a try.
                 history.replays = 0;
+                history.has_new_credentials = false;
                 Entry::Retry
+            }
+            Self::Credentials | Self::AwaitCredentials => {
+                history.replays = 0;
+                history.has_new_credentials = true;
+                Entry::FollowUp
             }
         }
     }
@@ -147,6 +162,17 @@ pub(crate) fn decide_retry(
     let backoff = retry::backoff(settings, moment.info.retries, asked_for, (moment.chance)());
     let not_before = backoff.and_then(|backoff| moment.now.checked_add(backoff));
     Ok(not_before.filter(|&time| moment.deadline.is_none_or(|deadline| time < deadline)))
+}
+
+/// Whether a request that has had a 401 may go again. The server says that it has not acted on it.
+pub(crate) fn may_go_again_with_credentials(
+    message: &Message,
+    history: &History,
+    options: &Options,
+) -> bool {
+    history.binding == Binding::Pool
+        && message.body.can_be_sent_again()
+        && replay::may_repeat_on_request(&message.method, options.replay)
 }
 
 fn after_head(

@@ -59,11 +59,7 @@ pub(crate) fn next_hop<'a>(
     if locations.any(|other| other != location) {
         return Err(refuse("a redirect has several `Location` headers that differ".into()));
     }
-    // Servers send raw bytes in any charset, and want the same bytes back.
-    let reference = percent_encode(location, &AsciiSet::EMPTY).to_string();
-    let mut url = message.url.join(&reference).map_err(|error| {
-        refuse(format!("a redirect's `Location` is unusable: {}", error.message()))
-    })?;
+    let url = target(&message.url, location)?;
     if message.url.is_https() && !url.is_https() {
         return Err(refuse("refused a redirect from HTTPS to plain HTTP".into()));
     }
@@ -72,7 +68,18 @@ pub(crate) fn next_hop<'a>(
         let error = refuse(format!("still redirected after {followed} redirects"));
         return Err(error.with_setting("max_redirects"));
     }
+    Ok(Some(Hop { url, becomes_get }))
+}
+
+/// The URL that `location` stands for, in a response from `from`.
+pub(crate) fn target(from: &Url, location: &[u8]) -> Result<Url, Error> {
+    // Servers send raw bytes in any charset, and want the same bytes back.
+    let reference = percent_encode(location, &AsciiSet::EMPTY).to_string();
+    let mut url = from.join(&reference).map_err(|error| {
+        let why = format!("a redirect's `Location` is unusable: {}", error.message());
+        Error::new(ErrorKind::Redirect, why)
+    })?;
     // A server does not get to choose as whom we call another.
     url.take_credentials();
-    Ok(Some(Hop { url, becomes_get }))
+    Ok(url)
 }

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, future, io, mem};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use http::{HeaderMap, Version};
 use http_body::{Frame, SizeHint};
 
@@ -17,7 +17,8 @@ use crate::sync::{block_on, refuse_to_block};
 /// A response body that is read as it comes, from
 /// [`send_streaming`](crate::RequestBuilder::send_streaming).
 ///
-/// Read it with [`io::Read`], with [`chunk`](Self::chunk), or as an [`http_body::Body`].
+/// Read it with [`io::Read`] or [`io::BufRead`], with [`chunk`](Self::chunk), or as an
+/// [`http_body::Body`]. Each goes on where another has stopped.
 ///
 /// ```no_run
 /// # async fn demo(client: moorline::Client) -> Result<(), moorline::Error> {
@@ -38,6 +39,9 @@ use crate::sync::{block_on, refuse_to_block};
 pub struct Body {
     pipe: pipe::Reader<End>,
     handle: Handle,
+    /// What `fill_buf` has taken out of the pipe, and has not been consumed.
+    front: Bytes,
+    /// How many bytes are to come out of the pipe.
     remaining: Option<u64>,
     /// The head came before the end of the upload, whose failure would follow the last byte.
     came_early: bool,
@@ -75,7 +79,7 @@ impl Body {
 
     /// How many bytes are still to be read, if the response said.
     pub fn remaining(&self) -> Option<u64> {
-        self.remaining
+        self.remaining.map(|left| left + self.front.len() as u64)
     }
 
     /// The header fields that followed the body, once it has been read to its end.
@@ -99,6 +103,7 @@ impl Body {
         Self {
             pipe,
             handle: arrival.handle.clone(),
+            front: Bytes::new(),
             remaining: head.body_length(),
             came_early: arrival.is_uploading,
             is_http2: head.version() == Version::HTTP_2,
@@ -116,7 +121,7 @@ impl Body {
             None if self.handle.process().has_forked() => true,
             None => self.came_early && !self.pipe.will_end_with(Result::is_ok),
         };
-        self.remaining.filter(|_| !can_fail_late)
+        self.remaining().filter(|_| !can_fail_late)
     }
 
     /// Whether trailers may still follow a body of known length.
@@ -151,6 +156,10 @@ impl Body {
     fn poll_data(&mut self, most: usize, waker: &Waker) -> Poll<Result<Option<Bytes>, Error>> {
         if let Err(error) = self.handle.process().refuse_if_forked() {
             return Poll::Ready(Err(self.stamp(error)));
+        }
+        if !self.front.is_empty() {
+            self.pipe.note_read();
+            return Poll::Ready(Ok(Some(self.front.split_to(most.min(self.front.len())))));
         }
         if self.end.is_none() {
             match ready!(self.pipe.poll(most, waker)) {
@@ -187,6 +196,19 @@ impl io::Read for Body {
     }
 }
 
+/// The buffer is the piece of the body as the reactor has stored it, so nothing more is copied.
+impl io::BufRead for Body {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        refuse_to_block("Body::fill_buf")?;
+        self.front = block_on(|waker| self.poll_data(usize::MAX, waker))?.unwrap_or_default();
+        Ok(&self.front)
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.front.advance(amount.min(self.front.len()));
+    }
+}
+
 impl http_body::Body for Body {
     type Data = Bytes;
     type Error = Error;
@@ -211,7 +233,7 @@ impl http_body::Body for Body {
     /// stops polling at its exact size.
     fn size_hint(&self) -> SizeHint {
         let mut hint = self.exact_size().map(SizeHint::with_exact).unwrap_or_default();
-        hint.set_lower(self.remaining.unwrap_or(0));
+        hint.set_lower(self.remaining().unwrap_or(0));
         hint
     }
 }
@@ -226,6 +248,6 @@ impl Drop for Body {
 
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Body").field("remaining", &self.remaining).finish_non_exhaustive()
+        f.debug_struct("Body").field("remaining", &self.remaining()).finish_non_exhaustive()
     }
 }

@@ -11,7 +11,7 @@ use http::Response;
 use super::body::{Body, End};
 use crate::config::COLLECTED_BODY_SIZE;
 use crate::message::{Error, ResponseHead};
-use crate::request::{Arrival, BufferCache, Finished, Flow, Handle, Recipient};
+use crate::request::{Arrival, BufferCache, Finished, Flow, Handle, ReaderProbe, Recipient};
 use crate::sync::{oneshot, pipe};
 
 type Promise = oneshot::Sender<Result<Response<Body>, Error>>;
@@ -86,6 +86,11 @@ impl Recipient for Streamer {
     fn last_read(&self) -> Option<Instant> {
         let State::Streaming { pipe, .. } = &self.state else { return None };
         pipe.last_read()
+    }
+
+    fn probe_reader(&self) -> Option<ReaderProbe> {
+        let State::Streaming { pipe, .. } = &self.state else { return None };
+        Some(Box::new(pipe.watch_reader()))
     }
 
     fn end(&mut self, result: Result<Finished, Error>) {

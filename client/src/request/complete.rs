@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use http::HeaderMap;
 
-use super::{Arrival, BufferCache, Finished, Flow, Recipient, Request};
+use super::{Arrival, BufferCache, Finished, Flow, ReaderProbe, Recipient, Request};
 use crate::message::{Error, ErrorKind, ResponseHead};
 use crate::sync::{catch, contain};
 
@@ -46,6 +46,10 @@ impl Request {
         self.recipient.last_read()
     }
 
+    pub(crate) fn probe_reader(&self) -> Option<ReaderProbe> {
+        self.recipient.probe_reader()
+    }
+
     /// The lease must have been released, so that the callback can have the same connection.
     pub(crate) fn succeed(mut self: Box<Self>, trailers: Option<Box<HeaderMap>>, now: Instant) {
         contain("a response's callback", move || {
@@ -62,7 +66,7 @@ impl Request {
         self.common.stamp(error, &self.message.url, now)
     }
 
-    /// Only `next` may lead here, so that every failure has been through the rules.
+    /// Only `next` and `hooks` may lead here, so that every failure has been through the rules.
     pub(super) fn fail(mut self: Box<Self>, error: Error, now: Instant) {
         contain("an error's callback", move || {
             let error = self.common.stamp(error, &self.message.url, now);

@@ -1,7 +1,8 @@
 //! What the caller gets if a retry comes to nothing: the outcome of the attempt before it.
 //!
 //! A retry may be cut off by the deadline or a shutdown, or find no room in the pool. Without the
-//! retry the caller would have had a response, or an error that names the real cause.
+//! retry the caller would have had a response, or an error that names the real cause. A 401 is
+//! kept in the same way while its request waits for credentials.
 
 use std::time::Instant;
 
@@ -34,12 +35,20 @@ impl Request {
 
     /// Ends the request, with its fallback if that tells the caller more than `error` does.
     pub(super) fn fall_back_or_fail(mut self: Box<Self>, error: Error, now: Instant) {
-        let Some(fallback) = self.fallback.take_if(|it| it.replaces(&error, &self.common.trace))
-        else {
-            return self.fail(error, now);
-        };
+        let fallback = self.fallback.take_if(|it| it.replaces(&error, &self.common.trace));
+        self.fall_back_on(fallback, error, now);
+    }
+
+    /// Ends the request with `fallback`, or without one with `error`.
+    pub(super) fn fall_back_on(
+        mut self: Box<Self>,
+        fallback: Option<Box<Fallback>>,
+        error: Error,
+        now: Instant,
+    ) {
+        let Some(fallback) = fallback else { return self.fail(error, now) };
         let (method, in_lane) = (&self.message.method, self.common.options.in_lane());
-        log::debug!("the retry of a {method}{in_lane} came to nothing: {error}");
+        log::debug!("the next attempt at a {method}{in_lane} came to nothing: {error}");
         // The recorder is the user's code. Its panic must not cost the response.
         contain("the metrics recorder", || self.finish_meter(Some(error.kind())));
         self.common.trace.return_to(&fallback.trace, now);
@@ -84,7 +93,7 @@ impl Request {
 impl Fallback {
     fn replaces(&self, error: &Error, trace: &Trace) -> bool {
         let is_news = retry::is_downstream(error.kind())
-            || matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Panicked);
+            || matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Panicked | ErrorKind::Hook);
         // "Connection refused" must not stand for a retry that the server may have acted on. A
         // response is kept only for a request that is safe to repeat.
         let was_sent_since = trace.info.attempts > self.trace.info.attempts;

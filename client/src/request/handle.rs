@@ -4,6 +4,7 @@
 //! that is queued, and one that is on a connection gets a `Mail::Signal`, which leads to
 //! `Exchange::handle_signals`.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -125,6 +126,15 @@ impl Handle {
         self.0.owner.process()
     }
 
+    /// Ends the wait of this request, if it is still parked as `id`.
+    pub(crate) fn unpark(&self, id: WaiterId) {
+        self.0.owner.unpark(id);
+    }
+
+    pub(super) fn engine(&self) -> Arc<dyn Any + Send + Sync> {
+        self.0.owner.clone()
+    }
+
     pub(super) fn owner(&self) -> &dyn Owner {
         &*self.0.owner
     }
@@ -155,13 +165,16 @@ pub(crate) struct Address {
 }
 
 /// The engine that a request belongs to.
-pub(crate) trait Owner: Send + Sync {
+pub(crate) trait Owner: Any + Send + Sync {
     /// The request at `place` has a signal. It may have left since.
     fn tell(&self, place: Place<WaiterId, Address>);
 
     /// Takes a retry out of the budget of a request's route, if it can. The request has had `earlier`
     /// ones.
     fn pay_for_retry(&self, url: &Url, options: &Options, earlier: u32, now: Instant) -> bool;
+
+    /// Brings a parked request back before its time, unless it has left.
+    fn unpark(&self, id: WaiterId);
 
     /// The copy on `lease` has won its race.
     fn note_hedge_won(&self, lease: LeaseId);

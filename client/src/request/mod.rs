@@ -7,6 +7,7 @@ mod buffers;
 mod complete;
 mod fallback;
 mod handle;
+mod hooks;
 mod next;
 mod race;
 mod racer;
@@ -23,8 +24,9 @@ use self::fallback::Fallback;
 pub(crate) use self::fallback::KeptResponse;
 pub use self::handle::Handle;
 pub(crate) use self::handle::{Address, Owner};
+use self::hooks::Hooked;
 pub(crate) use self::racer::{Bid, Racer};
-pub(crate) use self::recipient::{Arrival, Recipient};
+pub(crate) use self::recipient::{Arrival, ReaderProbe, Recipient};
 pub use self::recipient::{Finished, Flow};
 pub(crate) use self::trace::{DialMarks, Trace};
 use crate::config::{COLLECTED_BODY_SIZE, Options};
@@ -40,6 +42,8 @@ pub(crate) struct Request<R: Recipient + ?Sized = dyn Recipient> {
     pub(crate) history: History,
     /// It is there from a failed attempt until a response is accepted.
     fallback: Option<Box<Fallback>>,
+    /// Only a request that has hooks has this, from an attempt's start until its head is decided.
+    hooked: Option<Box<Hooked>>,
     completion: Completion,
     recipient: R,
 }
@@ -56,6 +60,7 @@ impl Request {
             message,
             history,
             fallback: None,
+            hooked: None,
             completion: Completion::Owed,
             recipient,
         })
@@ -66,8 +71,12 @@ impl Request {
         self.history.binding = Binding::Reservation;
     }
 
+    pub(crate) fn collects(&self) -> bool {
+        self.recipient.collects()
+    }
+
     pub(crate) fn max_body_size(&self) -> u64 {
-        let by_default = || if self.recipient.collects() { COLLECTED_BODY_SIZE } else { u64::MAX };
+        let by_default = || if self.collects() { COLLECTED_BODY_SIZE } else { u64::MAX };
         self.common.options.max_body_size.unwrap_or_else(by_default)
     }
 }

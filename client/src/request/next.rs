@@ -23,12 +23,13 @@ impl Request {
         now: Instant,
     ) -> Next {
         let next = self.decide(Outcome::Head(head, circumstances));
-        if self.common.options.retry().is_none() {
+        if self.common.options.extras.is_none() {
             return next;
         }
-        let next = match next {
-            Next::Deliver => self.retry_head(head, now),
-            next => next,
+        let next = match self.ask_hooks(head, next, now) {
+            Ok(Next::Deliver) => self.retry_head(head, now),
+            Ok(next) => next,
+            Err(error) => Next::Fail(error),
         };
         if !matches!(next, Next::Resend(_)) {
             self.fallback = None;
@@ -51,6 +52,7 @@ impl Request {
         if self.common.trace.delivery() == Delivery::NotSent {
             self.common.handle.signals().set_committed(false);
         }
+        self.forget_refusal();
         match self.decide(Outcome::Failed(error, attempt)) {
             Next::Resend(resend) => return Some((self, resend)),
             Next::Fail(error) => match self.retry_error(error, now) {
@@ -70,21 +72,19 @@ impl Request {
         now: Instant,
     ) -> Entry {
         let is_new_hop = matches!(resend, Resend::Redirect(_));
+        let waits = resend.waits();
         let entry = resend.apply(&mut self.message, &mut self.history);
         self.common.trace.enter(Phase::Queue, now);
         match entry {
+            // The next request begins when the wait is over.
+            _ if waits => self.finish_meter(None),
             Entry::Replay => self.common.meter.count_replay(),
             // OpenTelemetry counts each request that follows from a response as one of its own.
             Entry::FollowUp => {
                 self.finish_meter(None);
-                self.common.meter = meters.request(
-                    &self.message,
-                    &self.common.options,
-                    self.common.trace.info.timings,
-                );
+                self.begin_follow_up(meters, now);
             }
-            Entry::Retry => self.finish_meter(None),
-            Entry::New | Entry::Requeue => {}
+            Entry::New | Entry::Requeue | Entry::Retry => {}
         }
         self.common.trace.forget_attempt();
         if is_new_hop {
@@ -94,12 +94,17 @@ impl Request {
         entry
     }
 
-    /// The backoff is over. To the metrics a retry is a request of its own, which starts now.
-    pub(crate) fn begin_retry(&mut self, meters: &Meters, now: Instant) {
+    /// To the metrics, a request of its own starts now.
+    pub(crate) fn begin_follow_up(&mut self, meters: &Meters, now: Instant) {
         self.common.trace.enter(Phase::Queue, now);
-        self.common.trace.begin_retry();
         self.common.meter =
             meters.request(&self.message, &self.common.options, self.common.trace.info.timings);
+    }
+
+    /// The backoff is over.
+    pub(crate) fn begin_retry(&mut self, meters: &Meters, now: Instant) {
+        self.common.trace.begin_retry();
+        self.begin_follow_up(meters, now);
         self.common.meter.count_retry();
     }
 

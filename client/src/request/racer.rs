@@ -12,7 +12,9 @@ use moorline_pool::LeaseId;
 use super::fallback::Fallback;
 use super::race::{Entrant, Rival};
 use super::signals::Signal;
-use super::{Arrival, BufferCache, Common, Finished, Flow, Handle, Recipient, Request};
+use super::{
+    Arrival, BufferCache, Common, Finished, Flow, Handle, ReaderProbe, Recipient, Request,
+};
 use crate::message::{Delivery, Error, ResponseHead};
 use crate::meters::RequestMeter;
 use crate::policy::history::Binding;
@@ -187,6 +189,11 @@ impl Recipient for Racer {
     fn last_read(&self) -> Option<Instant> {
         let Standing::Alone(recipient) = &self.standing else { return None };
         recipient.last_read()
+    }
+
+    fn probe_reader(&self) -> Option<ReaderProbe> {
+        let Standing::Alone(recipient) = &self.standing else { return None };
+        recipient.probe_reader()
     }
 
     fn end(&mut self, result: Result<Finished, Error>) {

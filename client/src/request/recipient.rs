@@ -26,6 +26,11 @@ pub(crate) trait Recipient: Send {
         None
     }
 
+    /// Lets other threads see how the body's reader keeps up, if it has one.
+    fn probe_reader(&self) -> Option<ReaderProbe> {
+        None
+    }
+
     fn end(&mut self, result: Result<Finished, Error>);
 
     /// Only the recipient of a request that may be hedged is one.
@@ -33,6 +38,9 @@ pub(crate) trait Recipient: Send {
         None
     }
 }
+
+/// Tells whether a body is being read at the given time.
+pub(crate) type ReaderProbe = Box<dyn Fn(Instant) -> bool + Send + Sync>;
 
 /// What a [`Consumer`](crate::Consumer) wants next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -20,6 +20,8 @@ pub(crate) fn pipe<End>() -> (Writer<End>, Reader<End>) {
         reader: None,
         writer: None,
         last_read: None,
+        has_had_reader: false,
+        is_watched: false,
     }));
     (Writer(shared.clone()), Reader { state: shared, process: Process::default() })
 }
@@ -34,6 +36,10 @@ impl<End> Writer<End> {
     pub(crate) fn push(&self, chunk: Bytes) {
         let mut state = self.0.lock();
         if !state.reader_gone && !chunk.is_empty() {
+            // A reader that had everything is behind only from now on.
+            if state.is_watched && state.weight == 0 {
+                state.last_read = Some(Instant::now());
+            }
             state.weight += weight(&chunk);
             state.chunks.push(chunk);
             wake(state.reader.take(), state);
@@ -81,6 +87,17 @@ impl<End> Writer<End> {
         }
     }
 
+    /// Returns a test of whether the reader keeps up: it has read all there is, or has just read some.
+    pub(crate) fn watch_reader(&self) -> impl Fn(Instant) -> bool + use<End> {
+        self.0.lock().is_watched = true;
+        let shared = self.0.clone();
+        move |now| {
+            let state = shared.lock();
+            let is_recent = |read| now.saturating_duration_since(read) < NEGLECTED_AFTER;
+            state.has_had_reader && (state.weight == 0 || state.last_read.is_some_and(is_recent))
+        }
+    }
+
     /// When the reader last came while the writer waited.
     pub(crate) fn last_read(&self) -> Option<Instant> {
         self.0.lock().last_read
@@ -104,9 +121,7 @@ impl<End> Reader<End> {
     pub(crate) fn poll(&self, most: usize, waker: &Waker) -> Poll<Item<End>> {
         let waker = waker.clone();
         let mut state = self.state.lock();
-        if state.writer.is_some() {
-            state.last_read = Some(Instant::now());
-        }
+        state.note_read();
         let Some(chunk) = state.take(most) else {
             if !state.ending.is_open() {
                 return Poll::Ready(match mem::replace(&mut state.ending, Ending::Read) {
@@ -122,6 +137,11 @@ impl<End> Reader<End> {
         let has_room = state.weight <= CAPACITY / 2;
         wake(state.writer.take_if(|_| has_room), state);
         Poll::Ready(Item::Chunk(chunk))
+    }
+
+    /// The reader has gone on with a chunk that it took earlier.
+    pub(crate) fn note_read(&self) {
+        self.state.lock().note_read();
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -155,11 +175,22 @@ struct State<End> {
     reader: Option<Waker>,
     writer: Option<Waker>,
     last_read: Option<Instant>,
+    /// The reader has asked for something.
+    has_had_reader: bool,
+    /// `last_read` is kept although the writer does not wait.
+    is_watched: bool,
 }
 
 impl<End> State<End> {
     fn is_closed(&self) -> bool {
         self.reader_gone || !self.ending.is_open()
+    }
+
+    fn note_read(&mut self) {
+        self.has_had_reader = true;
+        if self.writer.is_some() || self.is_watched {
+            self.last_read = Some(Instant::now());
+        }
     }
 
     fn take(&mut self, most: usize) -> Option<Bytes> {
@@ -216,3 +247,5 @@ fn weight(chunk: &Bytes) -> usize {
 
 /// Two of the reactor's largest reads, so that one side can work while the other does.
 const CAPACITY: usize = 512 * 1024;
+/// A reader that leaves bytes waiting for this long is not keeping up.
+const NEGLECTED_AFTER: Duration = Duration::from_secs(1);

@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::{Duration, Instant};
 
+use http::Version;
 use moorline_pool::{CloseReason, GiveUp, IdleTerms, LeaseId};
 use moorline_reactor::{ReadBuffer, Transport};
 
@@ -21,6 +22,7 @@ use crate::exchange::{self, BlockingReads, DecodeQueue, Ending, Exchange};
 use crate::message::{Delivery, Error, ErrorKind, Head, ResponseHead};
 use crate::policy::pace::Lateness;
 use crate::policy::route::Route;
+use crate::request::Request;
 use crate::sync::catch;
 
 pub(crate) enum Wire {
@@ -79,6 +81,8 @@ pub(crate) enum Event {
     GaveUp(LeaseId, GiveUp),
     /// The exchange in this slot has had no answer for so long that it asks for a copy.
     Late(Slot, Lateness),
+    /// The response of the exchange of this number has turned out to be long-lived.
+    Lasts(u64),
     /// The exchange on this lease has lost a race, and the wire waits to drain its response.
     Lingers(LeaseId),
     /// The lease ended at this time, and the connection can serve another.
@@ -129,6 +133,21 @@ impl Wire {
         match self {
             Self::Http1(_) => 1,
             Self::Http2(wire) => wire.capacity(),
+        }
+    }
+
+    /// Lets the hooks of `request` see and change the head that this wire is about to send.
+    pub(crate) fn run_hooks(
+        &self,
+        request: &mut Request,
+        route: &Route,
+        config: &Config,
+    ) -> Result<(), Error> {
+        match self {
+            Self::Http1(_) => request.before_attempt(route, config, Version::HTTP_11, |_| {}),
+            Self::Http2(_) => {
+                request.before_attempt(route, config, Version::HTTP_2, http2::remove_http1_fields)
+            }
         }
     }
 
@@ -237,8 +256,11 @@ impl Wire {
     }
 }
 
-/// Reports that `exchange` asks for a copy, if it does at `now`.
-fn note_lateness(slot: Slot, exchange: &mut Exchange, now: Instant, events: &mut VecDeque<Event>) {
+/// Reports that `exchange` asks for a copy, or is a long-lived stream, if that is so at `now`.
+fn note_duration(slot: Slot, exchange: &mut Exchange, now: Instant, events: &mut VecDeque<Event>) {
+    if exchange.poll_lasting(now) {
+        events.push_back(Event::Lasts(slot.number));
+    }
     match exchange.poll_lateness(now) {
         Lateness::Tolerable => {}
         lateness => events.push_back(Event::Late(slot, lateness)),

@@ -61,7 +61,7 @@ impl Transcript {
     fn add(&mut self, event: Event<'_>) {
         assert!(self.trailers.is_empty(), "{event:?} came after the trailers");
         match (event, &self.head) {
-            (Event::Interim(status), None) => self.interim.push(status),
+            (Event::Interim(head), None) => self.interim.push(head.status),
             (Event::Head(head), None) => {
                 self.head = Some(OwnedHead {
                     version: head.version,

@@ -132,7 +132,7 @@ impl Link {
                 let response = self.responses.entry(received.stream).or_default();
                 assert_eq!(response.end, None, "{received:?} came after the end");
                 match received.part {
-                    Part::Interim(status) => response.interim.push(status),
+                    Part::Interim(head) => response.interim.push(head.status),
                     Part::Head(head) => {
                         response.status = head.status;
                         response.fields = owned(head.fields);

@@ -183,7 +183,7 @@ impl Open {
             }
         };
         match received.part {
-            Part::Interim(status) => log.extend(status.to_be_bytes()),
+            Part::Interim(head) => log.extend(head.status.to_be_bytes()),
             Part::Head(head) => {
                 log_fields(head.fields);
                 log.extend(head.status.to_be_bytes());

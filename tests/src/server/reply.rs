@@ -25,6 +25,7 @@ pub fn in_pieces(
 ) -> Reply {
     Reply {
         interim: None,
+        hints: Vec::new(),
         status: status_code(status),
         headers: owned(headers),
         length: None,
@@ -46,6 +47,8 @@ pub fn beginning(length: usize, first: impl AsRef<[u8]>) -> Reply {
 #[must_use]
 pub struct Reply {
     interim: Option<StatusCode>,
+    /// The fields of the interim response.
+    hints: Vec<(String, String)>,
     status: StatusCode,
     headers: Vec<(String, String)>,
     pub(super) length: Option<usize>,
@@ -59,6 +62,11 @@ impl Reply {
     /// Has an interim response with `status` go first.
     pub fn after(self, status: u16) -> Self {
         Self { interim: Some(status_code(status)), ..self }
+    }
+
+    /// Has `103 Early Hints` with these fields go first.
+    pub fn after_hints(self, fields: &[(&str, &str)]) -> Self {
+        Self { hints: owned(fields), ..self.after(103) }
     }
 
     /// Ends a response [`in_pieces`] with these fields.
@@ -79,6 +87,7 @@ impl Reply {
     /// Its bytes in HTTP/1.1.
     pub fn http1(&self) -> Vec<u8> {
         let mut head = self.interim.map(http1_interim).unwrap_or_default();
+        head.insert_str(head.len().saturating_sub(2), &http1_fields(&self.hints));
         head += &format!("HTTP/1.1 {}\r\n{}", self.status, http1_fields(&self.headers));
         if self.is_closing {
             head += "Connection: close\r\n";
@@ -106,6 +115,9 @@ impl Reply {
         head.extend(self.length.map(|length| ("content-length".to_owned(), length.to_string())));
 
         let mut parts = Vec::from_iter(self.interim.map(http2_interim));
+        if let Some(Part::Fields(interim)) = parts.first_mut() {
+            interim.extend(lowercase(&self.hints));
+        }
         parts.push(Part::Fields(head));
         parts.extend(self.pieces.iter().filter(|it| !it.is_empty()).cloned().map(Part::Data));
         if !self.trailers.is_empty() && self.is_finished {

@@ -118,9 +118,11 @@ impl Engine {
     pub(in crate::engine) fn resend(&self, mut request: Box<Request>, resend: Resend) {
         let now = Instant::now();
         let not_before = if let Resend::Retry(time) = resend { Some(time) } else { None };
+        let awaits_credentials = matches!(resend, Resend::AwaitCredentials);
         let entry = request.prepare_resend(resend, &self.meters, now);
         match not_before {
-            Some(time) => self.back_off(Waiter::Request(request), time, now),
+            Some(time) => _ = self.park(Waiter::Request(request), time, now),
+            None if awaits_credentials => self.await_credentials(request, now),
             None => self.lease_again(Waiter::Request(request), entry, now),
         }
     }
@@ -196,7 +198,7 @@ impl Engine {
             avoid: if entry == Entry::Retry { trace.info.peer } else { None },
             entry,
             exclusive,
-            earns_budget: !exclusive && options.extras.is_some(),
+            earns_budget: !exclusive && options.uses_budget(),
             lease_timeout: options.lease_timeout,
             deadline: *deadline,
         };

@@ -29,7 +29,7 @@ pub(in crate::engine) enum Mail {
     Grant(Grant<Token>, Waiter),
     /// A warm-up has finished.
     Warm(Waiter),
-    /// The backoff of a request is over.
+    /// The backoff of a request, or its wait for credentials, is over.
     Retry(Waiter),
     /// A waiter has met an error away from any connection.
     Fail(Waiter, Error),

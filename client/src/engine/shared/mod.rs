@@ -5,6 +5,7 @@
 //!
 //! - `admit`: a request comes in, comes back for another connection, or fails;
 //! - `retrying`: a retry is paid for, and backs off;
+//! - `refreshing`: a request waits for credentials;
 //! - `pool_actions`: what the pool has decided is carried out;
 //! - `dialing`: a dial starts and ends;
 //! - `lanes`: a lane is found by its name, and ends;
@@ -16,12 +17,14 @@ mod dialing;
 mod dials;
 mod lanes;
 mod lifecycle;
+mod long_streams;
 mod mailboxes;
 mod operator;
 mod paces;
 mod pool_actions;
 mod pool_errors;
 mod readers;
+mod refreshing;
 mod reservation;
 mod retrying;
 mod shared_pool;
@@ -42,6 +45,7 @@ use self::dials::Dials;
 use self::lanes::Directory;
 pub(crate) use self::lanes::{LaneHold, Life};
 use self::lifecycle::Lifecycle;
+use self::long_streams::LongStreams;
 pub(super) use self::mailboxes::{LocalMail, Mail, Mailboxes, has_local_mail, next_local_mail};
 use self::paces::Paces;
 use self::pool_actions::PoolTypes;
@@ -64,6 +68,7 @@ use crate::sync::{Process, Relay, pipe};
 pub(crate) struct Engine {
     pub(crate) config: Config,
     pub(crate) process: Process,
+    pub(crate) long_streams: LongStreams,
     pub(super) mailboxes: Mailboxes,
     pub(super) dials: Dials,
     pub(super) lessons: Lessons,
@@ -90,6 +95,7 @@ impl Engine {
             config,
             process: Process::default(),
             threads: Threads::new(mailboxes.reactor_count()),
+            long_streams: LongStreams::default(),
             mailboxes,
             dials: Dials::new(dialer),
             lessons: Lessons::default(),
@@ -118,6 +124,10 @@ impl Owner for Engine {
 
     fn pay_for_retry(&self, url: &Url, options: &Options, earlier: u32, now: Instant) -> bool {
         self.spend_on_retry(url, options, earlier, now)
+    }
+
+    fn unpark(&self, id: WaiterId) {
+        self.wake_parked(id);
     }
 
     fn note_hedge_won(&self, lease: LeaseId) {

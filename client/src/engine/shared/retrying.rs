@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use moorline_pool::Entry;
+use moorline_pool::{Entry, Leased, WaiterId};
 
 use super::{Engine, Waiter, pool_errors};
 use crate::config::Options;
@@ -23,23 +23,38 @@ impl Engine {
     }
 
     /// Has the pool keep `waiter` until `not_before`, where a cancel or a shutdown finds it.
-    pub(super) fn back_off(&self, waiter: Waiter, not_before: Instant, now: Instant) {
+    /// Returns its id there, unless it has failed.
+    pub(super) fn park(
+        &self,
+        waiter: Waiter,
+        not_before: Instant,
+        now: Instant,
+    ) -> Option<WaiterId> {
+        let mut id = None;
         self.come_back(waiter, now, |waiter, route| {
             self.pool
                 .enter(self, now, |pool, actions| {
-                    pool.park(route, not_before, waiter, now, actions)
+                    let parked = pool.park(route, not_before, waiter, now, actions);
+                    if let Leased::Queued(given) = parked {
+                        id = Some(given);
+                    }
+                    parked
                 })
                 .map_err(|(waiter, refusal)| (waiter, pool_errors::refused(refusal)))
         });
+        id
     }
 
-    /// The backoff is over. Call this on a reactor only.
-    pub(in crate::engine) fn retry(&self, mut waiter: Waiter) {
-        let Waiter::Request(request) = &mut waiter else {
+    /// The backoff, or the wait for credentials, is over. Call this on a reactor only.
+    pub(in crate::engine) fn retry(&self, waiter: Waiter) {
+        let Waiter::Request(mut request) = waiter else {
             unreachable!("only a request backs off");
         };
         let now = Instant::now();
+        if request.awaited_round().is_some() {
+            return self.resume_after_refresh(request, now);
+        }
         request.begin_retry(&self.meters, now);
-        self.lease_again(waiter, Entry::Retry, now);
+        self.lease_again(Waiter::Request(request), Entry::Retry, now);
     }
 }

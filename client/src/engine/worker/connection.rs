@@ -153,6 +153,7 @@ impl Worker {
                     });
                 }
                 Event::Late(slot, lateness) => self.hedge(cx, token, slot, lateness),
+                Event::Lasts(number) => self.list_stream(cx, token, number),
                 Event::Lingers(lease) => self.limit_lingering(cx, token, lease),
                 Event::Released(lease, terms, at) => self.release(cx, token, lease, terms, at),
                 Event::Returned(_) if reserved(cx, token).is_some() => self.advance_line(cx, token),
@@ -242,6 +243,15 @@ impl Worker {
         }
         let now = Instant::now();
         self.engine.change_pool(|pool, actions| pool.set_capacity(*id, capacity, now, actions));
+    }
+
+    fn list_stream(&self, cx: &mut Context, token: Token, number: u64) {
+        if let Some((_, Connection { route, state: State::Open(open), .. })) =
+            cx.sockets.get_mut(token)
+            && let Some(exchange) = open.wire.exchange(number)
+        {
+            self.engine.long_streams.add(&exchange.list_as_stream(route.clone()));
+        }
     }
 
     fn end_probe(&self, cx: &mut Context, token: Token) {

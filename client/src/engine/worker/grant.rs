@@ -12,11 +12,11 @@ use super::connection::{Connection, Holder, State, open};
 use super::reserved::Reserved;
 use super::{Context, Worker};
 use crate::engine::shared::{Hold, Line, Reservation, Waiter};
-use crate::exchange::Exchange;
+use crate::exchange::{Ending, Exchange};
 use crate::message::{Delivery, Error};
 use crate::policy::replay::Attempt;
 use crate::request::{Address, Request};
-use crate::wire::{Slot, Wire};
+use crate::wire::{Event, Slot, Wire};
 
 impl Worker {
     pub(super) fn take_grant(&mut self, cx: &mut Context, grant: Grant<Token>, mut waiter: Waiter) {
@@ -97,12 +97,21 @@ impl Worker {
         slot: Slot,
         mut request: Box<Request>,
         reused: bool,
-        now: Instant,
+        mut now: Instant,
     ) {
         let (_, connection) = cx.sockets.get_mut(token).expect("it has just been validated");
         let info = &mut request.common.trace.info;
         info.connection_id = Some(connection.id.serial());
         info.peer = connection.peer;
+        if request.common.options.hooks().is_some() {
+            let ran = self.run_hooks(connection, &mut request);
+            now = Instant::now();
+            if let Err(error) = ran.and_then(|()| request.common.check_deadline(now)) {
+                self.events.push_back(Event::Returned(slot.lease));
+                self.events.push_back(Event::Ended(Ending::Failed(request, error, None)));
+                return self.handle_events(cx, token);
+            }
+        }
         let trigger = self.hedge_trigger(&mut request, &connection.route);
         let mut exchange = Exchange::new(request, reused, now);
         if let Some(trigger) = trigger {
@@ -112,6 +121,13 @@ impl Worker {
             log::debug!("connection {} to {} reused", connection.id, connection.route);
         }
         self.call_wire(cx, token, |wire, io| wire.start(slot, exchange, io));
+    }
+
+    fn run_hooks(&self, connection: &Connection, request: &mut Request) -> Result<(), Error> {
+        let Connection { route, state: State::Open(open), .. } = connection else {
+            unreachable!("only an open connection is validated");
+        };
+        open.wire.run_hooks(request, route, route.config(&self.engine.config))
     }
 
     /// Ends a lease that has not just been used.

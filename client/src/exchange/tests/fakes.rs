@@ -98,6 +98,8 @@ pub(super) struct Engine {
 impl Owner for Engine {
     fn tell(&self, _: Place<WaiterId, Address>) {}
 
+    fn unpark(&self, _: WaiterId) {}
+
     fn pay_for_retry(&self, _: &Url, _: &Options, _: u32, _: Instant) -> bool {
         true
     }

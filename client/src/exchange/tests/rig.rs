@@ -288,6 +288,9 @@ impl Rig {
     fn fire_timer(&mut self, now: Instant) {
         self.now = now;
         let is_in_transit = self.link.is_in_transit;
+        if let Some(exchange) = &mut self.exchange {
+            exchange.poll_lasting(now);
+        }
         if let Some(Err(error)) =
             self.exchange.as_mut().map(|it| it.handle_timeout(is_in_transit, now))
         {
@@ -393,7 +396,16 @@ impl Link {
         self.has_ended = matches!(part, Part::End);
         match part {
             _ if interest == Interest::Discards => {}
-            Part::Interim(status) => exchange.handle_interim(status),
+            Part::Interim(status) => with_fields(&[], |fields| {
+                let (version, body_length) = (Version::HTTP_11, Some(0));
+                exchange.handle_interim(&Head {
+                    status,
+                    version,
+                    fields,
+                    body_length,
+                    keep_alive_timeout: None,
+                })
+            })?,
             Part::Head(status, fields, body_length) => with_fields(fields, |fields| {
                 let version = Version::HTTP_11;
                 let head = Head { status, version, fields, body_length, keep_alive_timeout: None };

@@ -193,7 +193,8 @@ fn the_longest_limits_never_run_out() {
     let mut rig = plan.start();
     assert_eq!(timer(&rig), None);
     assert_eq!(timer(rig.end_feed()), None);
-    assert_eq!(timer(rig.head(200)), None);
+    // The one timer after the head is that which finds the response to be long-lived.
+    assert_eq!(timer(rig.head(200).pass(Duration::from_secs(1))), None);
 }
 
 #[test]

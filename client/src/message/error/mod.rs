@@ -326,6 +326,9 @@ pub enum ErrorKind {
     OutOfResources,
     /// An HTTP/2 server reset the request's stream. [`Error::http2_code`] has its reason.
     Reset,
+    /// A hook failed the request, with the error that is this one's `source`, or did not give
+    /// credentials in time.
+    Hook,
 }
 
 /// How far a failed request got, and so whether it is safe to send again. The value only rises over

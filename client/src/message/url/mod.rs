@@ -163,7 +163,7 @@ impl Url {
         Self::from_parts(self.scheme(), ascii(self.authority()), &target, None)
     }
 
-    fn origin(&self) -> &[u8] {
+    pub(crate) fn origin(&self) -> &[u8] {
         &self.text[..usize::from(self.path_start)]
     }
 

@@ -36,6 +36,8 @@ pub(crate) fn config(proxy: Proxy) -> Config {
         drain_timeout: ms(100),
         drain_limit: 1000,
         keep_alive: None,
+        standard_headers: true,
+        title_case: false,
         https_only: false,
         protocol: Protocol::Negotiated,
         max_streams: 1,

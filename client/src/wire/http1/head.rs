@@ -10,7 +10,7 @@ use crate::policy::fields::{Field, RequestHead};
 
 /// Appends a request's head. `encoded_defaults` is from [`encode_defaults`], for the client's own.
 pub(super) fn encode(out: &mut Vec<u8>, head: &RequestHead<'_>, encoded_defaults: &[u8]) -> Asked {
-    let (method, url) = (&head.message.method, &head.message.url);
+    let (method, url) = (&head.message.method, head.url());
     if method == Method::CONNECT {
         encode::request_line(out, "CONNECT", head.route.host_and_port().as_bytes());
     } else if head.route.forwarding_proxy().is_some() {
@@ -48,10 +48,7 @@ fn append_defaults(out: &mut Vec<u8>, defaults: &DefaultHeaders) {
 pub(super) fn neutral<'a>(head: &http1::Head<'a>) -> Head<'a> {
     Head {
         status: head.status,
-        version: match head.version {
-            http1::Version::Http10 => Version::HTTP_10,
-            http1::Version::Http11 => Version::HTTP_11,
-        },
+        version: neutral_version(head.version),
         fields: neutral_fields(head.fields),
         body_length: match head.framing {
             Framing::None => Some(0),
@@ -59,6 +56,23 @@ pub(super) fn neutral<'a>(head: &http1::Head<'a>) -> Head<'a> {
             Framing::Chunked | Framing::UntilClose => None,
         },
         keep_alive_timeout: head.reuse.ok().and_then(|terms| terms.timeout),
+    }
+}
+
+pub(super) fn neutral_interim<'a>(head: &http1::Interim<'a>) -> Head<'a> {
+    Head {
+        status: head.status,
+        version: neutral_version(head.version),
+        fields: neutral_fields(head.fields),
+        body_length: Some(0),
+        keep_alive_timeout: None,
+    }
+}
+
+fn neutral_version(version: http1::Version) -> Version {
+    match version {
+        http1::Version::Http10 => Version::HTTP_10,
+        http1::Version::Http11 => Version::HTTP_11,
     }
 }
 

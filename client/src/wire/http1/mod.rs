@@ -26,7 +26,7 @@ use moorline_pool::{CloseReason, IdleTerms};
 use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use self::transaction::{Progress, Transaction};
-use super::{Event, Io, Slot, note_give_up, note_lateness};
+use super::{Event, Io, Slot, note_duration, note_give_up};
 use crate::config::{Config, DefaultHeaders};
 use crate::exchange::Exchange;
 use crate::message::Error;
@@ -109,7 +109,7 @@ impl Http1 {
     pub(super) fn handle_timeout(&mut self, now: Instant, io: &mut Io<'_>) {
         let Some(transaction) = &mut self.transaction else { return };
         if let Some(exchange) = &mut transaction.exchange {
-            note_lateness(transaction.slot, exchange, now, io.events);
+            note_duration(transaction.slot, exchange, now, io.events);
         }
         match transaction.handle_timeout(io.transport, now) {
             Ok(()) => self.drive(io),

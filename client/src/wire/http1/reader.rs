@@ -240,7 +240,9 @@ impl Reader {
     ) -> Result<(), Error> {
         match (event, self.addressee(feed)) {
             (Event::Head(head), _) => self.handle_head(&head, feed, scratch)?,
-            (Event::Interim(status), Some(exchange)) => exchange.handle_interim(status),
+            (Event::Interim(head), Some(exchange)) => {
+                exchange.handle_interim(&head::neutral_interim(&head))?
+            }
             (Event::Data(data), Some(exchange)) => exchange.handle_data(data, scratch)?,
             (Event::Data(data), None) => self.discard(data.len() as u64),
             (Event::Trailers(fields), Some(exchange)) => {

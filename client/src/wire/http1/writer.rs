@@ -12,6 +12,7 @@ use moorline_http1::encode;
 use moorline_reactor::Transport;
 
 use super::head;
+use crate::config::Config;
 use crate::exchange::{Backlog, Exchange, Piece};
 use crate::message::{BodyLength, Error};
 use crate::wire::{BYTES_PER_TURN, Io, WRITES_PER_TURN};
@@ -88,6 +89,9 @@ impl Writer {
         bytes.clear();
         let head = exchange.head(io.route, io.config, io.defaults);
         let asked = head::encode(bytes, &head, &scratch.encoded_defaults);
+        if io.config.title_case {
+            encode::title_case(bytes);
+        }
         exchange.handle_head_encoded(asked);
         self.asked_to_close = asked.close;
 
@@ -159,7 +163,7 @@ impl Output {
                 Piece::Pending => break,
                 Piece::End(data, trailers) => {
                     self.push_data(data);
-                    self.push_end(trailers);
+                    self.push_end(trailers, io.config);
                     break;
                 }
                 Piece::Data(data) => {
@@ -208,13 +212,16 @@ impl Output {
     }
 
     /// Only a chunked body has room for trailers.
-    fn push_end(&mut self, trailers: Option<HeaderMap>) {
+    fn push_end(&mut self, trailers: Option<HeaderMap>, config: &Config) {
         let held_head = mem::take(&mut self.held_head);
         self.push(held_head);
         if self.is_chunked {
             let mut end = encode::LAST_CHUNK.to_vec();
             for (name, value) in &trailers.unwrap_or_default() {
                 encode::field(&mut end, name.as_str(), value.as_bytes());
+            }
+            if config.title_case {
+                encode::title_case(&mut end);
             }
             end.extend_from_slice(encode::CHUNK_END);
             self.push(end.into());

@@ -27,7 +27,8 @@ use slab::Slab;
 use self::receive::Occasion;
 use self::send::Output;
 use self::stream::Stream;
-use super::{Event, Io, Slot, note_give_up, note_lateness};
+pub(super) use self::stream::remove_http1_fields;
+use super::{Event, Io, Slot, note_duration, note_give_up};
 use crate::config::Config;
 use crate::exchange::{self, BlockingReads, Ending, Exchange};
 use crate::message::{Error, ErrorKind};
@@ -250,7 +251,7 @@ impl Http2 {
 
     fn check_timeout(&mut self, key: usize, turn: &mut Turn<'_>) {
         let Some(stream) = self.streams.get_mut(key) else { return };
-        note_lateness(stream.slot, &mut stream.exchange, turn.now, turn.events);
+        note_duration(stream.slot, &mut stream.exchange, turn.now, turn.events);
         let is_in_transit = self.output.transit.holds(stream);
         match stream.next_timeout(&self.output) {
             Some(due) if due <= turn.now => {

@@ -128,14 +128,12 @@ impl Http2 {
             Part::Trailers(fields) => {
                 stream.exchange.handle_trailers(neutral(fields, spans), turn.scratch)
             }
-            Part::Interim(status) => {
+            Part::Interim(head) => {
                 stream.exchange.handle_input(now);
-                stream.exchange.handle_interim(status);
-                Ok(())
+                stream.exchange.handle_interim(&neutral_head(head, spans))
             }
-            Part::Head(http2::Head { status, fields, body_length }) => {
-                let (fields, version) = (neutral(fields, spans), Version::HTTP_2);
-                let head = Head { status, version, fields, body_length, keep_alive_timeout: None };
+            Part::Head(head) => {
+                let head = neutral_head(head, spans);
                 stream.exchange.handle_input(now);
                 let handled = stream.exchange.handle_head(&head, false, turn.scratch, now);
                 self.has_answered = true;
@@ -273,6 +271,12 @@ impl Http2 {
             self.advance(key, turn);
         }
     }
+}
+
+fn neutral_head<'a>(head: http2::Head<'a>, spans: &'a mut Spans) -> Head<'a> {
+    let http2::Head { status, fields, body_length } = head;
+    let (fields, version) = (neutral(fields, spans), Version::HTTP_2);
+    Head { status, version, fields, body_length, keep_alive_timeout: None }
 }
 
 fn neutral<'a>(fields: http2::Fields<'a>, spans: &'a mut Spans) -> Fields<'a> {

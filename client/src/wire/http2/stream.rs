@@ -76,7 +76,7 @@ pub(super) fn open(
         method: message.method.as_str(),
         scheme: io.route.scheme(),
         authority: tunnel.as_ref().map_or(head.authority(), |target| target.as_bytes()),
-        path: message.url.target(),
+        path: head.url().target(),
         body: match message.body_length {
             BodyLength::Absent => http2::BodyLength::None,
             // The head would be the whole request, before the source has shown that it is empty.
@@ -353,6 +353,16 @@ impl Stream {
             let unsent = mem::take(&mut self.unsent);
             contain("dropping a request's body", || drop(unsent));
         }
+    }
+}
+
+/// Takes out what the codec would not send.
+pub(in crate::wire) fn remove_http1_fields(map: &mut HeaderMap) {
+    let unsent = (map.iter().zip(request_fields(map)))
+        .filter(|(_, field)| http2::is_for_http1_only(*field, request_fields(map)))
+        .map(|((name, _), _)| name.clone());
+    for name in Vec::from_iter(unsent) {
+        map.remove(name);
     }
 }
 

@@ -6,6 +6,7 @@ mod errors;
 mod logging;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod streams;
 mod thresholds;
 mod timings;
 mod turnover;

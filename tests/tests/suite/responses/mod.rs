@@ -1,6 +1,8 @@
 //! The ways to take a response.
 
+mod buffered;
 mod collected;
 mod consumers;
+mod events;
 mod refused_consumers;
 mod streaming;

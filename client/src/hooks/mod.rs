@@ -1,0 +1,77 @@
+//! The user's hooks, what they are shown, and the credentials that one of them gives.
+//!
+//! `request/hooks.rs` is their only caller.
+
+mod attempt;
+mod credentials;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::attempt::AttemptHead;
+pub(crate) use self::attempt::{Draft as AttemptDraft, Standing, check_name};
+pub(crate) use self::credentials::{Credentials, Epoch, Outcome, Round, Step, Ticket};
+use crate::message::{BoxError, Error, ErrorKind, ResponseHead, Url};
+
+/// The hooks of a client or lane. Each list runs in order.
+#[derive(Clone)]
+pub(crate) struct Hooks {
+    pub(crate) before_attempt: Vec<Arc<BeforeAttempt>>,
+    pub(crate) on_interim: Vec<Arc<OnHead>>,
+    pub(crate) on_head: Vec<Arc<OnHead>>,
+    pub(crate) on_redirect: Vec<Arc<OnRedirect>>,
+    pub(crate) authenticator: Option<Authenticator>,
+    pub(crate) refresh_timeout: Duration,
+}
+
+type BeforeAttempt = dyn Fn(&mut AttemptHead) -> Result<(), BoxError> + Send + Sync;
+pub(crate) type OnHead = dyn Fn(&AttemptHead, &ResponseHead<'_>) + Send + Sync;
+type OnRedirect =
+    dyn Fn(&AttemptHead, &ResponseHead<'_>, &Url) -> Result<Redirect, BoxError> + Send + Sync;
+type OnUnauthorized = dyn Fn(&AttemptHead, &ResponseHead<'_>, Ticket) + Send + Sync;
+
+/// The hook that answers a 401, and what it has answered so far.
+#[derive(Clone)]
+pub(crate) struct Authenticator {
+    pub(crate) hook: Arc<OnUnauthorized>,
+    pub(crate) credentials: Arc<Credentials>,
+}
+
+impl Default for Hooks {
+    fn default() -> Self {
+        Self {
+            before_attempt: Vec::new(),
+            on_interim: Vec::new(),
+            on_head: Vec::new(),
+            on_redirect: Vec::new(),
+            authenticator: None,
+            refresh_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl fmt::Debug for Hooks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hooks").finish_non_exhaustive()
+    }
+}
+
+/// What an [`on_redirect`](crate::ClientBuilder::on_redirect) hook wants done with a redirect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Redirect {
+    /// Go on as if there were no hook. Every limit and safety rule still holds.
+    Follow,
+    /// Give the redirect to the caller as the response.
+    Return,
+}
+
+/// The error of a request that the hook of this `setting` has failed.
+pub(crate) fn failure(setting: &'static str, cause: BoxError) -> Error {
+    let mut message = format!("the `{setting}` hook failed the request");
+    // Only our own errors are known to hold no secret.
+    if let Some(own) = cause.downcast_ref::<Error>() {
+        message = format!("{message}: {}", own.message());
+    }
+    Error::new(ErrorKind::Hook, message).with_setting(setting).with_source(cause)
+}

@@ -1,0 +1,101 @@
+//! Long-lived streams are no leak while they are read.
+
+use std::io::BufRead;
+
+use moorline::{Client, ClientBuilder, Finding, FindingKind, Flow, Snapshot};
+use moorline_tests::{Fetch, Launch, Server, builder, consume, eventually, in_pieces, lease, ms};
+
+/// `/events` has an event every 50 ms, and `/quiet` only the first. Any other target is not answered.
+fn events() -> Server {
+    Server::start(|mut peer| {
+        let target = peer.request()?.target;
+        if matches!(&*target, "/events" | "/quiet") {
+            peer.send(in_pieces(200, &[], ["data: first\n\n"]).unfinished())?;
+        }
+        if target != "/events" {
+            return peer.stall();
+        }
+        loop {
+            peer.delay(ms(50))?;
+            peer.more("data: more\n\n")?;
+        }
+    })
+}
+
+fn follow(client: &Client, url: String) {
+    let body = client.get(url).stream();
+    std::thread::spawn(move || body.lines().take_while(Result::is_ok).count());
+}
+
+/// Fills the pool with `fill`, and has a request wait behind that.
+fn diagnose<T>(
+    builder: ClientBuilder,
+    fill: impl FnOnce(&Client, &Server) -> T,
+) -> (Finding, Snapshot) {
+    let (server, client) = (events(), builder.launch());
+    let _held = fill(&client, &server);
+    eventually(|| client.stats().connecting == 0 && client.stats().pending == 0);
+    let earlier = client.snapshot();
+    let _waiting = client.get(server.url("/order")).send();
+    eventually(|| client.stats().oldest_waiter > Some(ms(1700)));
+    let later = client.snapshot();
+    let [finding] = &later.diagnose(&earlier)[..] else {
+        panic!("{:#?} from {later:?}", later.diagnose(&earlier))
+    };
+    client.shutdown(ms(0)).unwrap();
+    (finding.clone(), later)
+}
+
+#[test]
+fn streams_that_fill_a_limit_are_told_to_get_a_lane_and_not_a_timeout() {
+    for (builder, limit) in
+        [(builder().max_per_route(3), "max_per_route"), (builder().max_total(3), "max_total")]
+    {
+        let (finding, snapshot) = diagnose(builder, |client, server| {
+            follow(client, server.url("/events"));
+            follow(client, server.url("/quiet"));
+            consume(client.get(server.url("/events")), || Flow::Continue)
+        });
+        assert_eq!((finding.kind, finding.setting), (FindingKind::PoolTooSmall, limit));
+        let text = finding.to_string();
+        assert!(text.contains("streams take 3") && !text.contains("timeout"), "{text}");
+        assert_eq!(snapshot.routes[0].streams, 3);
+    }
+}
+
+#[test]
+fn streams_that_are_read_get_no_finding_however_long_they_last() {
+    let (server, client) = (events(), builder().max_per_route(2).launch());
+    follow(&client, server.url("/events"));
+    follow(&client, server.url("/quiet"));
+    eventually(|| client.snapshot().routes[0].streams == 2);
+    let (earlier, mut later) = (client.snapshot(), client.snapshot());
+    later.routes[0].stats.oldest_lease = Some(ms(3_600_000));
+    assert_eq!(later.diagnose(&earlier), []);
+
+    client.shutdown(ms(0)).unwrap();
+    assert!(client.snapshot().routes.iter().all(|route| route.streams == 0));
+}
+
+#[test]
+fn leaks_are_found_among_streams() {
+    let (finding, snapshot) = diagnose(builder().max_per_route(5), |client, server| {
+        follow(client, server.url("/events"));
+        let mut abandoned = client.get(server.url("/events")).stream();
+        abandoned.read_line(&mut String::new()).unwrap();
+        let paused = consume(client.get(server.url("/events")), || Flow::Pause);
+        (abandoned, paused, client.get(server.url("/quiet")).stream(), lease(client, server))
+    });
+    assert_eq!((finding.kind, snapshot.routes[0].streams), (FindingKind::LeasesHeld, 1));
+    let text = finding.to_string();
+    assert!(text.contains("about 4 of 5") && text.contains("3 are long-lived streams"), "{text}");
+    assert!(!text.contains("`timeout`"), "{text}");
+}
+
+#[test]
+fn an_endless_response_that_is_being_collected_is_still_told_to_get_a_timeout() {
+    let (finding, _) = diagnose(builder().max_per_route(2), |client, server| {
+        [(); 2].map(|()| client.get(server.url("/events")).send())
+    });
+    assert_eq!((finding.kind, finding.setting), (FindingKind::LeasesHeld, "timeout"));
+}
