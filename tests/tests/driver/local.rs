@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::future::{self, poll_fn};
+use std::pin::Pin;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use moorline::{
@@ -180,6 +181,21 @@ fn a_task_that_always_wakes_itself_holds_up_neither_requests_nor_the_drop() {
         });
         client.spawn_local(restless).unwrap();
         assert_eq!(body(driver.block_on(client.get(server.url("/a")).send())), "/a");
+    });
+}
+
+/// Another thread that polls a request of this client may have taken the task's waker over.
+#[test]
+fn a_task_sees_its_request_end_although_its_wake_up_is_still_on_its_way() {
+    bounded(|| {
+        let (server, log, (client, mut driver)) = (holding_for_ever(), Log::default(), driven());
+        let (mut pending, note) = (client.get(server.url("/held")).send(), log.noting(kind));
+        let never_woken =
+            poll_fn(move |_| Pin::new(&mut pending).poll(&mut Context::from_waker(Waker::noop())));
+        client.spawn_local(async { note(never_woken.await) }).unwrap();
+        turn_while_waiting_for(&mut driver, || server.requests().len() == 1);
+        drop(driver);
+        assert_eq!(log.take(), [Some(ErrorKind::Shutdown)]);
     });
 }
 

@@ -72,6 +72,10 @@ impl Tasks {
 
     /// Lets the tasks see how their requests have ended, and drops those that wait for anything else.
     pub(super) fn finish(&self) {
+        // A task's wake-up may still be with another thread, which took it out of the relay.
+        for task in self.slots.borrow().iter().filter_map(|(_, task)| task.as_ref()) {
+            task.signal.wake_by_ref();
+        }
         for _ in 0..LAST_ROUNDS {
             self.poll_woken();
         }
