@@ -18,6 +18,7 @@ use crate::config::{Options, Proxy, StateToken};
 use crate::engine::Reservation;
 use crate::message::{Error, IntoUrl, Url};
 use crate::request::Handle;
+use crate::sync::after_waiters;
 
 /// The settings with which to ask for a [`Lease`], made by [`Client::lease`].
 #[derive(Debug)]
@@ -80,7 +81,7 @@ impl LeaseBuilder {
 
     /// Asks the pool for the connection now, and yields the lease once it is granted.
     pub fn acquire(self) -> Pending<Lease> {
-        Pending::start(|promise| self.acquire_then(|result| promise.send(result)))
+        Pending::start(|promise| self.reserve(|result| promise.send(result)))
     }
 
     /// Asks the pool for the connection now, and calls `callback` with the lease or the error.
@@ -88,6 +89,13 @@ impl LeaseBuilder {
     /// After `Ok` the callback runs exactly once, on a reactor, and must not block. A lease arrives
     /// on the reactor that owns its connection. After `Err` the callback never runs.
     pub fn acquire_then(
+        self,
+        callback: impl FnOnce(Result<Lease, Error>) + Send + 'static,
+    ) -> Result<Handle, Error> {
+        self.reserve(after_waiters(callback))
+    }
+
+    fn reserve(
         self,
         callback: impl FnOnce(Result<Lease, Error>) + Send + 'static,
     ) -> Result<Handle, Error> {

@@ -15,6 +15,9 @@ use crate::sync::{block_for, block_on, has_blocker, oneshot, refuse_to_block};
 /// The work has begun already, and goes on whether or not the `Pending` is polled. Dropping the
 /// `Pending` cancels the work.
 ///
+/// A poll may wake other tasks that wait on the same client, as a send on a channel would. So hold no
+/// lock across a poll that one of your wakers takes.
+///
 /// ```no_run
 /// # async fn demo(client: moorline::Client, url: &str) -> Result<(), moorline::Error> {
 /// let [first, second, third] = [url; 3].map(|url| client.get(url).send());

@@ -22,6 +22,7 @@ use crate::message::{
 use crate::policy::draft::Draft;
 use crate::recipient::{self, Body, Collector, Consumer, Feeder, Refused, Streamer};
 use crate::request::{Handle, Recipient};
+use crate::sync::after_waiters;
 
 /// A request that has not been sent yet.
 ///
@@ -70,7 +71,7 @@ impl RequestBuilder {
     /// # Ok::<(), moorline::Error>(())
     /// ```
     pub fn send(self) -> Pending<Response<Bytes>> {
-        Pending::start(|promise| self.send_then(|result| promise.send(result)))
+        Pending::start(|promise| self.submit(Collector::new(|result| promise.send(result))))
     }
 
     /// Sends the request now, and calls `callback` with the collected response or the error.
@@ -91,7 +92,7 @@ impl RequestBuilder {
         self,
         callback: impl FnOnce(Result<Response<Bytes>, Error>) + Send + 'static,
     ) -> Result<Handle, Error> {
-        self.submit(Collector::new(callback))
+        self.submit(Collector::new(after_waiters(callback)))
     }
 
     /// Sends the request now, and yields the response as soon as its head has come, with a [`Body`]

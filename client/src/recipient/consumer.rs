@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 
 use crate::message::{Error, ResponseHead};
 use crate::request::{Arrival, BufferCache, Finished, Flow, Handle, Recipient};
-use crate::sync::oneshot;
+use crate::sync::{oneshot, wake_waiters};
 
 /// Takes a response piece by piece and with no copy, when given to
 /// [`RequestBuilder::send_to`](crate::RequestBuilder::send_to).
@@ -122,6 +122,7 @@ impl<C> Drop for Feeder<C> {
 
 impl<C: Consumer> Recipient for Feeder<C> {
     fn head(&mut self, head: &ResponseHead<'_>, arrival: Arrival<'_>) -> Result<Flow, Error> {
+        wake_waiters();
         Ok(self
             .consumer
             .as_mut()
@@ -129,11 +130,13 @@ impl<C: Consumer> Recipient for Feeder<C> {
     }
 
     fn data(&mut self, data: &[u8], _: &mut BufferCache) -> Flow {
+        wake_waiters();
         self.consumer.as_mut().map_or(Flow::Cancel, |consumer| consumer.data(data))
     }
 
     fn end(&mut self, result: Result<Finished, Error>) {
         if let Some(consumer) = self.consumer.take() {
+            wake_waiters();
             consumer.end(result);
         }
     }

@@ -23,7 +23,7 @@ pub(crate) use self::park::{
 };
 pub(crate) use self::process::Process;
 pub(crate) use self::thread_bound::{ThreadBound, release_bound_memory};
-pub(crate) use self::wakes::{Relay, wake_soon};
+pub(crate) use self::wakes::{Relay, after_waiters, wake_after_callbacks, wake_soon, wake_waiters};
 
 /// Hands the lock straight to a thread that waits for it, if one does.
 pub(crate) fn unlock_fair<T>(guard: MutexGuard<'_, T>) {

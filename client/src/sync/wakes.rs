@@ -8,6 +8,7 @@
 //! first wakes the rest from its own thread. Nothing depends on that: the reactor goes on too.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::task::Waker;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -44,20 +45,13 @@ impl Relay {
     /// Wakes those that this thread holds. Call it before work that may take long.
     pub(crate) fn release(&self) {
         // A waker is the user's code, and may lead to further wake-ups.
-        while held() > 0 {
-            let mut batch = HELD.take();
-            let mut wakers = batch.drain(..);
-            let first = wakers.next();
-            for waker in wakers {
+        while let Some(first) = next_held() {
+            while let Some(waker) = next_held() {
                 if let Err(full) = self.sender.try_send(waker) {
                     wake(full.into_inner());
                 }
             }
-            HELD.with_borrow_mut(|held| {
-                batch.append(held);
-                *held = batch;
-            });
-            first.into_iter().for_each(wake);
+            wake(first);
             self.help();
         }
     }
@@ -86,17 +80,46 @@ impl Default for Relay {
     }
 }
 
-/// Wakes `waker` now or, within [`Relay::hold`], at the next release.
+/// Wakes `waker` now or, within [`Relay::hold`], at the next release or [`wake_waiters`].
 pub(crate) fn wake_soon(waker: Waker) {
+    HOLDS_A_WAITER.set(IS_HOLDING.get());
+    wake_after_callbacks(waker);
+}
+
+/// As [`wake_soon`], for one of our own threads, which many callbacks in a row may give work.
+pub(crate) fn wake_after_callbacks(waker: Waker) {
     if IS_HOLDING.get() {
-        HELD.with_borrow_mut(|held| held.push(waker));
+        HELD.with_borrow_mut(|held| held.push_back(waker));
     } else {
         waker.wake();
     }
 }
 
+/// Call this before the user's callback or consumer, so that no result which is ready waits for that.
+#[inline]
+pub(crate) fn wake_waiters() {
+    if HOLDS_A_WAITER.get() {
+        std::iter::from_fn(next_held).for_each(wake);
+    }
+}
+
+/// Has `callback` begin with [`wake_waiters`].
+#[inline]
+pub(crate) fn after_waiters<T>(callback: impl FnOnce(T) + Send) -> impl FnOnce(T) + Send {
+    move |result| {
+        wake_waiters();
+        callback(result);
+    }
+}
+
 fn held() -> usize {
-    if IS_HOLDING.get() { HELD.with_borrow(Vec::len) } else { 0 }
+    if IS_HOLDING.get() { HELD.with_borrow(VecDeque::len) } else { 0 }
+}
+
+/// The caller must go on until there is none.
+fn next_held() -> Option<Waker> {
+    HOLDS_A_WAITER.set(false);
+    if IS_HOLDING.get() { HELD.with_borrow_mut(VecDeque::pop_front) } else { None }
 }
 
 fn wake(waker: Waker) {
@@ -105,7 +128,8 @@ fn wake(waker: Waker) {
 
 thread_local! {
     static IS_HOLDING: Cell<bool> = const { Cell::new(false) };
-    static HELD: RefCell<Vec<Waker>> = const { RefCell::new(Vec::new()) };
+    static HOLDS_A_WAITER: Cell<bool> = const { Cell::new(false) };
+    static HELD: RefCell<VecDeque<Waker>> = const { RefCell::new(VecDeque::new()) };
 }
 
 /// About 100 µs of responses over HTTP/1.1.

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::message::{Error, Phase};
 use crate::policy::route::Route;
 use crate::request::DialMarks;
-use crate::sync::wake_soon;
+use crate::sync::wake_after_callbacks;
 
 pub(in crate::engine) struct Dials {
     in_flight: Mutex<HashMap<ConnectionId, Dial>>,
@@ -71,7 +71,7 @@ impl Dials {
             self.dialer.dial(id, Order { target, preference, deadline: *deadline, needs_opening })
         });
         if let Some(waker) = waker {
-            wake_soon(waker);
+            wake_after_callbacks(waker);
         }
     }
 

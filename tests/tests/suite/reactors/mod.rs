@@ -3,3 +3,4 @@
 mod callbacks;
 mod panics;
 mod system;
+mod wake_ups;
