@@ -38,7 +38,10 @@ impl Client {
     }
 
     /// Makes a [lane](Self::lane) with settings of its own on a running client, or reports the first
-    /// mistake in them. It fails if a lane of this name is held or kept.
+    /// mistake in them.
+    ///
+    /// It fails if the lane of this name has a handle, was given to the builder, or has limits or TLS
+    /// settings of its own. Otherwise any earlier lane of the name ends.
     ///
     /// **Keep the result.** The lane ends when its last handle is dropped: its requests finish, its
     /// connections close, and its name is free again.

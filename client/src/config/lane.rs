@@ -39,9 +39,10 @@ impl PartialEq for Lane {
 
 impl Eq for Lane {}
 
+/// Some tables know a route only by its hash, and a later lane with this id must not inherit their entries.
 impl Hash for Lane {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.id.hash(state);
+        self.name.hash(state);
     }
 }
 

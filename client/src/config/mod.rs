@@ -117,6 +117,11 @@ impl Options {
         InLane(self.lane.as_deref())
     }
 
+    #[inline]
+    pub(crate) fn own_tls(&self) -> Option<&TlsConfig> {
+        self.routing.as_ref()?.tls.as_ref()
+    }
+
     pub(crate) fn routing_mut(&mut self) -> &mut Routing {
         self.routing.get_or_insert_default()
     }

@@ -65,7 +65,7 @@ pub enum FindingKind {
 }
 
 impl Snapshot {
-    /// Tells what went wrong between `earlier` and this snapshot of the same client. A healthy pool
+    /// Tells what went wrong between `earlier` and this snapshot of the same client or lane. A healthy pool
     /// gets no finding. Snapshots 1 to 60 seconds apart work best.
     ///
     /// ```no_run
@@ -96,8 +96,8 @@ impl Snapshot {
                 route,
                 earlier_route: known,
                 streams_in_all,
-                before: Moment { route: before, pool: &earlier.total },
-                after: Moment { route: &route.stats, pool: &self.total },
+                before: Moment { route: before, pool: &earlier.pool },
+                after: Moment { route: &route.stats, pool: &self.pool },
                 change: route.stats.counters.since(&before.counters),
             }
         }));

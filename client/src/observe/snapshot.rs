@@ -31,8 +31,11 @@ pub struct Snapshot {
     pub taken_at: Instant,
     /// The gauges and counters of the whole pool, or in a lane's snapshot those of the lane.
     pub total: Stats,
-    /// The routes in use, and the 64 that were last in use, by name.
+    /// The routes in use, and the 64 that were last in use, by name. A lane's snapshot has only its own.
     pub routes: Vec<RouteStats>,
+    /// The whole pool, also in a lane's snapshot. Reserved slots count as leased, since no other route
+    /// can have them.
+    pub(super) pool: Stats,
 }
 
 /// The state of one route in a [`Snapshot`].
@@ -61,15 +64,25 @@ pub struct RouteStats {
 
 impl Snapshot {
     pub(crate) fn empty() -> Self {
-        Self { taken_at: Instant::now(), total: Stats::default(), routes: Vec::new() }
+        Self {
+            taken_at: Instant::now(),
+            total: Stats::default(),
+            routes: Vec::new(),
+            pool: Stats::default(),
+        }
     }
 
     pub(crate) fn take(engine: &Engine, lane: Option<&Lane>) -> Self {
         let (taken_at, total, mut seen) = (Instant::now(), engine.stats(lane), HashSet::new());
+        let (mut pool, mut reports) = (engine.stats(None), engine.report_routes());
+        reports.retain(|report| seen.insert(report.route.clone()));
+        for RouteReport { reserved, stats, .. } in &reports {
+            pool.leased += reserved.saturating_sub(stats.leased + stats.connecting);
+        }
         #[expect(clippy::mutable_key_type, reason = "a TLS config is hashed by its address")]
         let streams = count_streams(engine, taken_at);
-        let mut routes = (engine.report_routes(lane).into_iter())
-            .filter(|report| seen.insert(report.route.clone()))
+        let mut routes = (reports.into_iter())
+            .filter(|report| lane.is_none() || report.route.lane.as_deref() == lane)
             .map(|RouteReport { route, settings, stats, .. }| RouteStats {
                 lane: route.lane.as_ref().map(|lane| lane.name.to_string()),
                 name: route.to_string(),
@@ -82,7 +95,7 @@ impl Snapshot {
             })
             .collect::<Vec<_>>();
         routes.sort_by(|one, other| one.name.cmp(&other.name));
-        Self { taken_at, total, routes }
+        Self { taken_at, total, routes, pool }
     }
 }
 

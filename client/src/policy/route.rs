@@ -55,7 +55,7 @@ impl Route {
     pub(crate) fn new(url: &Url, options: &Options, client: &Config) -> Result<Self, Error> {
         let config = client.in_lane(options.lane.as_deref());
         let own = options.routing.as_deref();
-        let security = match own.and_then(|own| own.tls.as_ref()) {
+        let security = match options.own_tls() {
             _ if !url.is_https() && config.https_only => {
                 let message = "the URL is plain HTTP, and the client allows only HTTPS";
                 return Err(Error::new(ErrorKind::InvalidUrl, message).with_setting("https_only"));
@@ -95,6 +95,19 @@ impl Route {
     #[inline]
     pub(crate) fn config<'a>(&'a self, client: &'a Config) -> &'a Config {
         client.in_lane(self.lane.as_deref())
+    }
+
+    /// Whether `options` name a TLS config that was the client's when the route was worked out, and has
+    /// been replaced since.
+    pub(crate) fn has_outlived_tls_of(&self, options: &Options, client: &Config) -> bool {
+        options.own_tls().is_some_and(|own| {
+            self.security == Security::Tls && !self.config(client).tls.holds(own)
+        })
+    }
+
+    pub(crate) fn differs_only_in_identity(&self, other: &Self) -> bool {
+        self.is_https() == other.is_https()
+            && *other == Self { security: other.security.clone(), ..self.clone() }
     }
 
     pub(crate) fn is_https(&self) -> bool {

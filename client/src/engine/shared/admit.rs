@@ -157,7 +157,7 @@ impl Engine {
     }
 
     /// Finds another connection for a waiter that was admitted before.
-    pub(super) fn lease_again(&self, waiter: Waiter, entry: Entry, now: Instant) {
+    pub(in crate::engine) fn lease_again(&self, waiter: Waiter, entry: Entry, now: Instant) {
         self.come_back(waiter, now, |waiter, route| self.lease(waiter, route, entry, now));
     }
 

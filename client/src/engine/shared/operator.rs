@@ -28,8 +28,8 @@ impl Engine {
         self.pool.read(|pool| pool.route_stats(route, now))
     }
 
-    pub(crate) fn report_routes(&self, lane: Option<&Lane>) -> Vec<RouteReport<Arc<Route>>> {
-        let (mut reports, mut next) = (Vec::new(), Some(first_page(lane)));
+    pub(crate) fn report_routes(&self) -> Vec<RouteReport<Arc<Route>>> {
+        let (mut reports, mut next) = (Vec::new(), Some(Page::default()));
         while let Some(page) = next {
             reports.reserve(REPORTS_PER_PAGE);
             let now = Instant::now();

@@ -9,6 +9,7 @@ use moorline_pool::{CloseReason, ConnectionId, Home, Refusal};
 use moorline_reactor::Token;
 
 use super::{Engine, Mail, Waiter, pool_errors};
+use crate::config::tls::TlsConfig;
 use crate::message::{Error, ErrorKind};
 use crate::policy::route::Route;
 use crate::request::{Owner, Request};
@@ -18,6 +19,8 @@ pub(crate) struct Reservation {
     engine: Arc<Engine>,
     home: Home<Token>,
     route: Arc<Route>,
+    /// The TLS config that the lease was asked for with, if it named one.
+    own_tls: Option<TlsConfig>,
     max_pending: usize,
     line: Arc<Line>,
     pub(crate) connection_id: u64,
@@ -46,11 +49,12 @@ impl Reservation {
         home: Home<Token>,
         route: Arc<Route>,
         peer: Option<SocketAddr>,
+        own_tls: Option<TlsConfig>,
         line: Arc<Line>,
     ) -> Self {
         let (max_pending, connection_id) =
             (engine.limits(route.lane.as_deref()).max_pending, id.serial());
-        Self { engine, home, route, max_pending, line, connection_id, peer }
+        Self { engine, home, route, own_tls, max_pending, line, connection_id, peer }
     }
 
     /// After a `fork` the connection is the parent's.
@@ -60,7 +64,7 @@ impl Reservation {
     }
 
     pub(super) fn enqueue(&self, mut request: Box<Request>, route: &Route) -> Result<(), Error> {
-        match self.take_place(route) {
+        match self.take_place(route, request.common.options.own_tls()) {
             Ok(place) => {
                 request.bind_to_reservation();
                 self.post(Mail::Enqueue(self.home.handle, request, place));
@@ -70,8 +74,11 @@ impl Reservation {
         }
     }
 
-    fn take_place(&self, route: &Route) -> Result<LinePlace, Error> {
-        if *route != *self.route {
+    fn take_place(&self, route: &Route, own_tls: Option<&TlsConfig>) -> Result<LinePlace, Error> {
+        // The config that both name may have become the client's since, or have ceased to be.
+        let is_alike =
+            || own_tls == self.own_tls.as_ref() && route.differs_only_in_identity(&self.route);
+        if *route != *self.route && !is_alike() {
             let message = format!("the lease is on {}, and the request is for {route}", self.route);
             return Err(Error::new(ErrorKind::InvalidRequest, message));
         }

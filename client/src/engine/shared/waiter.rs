@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Instant;
 
 use super::Reservation;
+use crate::config::Options;
 use crate::message::{Error, Url};
 use crate::request::{Common, Request};
 use crate::sync::contain;
@@ -68,6 +69,10 @@ type Callback<T> = Box<dyn FnOnce(Result<T, Error>) + Send>;
 impl<T> PoolWait<T> {
     pub(super) fn new(url: Url, common: Common, callback: Callback<T>) -> Box<Self> {
         Box::new(Self { callback: Some(callback), url, common })
+    }
+
+    pub(in crate::engine) fn options(&self) -> &Options {
+        &self.common.options
     }
 
     /// Call this on a reactor only.

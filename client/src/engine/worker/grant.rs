@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use moorline_pool::{Grant, LeaseId};
+use moorline_pool::{Entry, Grant, LeaseId};
 use moorline_reactor::Token;
 
 use super::connection::{Connection, Holder, State, open};
@@ -37,6 +37,10 @@ impl Worker {
         {
             common.trace.follow_dial(&marks);
         }
+        if route.has_outlived_tls_of(&common.options, &self.engine.config) {
+            self.hand_back(cx, token, grant.lease);
+            return self.engine.lease_again(waiter, Entry::Requeue, now);
+        }
 
         let address = Address { home: grant.home, number: slot.number };
         let checked = if self.engine.has_stopped_sending() {
@@ -54,12 +58,14 @@ impl Worker {
                 let (hold, line) = (Hold::new(self.engine.clone()), Arc::<Line>::default());
                 let reserved = Reserved::new(grant.lease, reused, line.clone(), hold);
                 open.holder = Holder::User(Box::new(reserved));
+                let own_tls = wait.options().own_tls().cloned();
                 wait.complete(Ok(Reservation::new(
                     self.engine.clone(),
                     *id,
                     grant.home,
                     route.clone(),
                     *peer,
+                    own_tls,
                     line,
                 )));
             }

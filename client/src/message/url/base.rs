@@ -136,7 +136,9 @@ fn check_path(path: &str) -> Result<(), Error> {
 /// Whether some server would find a `..` segment. Many decode escapes first, some take `\` for `/`, and
 /// some drop what follows a `;`.
 fn climbs(path: &str) -> bool {
-    if memchr::memchr2(b'.', b'%', path.as_bytes()).is_none() {
+    let bytes = path.as_bytes();
+    let is_suspect = |at| matches!(bytes[at..], [b'.', b'.', ..] | [b'%', b'2', b'e' | b'E', ..]);
+    if !memchr::memchr2_iter(b'.', b'%', bytes).any(is_suspect) {
         return false;
     }
     // How many dots the segment has so far, if it has nothing else.
