@@ -7,6 +7,7 @@ mod cancelling;
 mod duplex;
 mod duties;
 mod fields;
+mod lanes;
 mod lifecycle;
 mod mock;
 mod negotiation;

@@ -8,6 +8,7 @@ mod apache;
 mod http2;
 mod nginx;
 mod node;
+mod rotation;
 
 /// The value of a field that the response must have.
 #[track_caller]

@@ -16,6 +16,7 @@
 mod audit;
 mod caller;
 mod heap;
+mod lanes;
 mod ledger;
 mod origin;
 mod plan;

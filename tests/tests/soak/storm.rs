@@ -75,15 +75,31 @@ impl Storm {
 
     /// Sends the requests with these ids, and runs `meanwhile`. The earlier ones must have ended.
     pub(crate) fn rage(&self, client: &Client, ids: Range<usize>, meanwhile: impl FnOnce()) {
-        let caller =
-            Caller { ledger: self.ledger, client: client.clone(), urls: self.urls.clone() };
+        self.rage_among(client, |client, _| client.clone(), ids, meanwhile);
+    }
+
+    /// As `rage`, with each batch in the lane that `lane_of` gives for its first id.
+    pub(crate) fn rage_among(
+        &self,
+        client: &Client,
+        lane_of: fn(&Client, usize) -> Client,
+        ids: Range<usize>,
+        meanwhile: impl FnOnce(),
+    ) {
+        let caller = |id| Caller {
+            ledger: self.ledger,
+            client: lane_of(client, id),
+            urls: self.urls.clone(),
+        };
         let next = AtomicUsize::new(ids.start);
         let callers = if self.ledger.weather == Weather::Crowd { CALLERS } else { 1 };
         thread::scope(|scope| {
             for _ in 0..callers {
                 scope.spawn(|| {
                     let batches = std::iter::repeat_with(|| next.fetch_add(BATCH, Relaxed));
-                    batches.take_while(|id| ids.contains(id)).for_each(|id| caller.send_batch(id));
+                    batches
+                        .take_while(|id| ids.contains(id))
+                        .for_each(|id| caller(id).send_batch(id));
                 });
             }
             scope.spawn(|| self.operate(client, ids.end));
@@ -98,6 +114,14 @@ impl Storm {
         while self.ledger.completed() < count {
             thread::sleep(ms(1));
         }
+    }
+
+    pub(crate) fn urls(&self) -> &[String] {
+        &self.urls
+    }
+
+    pub(crate) fn tls(&self) -> TlsConfig {
+        self.tls.clone()
     }
 
     pub(crate) fn open_connections(&self) -> usize {

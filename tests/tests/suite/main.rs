@@ -11,6 +11,7 @@ mod dialing;
 mod hedges;
 mod hooks;
 mod http1;
+mod lanes;
 mod leases;
 mod lifecycle;
 mod observability;

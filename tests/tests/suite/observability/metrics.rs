@@ -334,3 +334,39 @@ fn a_request_that_a_panic_takes_with_it_is_booked_and_leaves_the_gauges() {
         assert_eq!(durations(&series, "POST", outcome).len(), 1);
     });
 }
+
+#[test]
+fn a_lanes_series_have_its_name() {
+    child::isolated(|| {
+        let backend = Backend::start();
+        let own = published(|| {
+            let client = client();
+            client.lane("cancel").get(backend.url("/")).succeed();
+            client.get(backend.url("/close")).succeed();
+            client.shutdown(Duration::ZERO).unwrap();
+            (backend.port(), ())
+        });
+        assert_eq!(own["moorline.connections.opened moorline.lane=cancel"], [1.0]);
+        assert_eq!(own["moorline.connections.opened"], [1.0]);
+    });
+}
+
+#[test]
+fn a_crowd_of_lanes_makes_a_bounded_number_of_series_and_leaves_the_client_its_own() {
+    child::isolated(|| {
+        let recorder = DebuggingRecorder::new();
+        let reader = recorder.snapshotter();
+        recorder.install().unwrap();
+        let (backend, client) = (Backend::start(), client());
+        for number in 0..300 {
+            client.lane(number.to_string()).get(backend.url("/close")).succeed();
+        }
+        client.get(backend.url("/")).succeed();
+
+        let keys = Vec::from_iter(reader.snapshot().into_vec().into_iter().map(|(key, ..)| key));
+        let gauges = keys.iter().filter(|key| key.key().name() == "http.client.active_requests");
+        let (others, named): (Vec<_>, Vec<_>) =
+            gauges.partition(|key| key.key().labels().any(|label| label.value() == "_OTHER"));
+        assert_eq!([others.len(), named.len()], [1, 256 + 1]);
+    });
+}

@@ -1,5 +1,6 @@
 //! Building a request, and sending it.
 
+mod base_url;
 mod building;
 #[cfg(feature = "json")]
 mod json;

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod pem;
+mod rotation;
 mod sessions;
 mod trust;
 mod verdicts;
