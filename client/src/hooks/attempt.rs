@@ -18,8 +18,8 @@ use crate::message::{
 /// see it as it was sent. The changes hold for this attempt alone: the next one starts from the
 /// request again.
 ///
-/// **What a hook adds counts as secret.** On a [foreign](Self::is_foreign) origin the methods that
-/// add to the head do nothing, except inside [`for_any_origin`](Self::for_any_origin).
+/// **What a hook adds counts as secret,** except inside [`for_any_origin`](Self::for_any_origin). A
+/// header is marked sensitive, and on a [foreign](Self::is_foreign) origin nothing is added at all.
 pub struct AttemptHead {
     draft: Draft,
     /// A hook is inside `for_any_origin`.
@@ -183,8 +183,9 @@ impl AttemptHead {
         value: impl IntoHeaderValue,
         change: impl FnOnce(&mut HeaderMap, HeaderName, HeaderValue) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (name, value) = headers::checked(name, value)?;
+        let (name, mut value) = headers::checked(name, value)?;
         check_name(&name)?;
+        value.set_sensitive(value.is_sensitive() || !self.is_for_any_origin);
         if !self.may_add() {
             return Ok(());
         }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use http::HeaderMap;
 
 use crate::message::{Error, Url};
-use crate::sync::{Mutex, Process};
+use crate::sync::{Mutex, Process, push_sweeping};
 
 #[derive(Default)]
 pub(crate) struct Credentials(Mutex<State>);
@@ -124,7 +124,7 @@ pub(crate) struct Round {
 }
 
 enum Progress {
-    Running(Vec<Box<dyn FnOnce() + Send>>),
+    Running(Vec<Box<dyn Sleeper>>),
     Ended(Outcome),
 }
 
@@ -144,13 +144,21 @@ impl Round {
         }
     }
 
-    /// Calls `wake` when the round ends, or now if it has.
-    pub(crate) fn notify(&self, wake: Box<dyn FnOnce() + Send>) {
-        if let Progress::Running(waiters) = &mut *self.progress.lock() {
-            return waiters.push(wake);
+    /// Wakes `sleeper` when the round ends, or now if it has.
+    pub(crate) fn notify(&self, sleeper: Box<dyn Sleeper>) {
+        if let Progress::Running(sleepers) = &mut *self.progress.lock() {
+            return push_sweeping(sleepers, sleeper, |sleeper| !sleeper.is_gone());
         }
-        wake();
+        sleeper.wake();
     }
+}
+
+/// A request that waits for the end of a round, or did.
+pub(crate) trait Sleeper: Send {
+    fn wake(&self);
+
+    /// Whether the request has ended, as by its deadline.
+    fn is_gone(&self) -> bool;
 }
 
 /// The right to end a round. If it is dropped, the round ends without credentials.
@@ -193,8 +201,8 @@ impl Ticket {
         }
         drop(state);
         let progress = mem::replace(&mut *self.round.progress.lock(), Progress::Ended(outcome));
-        if let Progress::Running(waiters) = progress {
-            waiters.into_iter().for_each(|wake| wake());
+        if let Progress::Running(sleepers) = progress {
+            sleepers.iter().for_each(|sleeper| sleeper.wake());
         }
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use self::attempt::AttemptHead;
 pub(crate) use self::attempt::{Draft as AttemptDraft, Standing, check_name};
-pub(crate) use self::credentials::{Credentials, Epoch, Outcome, Round, Step, Ticket};
+pub(crate) use self::credentials::{Credentials, Epoch, Outcome, Round, Sleeper, Step, Ticket};
 use crate::message::{BoxError, Error, ErrorKind, ResponseHead, Url};
 
 /// The hooks of a client or lane. Each list runs in order.

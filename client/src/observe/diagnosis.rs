@@ -249,9 +249,7 @@ impl Window<'_> {
         let arrivals = self.change.requests + self.change.queue_full;
         let rate = arrivals as f64 / self.length.as_secs_f64();
         let needed = |lease: Duration| (rate * lease.as_secs_f64()).ceil() as usize;
-        // A stream's lease says nothing of how fast the server answers.
-        let had_streams = self.route.streams + self.earlier_route.map_or(0, |it| it.streams) > 0;
-        let lease = mean_lease(&self.change).or(after.oldest_lease).filter(|_| !had_streams);
+        let lease = self.recent_lease(size);
         let (kind, setting, cause) = match (lease, mean_lease(&before.counters)) {
             (Some(lease), Some(usual)) if lease / 2 >= usual && needed(usual) <= size => {
                 let cause = format!(
@@ -284,6 +282,16 @@ impl Window<'_> {
             self.change.shed,
         );
         Some(self.finding(FindingKind::Shedding, setting, explanation))
+    }
+
+    /// How long a lease has lately taken, unless long-lived streams hide that. `size` is the limit.
+    fn recent_lease(&self, size: usize) -> Option<Duration> {
+        if self.route.streams + self.earlier_route.map_or(0, |it| it.streams) == 0 {
+            return mean_lease(&self.change).or(self.after.route.oldest_lease);
+        }
+        // A stream that ends books its whole life, which shows as more time than the slots have had.
+        let most = self.length.as_secs_f64() * size as f64 * 1.5;
+        mean_lease(&self.change).filter(|_| self.change.lease_time.as_secs_f64() <= most)
     }
 
     /// The limit that kept the route from growing at `moment`, and its value.

@@ -6,7 +6,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::Instant;
 
@@ -15,6 +15,7 @@ use moorline_reactor::Token;
 
 use super::signals::{Place, Signal, Signals};
 use crate::config::Options;
+use crate::hooks::Sleeper;
 use crate::message::{Delivery, Url};
 use crate::sync::{Process, is_in_turn};
 
@@ -126,9 +127,9 @@ impl Handle {
         self.0.owner.process()
     }
 
-    /// Ends the wait of this request, if it is still parked as `id`.
-    pub(crate) fn unpark(&self, id: WaiterId) {
-        self.0.owner.unpark(id);
+    /// What ends the wait of this request, if it is then still parked as `id`.
+    pub(crate) fn sleeper(&self, id: WaiterId) -> Box<dyn Sleeper> {
+        Box::new(Parked { control: Arc::downgrade(&self.0), id })
     }
 
     pub(super) fn engine(&self) -> Arc<dyn Any + Send + Sync> {
@@ -207,6 +208,23 @@ impl Control {
         if let Some(place) = place {
             self.owner.tell(place);
         }
+    }
+}
+
+struct Parked {
+    control: Weak<Control>,
+    id: WaiterId,
+}
+
+impl Sleeper for Parked {
+    fn wake(&self) {
+        if let Some(control) = self.control.upgrade() {
+            control.owner.unpark(self.id);
+        }
+    }
+
+    fn is_gone(&self) -> bool {
+        self.control.strong_count() == 0
     }
 }
 

@@ -8,6 +8,7 @@ mod panics;
 mod park;
 pub(crate) mod pipe;
 mod process;
+mod sweep;
 mod thread_bound;
 mod wakes;
 
@@ -22,6 +23,7 @@ pub(crate) use self::park::{
     time_left,
 };
 pub(crate) use self::process::Process;
+pub(crate) use self::sweep::push_sweeping;
 pub(crate) use self::thread_bound::{ThreadBound, release_bound_memory};
 pub(crate) use self::wakes::{Relay, after_waiters, wake_after_callbacks, wake_soon, wake_waiters};
 

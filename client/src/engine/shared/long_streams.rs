@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use crate::exchange::LongStream;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, push_sweeping};
 
 /// A stream leaves the list by ending, so that its end takes no lock.
 #[derive(Default)]
@@ -11,14 +11,7 @@ pub(crate) struct LongStreams(Mutex<Vec<Weak<LongStream>>>);
 
 impl LongStreams {
     pub(in crate::engine) fn add(&self, stream: &Arc<LongStream>) {
-        let mut streams = self.0.lock();
-        if streams.len() == streams.capacity() {
-            streams.retain(|stream| stream.strong_count() > 0);
-            // With room for as many again, the next sweep is paid for by the additions before it.
-            let living = streams.len();
-            streams.reserve(living);
-        }
-        streams.push(Arc::downgrade(stream));
+        push_sweeping(&mut self.0.lock(), Arc::downgrade(stream), |it| it.strong_count() > 0);
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<LongStream>> {

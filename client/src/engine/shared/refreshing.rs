@@ -16,7 +16,7 @@ impl Engine {
         let until = request.common.deadline.map_or(round.expires, |end| end.min(round.expires));
         let handle = request.common.handle.clone();
         if let Some(id) = self.park(Waiter::Request(request), until, now) {
-            round.notify(Box::new(move || handle.unpark(id)));
+            round.notify(handle.sleeper(id));
         }
     }
 

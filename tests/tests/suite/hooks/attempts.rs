@@ -16,7 +16,7 @@ use super::{Log, numbering, values};
 
 fn spell(headers: &http::HeaderMap) -> String {
     let mut lines =
-        Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value:?}")));
+        Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {:?}", value.to_str())));
     lines.sort();
     lines.join("\n")
 }

@@ -19,7 +19,8 @@ fn a_hook_sees_each_head_with_the_attempt_that_it_answers() {
     let seen = log.clone();
     let client = numbering()
         .on_head(move |it, head| {
-            let (path, number) = (it.url().path_and_query(), &it.headers()["x-attempt"]);
+            let (path, number) =
+                (it.url().path_and_query(), it.headers()["x-attempt"].to_str().unwrap());
             seen.add(format!("{number:?} {} {path} {}", it.method(), head.status().as_u16()));
         })
         .on_unauthorized(|_, _, refresh| refresh.bearer_auth("good"))

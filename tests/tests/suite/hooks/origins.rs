@@ -15,6 +15,7 @@ fn sign_and_trace(attempt: &mut AttemptHead) -> Result<(), moorline::Error> {
     attempt.for_any_origin(|attempt| attempt.set_header("x-trace", "7"))?;
     attempt.set_header("x-signature", "hunter2")?;
     attempt.add_header("authorization", "hunter2")?;
+    assert!(attempt.headers().get("x-signature").is_none_or(|it| it.is_sensitive()));
     attempt.add_query([("key", "hunter2")])
 }
 

@@ -99,3 +99,30 @@ fn an_endless_response_that_is_being_collected_is_still_told_to_get_a_timeout() 
     });
     assert_eq!((finding.kind, finding.setting), (FindingKind::LeasesHeld, "timeout"));
 }
+
+#[test]
+fn a_slow_downstream_is_still_found_beside_a_stream() {
+    let server = Server::start(|mut peer| {
+        loop {
+            match &*peer.request()?.target {
+                "/quiet" => {
+                    peer.send(in_pieces(200, &[], ["data: first\n\n"]).unfinished())?;
+                    return peer.stall();
+                }
+                "/slow" => peer.delay(ms(300))?,
+                _ => {}
+            }
+            peer.ok("")?;
+        }
+    });
+    let client = builder().max_per_route(3).launch();
+    follow(&client, server.url("/quiet"));
+    (0..100).for_each(|_| _ = client.get(server.url("/")).succeed());
+    eventually(|| client.snapshot().routes[0].streams == 1);
+    let earlier = client.snapshot();
+    let _requests = Vec::from_iter((0..30).map(|_| client.get(server.url("/slow")).send()));
+    eventually(|| client.stats().oldest_waiter > Some(ms(1100)));
+    let kinds = Vec::from_iter(client.snapshot().diagnose(&earlier).iter().map(|it| it.kind));
+    assert_eq!(kinds, [FindingKind::SlowDownstream]);
+    client.shutdown(ms(0)).unwrap();
+}
