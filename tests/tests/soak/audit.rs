@@ -7,7 +7,7 @@ use moorline::{Delivery, ErrorKind};
 use moorline_tests::Protocol;
 
 use crate::ledger::{Entry, Ledger, Outcome};
-use crate::plan::{Fault, Plan, Site, Source, Way};
+use crate::plan::{Fault, Mischief, Plan, Site, Source, Way};
 
 /// Checks every request, and counts what happened.
 pub(crate) fn audit(ledger: &Ledger) -> Tally {
@@ -25,12 +25,14 @@ pub(crate) fn audit(ledger: &Ledger) -> Tally {
 fn check(plan: &Plan, entry: Entry) -> Result<(), &'static str> {
     let [redirected, answered] = entry.arrivals;
     let repeats = redirected.saturating_sub(1) + answered.saturating_sub(1);
-    let replays_and_retries = 1 + 2 * plan.retries;
+    // Each try may go once more with new credentials, and that may be replayed.
+    let renewals = if plan.is_challenged { 1 + plan.retries } else { 0 };
+    let replays_and_retries = 1 + 2 * plan.retries + 2 * renewals;
     // Each of those may have a copy, and so may the first attempt of each hop.
     let copies = plan.hedge.map_or(0, |_| replays_and_retries + 1 + u8::from(plan.is_redirected));
     match entry.outcome {
         None => Err("it never completed"),
-        _ if repeats > 0 && plan.source.is_some() => Err("a POST arrived twice"),
+        _ if repeats > renewals.min(1) && plan.source.is_some() => Err("a POST arrived twice"),
         _ if repeats > 0 && plan.way == Way::Lease => Err("it was replayed off its lease"),
         _ if repeats > replays_and_retries + copies => Err("a GET was sent too often"),
         _ if entry.was_unsent == Some(true) && redirected + answered > 0 => {
@@ -71,6 +73,9 @@ enum Event {
     AnsweredAfterRetry,
     AnsweredAmongOthers,
     AnsweredPostAfterDisowning,
+    AnsweredAfterRefresh,
+    FailedByRefresh(ErrorKind),
+    FailedBy(Mischief),
     Dropped,
     CutOffByShutdown,
     FoundUnsent(bool),
@@ -103,9 +108,21 @@ impl Tally {
             .chain(deliveries.map(Event::FailedAs))
             .chain(Fault::all().iter().copied().map(Event::Met))
             .chain(Protocol::either(&[][..], &multiplexed).iter().copied());
+        self.assert_happened(expected);
+        self.assert_most_succeeded();
+    }
+
+    pub(crate) fn assert_hooks_had_their_say(&self) {
+        let mischiefs = Mischief::ANYWHERE.into_iter().chain([Mischief::FailRedirect]);
+        let refreshes = [ErrorKind::Hook, ErrorKind::Panicked].map(Event::FailedByRefresh);
+        let expected = mischiefs.map(Event::FailedBy).chain(refreshes);
+        self.assert_happened(expected.chain([Event::AnsweredAfterRefresh]));
+        self.assert_most_succeeded();
+    }
+
+    fn assert_happened(&self, expected: impl Iterator<Item = Event>) {
         let missing: Vec<_> = expected.filter(|&event| self.count(event) == 0).collect();
         assert!(missing.is_empty(), "these never happened: {missing:?}");
-        self.assert_most_succeeded();
     }
 
     pub(crate) fn assert_most_succeeded(&self) {
@@ -143,10 +160,16 @@ impl Tally {
                 {
                     events.push(Event::AnsweredPostAfterDisowning);
                 }
+                let was_refreshed = was_repeated && plan.is_challenged && plan.source.is_some();
+                events.extend(was_refreshed.then_some(Event::AnsweredAfterRefresh));
                 events.push(Event::Answered);
             }
             Some(Outcome::Failed(kind, delivery)) => {
                 events.extend([Event::Failed(kind), Event::FailedAs(delivery)]);
+                if matches!(kind, ErrorKind::Hook | ErrorKind::Panicked) {
+                    events
+                        .push(plan.mischief.map_or(Event::FailedByRefresh(kind), Event::FailedBy));
+                }
                 let is_cut_off = kind == ErrorKind::Shutdown && delivery > Delivery::NotSent;
                 events.extend(is_cut_off.then_some(Event::CutOffByShutdown));
             }

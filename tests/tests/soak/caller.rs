@@ -177,7 +177,7 @@ impl Caller {
             None => request,
         };
         request = request.retry(Retry::times(plan.retries.into()).backoff(ms(1), ms(4)));
-        request = request.hedge(plan.hedge);
+        request = request.hedge(plan.hedge).extension(*plan);
         if plan.needs_read_timeout() {
             request = request.read_timeout(ms(10));
         } else if plan.hedge.is_some() && plan.fault == Some(Fault::Stall) {

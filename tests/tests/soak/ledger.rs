@@ -137,6 +137,7 @@ impl Ledger {
             ErrorKind::Protocol => plan.fault == Some(Fault::Garbage),
             ErrorKind::Upload => plan.source == Some(Source::BrokenChannel),
             ErrorKind::Connect | ErrorKind::Tls => plan.site.restarts(),
+            ErrorKind::Hook | ErrorKind::Panicked => plan.mischief.is_some() || plan.is_challenged,
             ErrorKind::QueueFull => true,
             ErrorKind::Shutdown => self.is_shutting_down.load(Relaxed),
             ErrorKind::Reset => match plan.fault {
@@ -151,9 +152,11 @@ impl Ledger {
                 plan.site.restarts() || !plan.can_move()
             }
             ErrorKind::ConnectionClosed => {
-                // One replay saves a GET from one dead connection, and a redirect may meet two.
-                let is_saved_by_replay =
-                    plan.source.is_none() && plan.way != Way::Lease && !plan.is_redirected;
+                // One replay saves a GET from one dead connection, and a redirect or a 401 may meet two.
+                let is_saved_by_replay = plan.source.is_none()
+                    && plan.way != Way::Lease
+                    && !plan.is_redirected
+                    && !plan.is_challenged;
                 let may_lose_answer = plan.fault.is_some_and(|fault| {
                     fault.is_fatal() || matches!(fault, Fault::ResetAfterAnswer)
                 });

@@ -1,7 +1,8 @@
 //! The chaos soak: no request is lost, repeated or crossed, whatever callers and servers do.
 //!
 //! Each request has an id, from which `plan` derives its fate. `caller` sends it, `origin` answers
-//! it, and both write to the `ledger`, which `audit` reads at the end. `storm` runs them all.
+//! it, and both write to the `ledger`, which `audit` reads at the end. `storm` runs them all, and in one
+//! weather `hooks` has a say.
 //! `races` stages those that are too rare for chance to find.
 //!
 //! With `MOORLINE_PROTOCOL=http2`, requests share connections, and the servers have HTTP/2's faults.
@@ -16,6 +17,7 @@
 mod audit;
 mod caller;
 mod heap;
+mod hooks;
 mod lanes;
 mod ledger;
 mod origin;
@@ -90,7 +92,27 @@ fn no_hedged_request_is_lost_completed_twice_or_crossed() {
 }
 
 #[test]
+fn no_request_is_lost_or_crossed_whatever_its_hooks_do() {
+    let soak = |ledger: &'static Ledger, storm: &Storm, random: &mut Rng| {
+        let client = storm.client(random);
+        storm.rage(&client, 0..ledger.requests(), || {});
+        eventually(|| in_pool(&client) == [0; 5]);
+        eventually(|| storm.open_connections() == 0);
+    };
+    run(6_000, Weather::Hooks, soak, Tally::assert_hooks_had_their_say);
+}
+
+#[test]
 fn a_shutdown_under_load_completes_each_request_once() {
+    shut_down_under_load(4_000, Weather::Crowd);
+}
+
+#[test]
+fn a_shutdown_amid_hooks_and_refreshes_completes_each_request_once() {
+    shut_down_under_load(2_000, Weather::Hooks);
+}
+
+fn shut_down_under_load(requests: usize, weather: Weather) {
     const PER_CLIENT: usize = 200;
     let soak = |ledger: &'static Ledger, storm: &Storm, random: &mut Rng| {
         for first in (0..ledger.requests()).step_by(PER_CLIENT) {
@@ -112,7 +134,7 @@ fn a_shutdown_under_load_completes_each_request_once() {
             assert_eq!(in_pool(&client), [0; 5]);
         }
     };
-    run(4_000, Weather::Crowd, soak, Tally::assert_shutdown_met_exchanges);
+    run(requests, weather, soak, Tally::assert_shutdown_met_exchanges);
 }
 
 fn in_pool(client: &Client) -> [usize; 5] {

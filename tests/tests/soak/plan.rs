@@ -28,6 +28,9 @@ pub(crate) struct Plan {
     pub(crate) retries: u8,
     /// A POST and a request on a lease ask for one too.
     pub(crate) hedge: Option<Hedge>,
+    /// It is turned away with a 401, and not with a 503.
+    pub(crate) is_challenged: bool,
+    pub(crate) mischief: Option<Mischief>,
     upload_size: usize,
     answer_size: usize,
     dice: u64,
@@ -52,7 +55,8 @@ impl Plan {
         // In HTTP/2 only these sites lose whole connections.
         let per_mille = if *PROTOCOL == Protocol::Http2 && site.restarts() { 80 } else { 21 };
         let fault = rarely(&mut random, per_mille, Fault::all()).filter(|fault| fault.suits(site));
-        let fault = fault.or(rarely(&mut random, 30, &[Fault::Busy]));
+        let per_mille = if weather == Weather::Hooks { 150 } else { 30 };
+        let fault = fault.or(rarely(&mut random, per_mille, &[Fault::Busy]));
         let may_retry = fault == Some(Fault::Busy) || random.u8(..10) == 0;
         let retries = if may_retry { random.u8(1..=3) } else { 0 };
         let cancel = match fault {
@@ -84,6 +88,12 @@ impl Plan {
             _ => None,
         };
         let dice = random.u64(..);
+        let has_hooks = weather == Weather::Hooks;
+        let is_challenged = has_hooks && fault == Some(Fault::Busy) && random.u8(..4) > 0;
+        let mischief = match is_redirected {
+            true => rarely(&mut random, 200, &[Mischief::FailRedirect]),
+            false => rarely(&mut random, 15, &Mischief::ANYWHERE),
+        };
         Self {
             id,
             way,
@@ -95,6 +105,8 @@ impl Plan {
             limit,
             retries,
             hedge,
+            is_challenged,
+            mischief: mischief.filter(|_| has_hooks),
             upload_size,
             answer_size,
             dice,
@@ -157,6 +169,23 @@ pub(crate) enum Weather {
     Crowd,
     /// Every request asks for a copy at once, and there is mostly room and budget for it.
     Races,
+    /// A crowd whose client has every kind of hook, and whose servers often want new credentials.
+    Hooks,
+}
+
+/// What a hook does wrong for one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Mischief {
+    FailBeforeAttempt,
+    PanicBeforeAttempt,
+    PanicOnHead,
+    FailRedirect,
+}
+
+impl Mischief {
+    /// Those that need no redirect.
+    pub(crate) const ANYWHERE: [Self; 3] =
+        [Self::FailBeforeAttempt, Self::PanicBeforeAttempt, Self::PanicOnHead];
 }
 
 /// How the caller takes the response.
@@ -249,7 +278,7 @@ pub(crate) enum Fault {
     Drip,
     /// It answers 413 without reading the body.
     Refuse,
-    /// It sends the answer with status 503, the first few times.
+    /// It sends the answer with status 503 or 401, the first few times.
     Busy,
     Garbage,
     /// A second answer follows the first.

@@ -16,7 +16,7 @@ use crate::caller::Caller;
 use crate::ledger::Ledger;
 use crate::origin::{Condition, Origin, Replica};
 use crate::plan::{BATCH, Site, Weather};
-use crate::{DRAIN_TIMEOUT, PROTOCOL};
+use crate::{DRAIN_TIMEOUT, PROTOCOL, hooks};
 
 pub(crate) struct Storm {
     ledger: &'static Ledger,
@@ -47,7 +47,7 @@ impl Storm {
     pub(crate) fn client(&self, random: &mut Rng) -> Client {
         let order = if random.bool() { ReuseOrder::NewestFirst } else { ReuseOrder::OldestFirst };
         let (ratio, reserve) = match self.ledger.weather {
-            Weather::Crowd => (0.05, 2),
+            Weather::Crowd | Weather::Hooks => (0.05, 2),
             Weather::Races => (1.0, 16),
         };
         let mut builder = PROTOCOL
@@ -69,6 +69,9 @@ impl Storm {
                 builder =
                     builder.resolve_to_addrs(name, origin.replicas.iter().map(Replica::address));
             }
+        }
+        if self.ledger.weather == Weather::Hooks {
+            builder = hooks::install(builder, self.ledger);
         }
         builder.launch()
     }
@@ -92,7 +95,7 @@ impl Storm {
             urls: self.urls.clone(),
         };
         let next = AtomicUsize::new(ids.start);
-        let callers = if self.ledger.weather == Weather::Crowd { CALLERS } else { 1 };
+        let callers = if self.ledger.weather == Weather::Races { 1 } else { CALLERS };
         thread::scope(|scope| {
             for _ in 0..callers {
                 scope.spawn(|| {

@@ -13,9 +13,9 @@ use moorline_tests::{Identity, Peer, Protocol, Refusing, Reply, Request, Server,
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 
-use crate::PROTOCOL;
 use crate::ledger::Ledger;
 use crate::plan::{Cancel, Fault, Plan, Site};
+use crate::{PROTOCOL, hooks};
 
 pub(crate) struct Origin {
     site: Site,
@@ -139,7 +139,9 @@ fn serve(ledger: &Ledger, condition: &Mutex<Condition>, mut peer: Peer) -> io::R
 /// The plan of `request`, and whether its target is the one that redirects.
 fn plan_of(ledger: &Ledger, request: &Request) -> (Plan, bool) {
     let (directory, id) = request.target.rsplit_once('/').expect("a path");
-    (ledger.plan(id.parse().expect("an id")), directory == "/moved")
+    let plan = ledger.plan(id.parse().expect("an id"));
+    hooks::check_arrival(ledger, &plan, request);
+    (plan, directory == "/moved")
 }
 
 fn book_arrival(ledger: &Ledger, plan: &Plan, redirects: bool, has_tls: bool) {
@@ -150,7 +152,8 @@ fn book_arrival(ledger: &Ledger, plan: &Plan, redirects: bool, has_tls: bool) {
 
 /// It has the usual body, so the caller can tell whether it came whole if it was the last answer.
 fn busy(plan: &Plan) -> Reply {
-    response(503, &[("x-id", &plan.id.to_string())], plan.answer())
+    let status = if plan.is_challenged { 401 } else { 503 };
+    response(status, &[("x-id", &plan.id.to_string())], plan.answer())
 }
 
 fn check_upload(ledger: &Ledger, plan: &Plan, body: &[u8]) {
