@@ -16,7 +16,7 @@ pub struct Stats {
     pub available: usize,
     /// Requests, leases and warm-ups that wait for a connection.
     pub pending: usize,
-    /// Requests that wait for the time of their retry. They are not `pending`.
+    /// Requests that wait for the time of their retry, or for new credentials. They are not `pending`.
     pub backing_off: usize,
     /// Connections being opened, from name lookup to the end of the TLS handshake.
     pub connecting: usize,

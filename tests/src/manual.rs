@@ -9,6 +9,9 @@ mod driver {}
 #[doc = include_str!("../../docs/guide.md")]
 mod guide {}
 
+#[doc = include_str!("../../docs/hooks.md")]
+mod hooks {}
+
 #[doc = include_str!("../../docs/http2.md")]
 mod http2 {}
 
@@ -20,6 +23,12 @@ mod migrating {}
 
 #[doc = include_str!("../../docs/pool.md")]
 mod pool {}
+
+#[doc = include_str!("../../docs/relaying.md")]
+mod relaying {}
+
+#[doc = include_str!("../../docs/streams.md")]
+mod streams {}
 
 #[doc = include_str!("../../docs/tail-latency.md")]
 mod tail_latency {}
