@@ -2,18 +2,21 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use lexopt::prelude::*;
 use moorline::{Client, ClientBuilder, Error, ResponseExt};
-use moorline_examples::{Outcome, Server, exit_status};
+use moorline_examples::{Outcome, Server, exit_status, read_settings};
 
 const USAGE: &str = "\
-Usage: fetch [--io-threads N] [URL]...
+Usage: fetch [--config FILE] [--io-threads N] [URL]...
 
 Fetches the URLs side by side. Bodies go to standard output, in order, and a line about each goes to
 standard error. The exit status is 1 if any fails or is answered with 4xx or 5xx.
+
+FILE holds the client's settings in TOML, as examples/fetch.toml does. --io-threads overrides it.
 
 With no URL, it sends a burst of requests to an embedded loopback server.";
 
@@ -25,15 +28,21 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Outcome {
-    let (mut builder, mut urls) = (Client::builder(), Vec::new());
+    let (mut builder, mut io_threads, mut urls) = (Client::builder(), None, Vec::new());
     let mut arguments = lexopt::Parser::from_env();
     while let Some(argument) = arguments.next()? {
         match argument {
-            Long("io-threads") => builder = builder.io_threads(arguments.value()?.parse()?),
+            Long("config") => {
+                builder = builder.settings(&read_settings(Path::new(&arguments.value()?))?)
+            }
+            Long("io-threads") => io_threads = Some(arguments.value()?.parse()?),
             Short('h') | Long("help") => return Ok(writeln!(io::stdout(), "{USAGE}")?),
             Value(url) => urls.push(url.string()?),
             _ => return Err(argument.unexpected().into()),
         }
+    }
+    if let Some(count) = io_threads {
+        builder = builder.io_threads(count);
     }
     if urls.is_empty() { burst(builder) } else { fetch(&builder.build()?, &urls) }
 }

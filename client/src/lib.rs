@@ -29,6 +29,8 @@
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
 //! | `tower` | `tower_service::Service` for [`Client`] |
 //! | `metrics` | publishing through the `metrics` facade |
+//! | `serde` | `ClientSettings`, which a TOML or JSON file can hold |
+//! | `testing` | the `testing` module: scripted replies with no socket, and errors to order |
 //!
 //! [mio]: https://docs.rs/mio
 
@@ -72,6 +74,10 @@ pub use {bytes, http};
 pub use crate::api::builder::ClientBuilder;
 pub use crate::api::client::Client;
 pub use crate::api::driver::Driver;
+#[cfg(feature = "serde")]
+pub use crate::api::from_file::{
+    ClientSettings, LaneSettings, RetryBudgetSettings, RetrySettings, RouteSettings, Secret,
+};
 pub use crate::api::lane::LaneBuilder;
 pub use crate::api::lease::{Lease, LeaseBuilder};
 pub use crate::api::local::LocalConsumer;
@@ -80,6 +86,8 @@ pub use crate::api::refresh::Refresh;
 pub use crate::api::request::RequestBuilder;
 pub use crate::api::response::ResponseExt;
 pub use crate::api::shutdown::Shutdown;
+#[cfg(feature = "testing")]
+pub use crate::api::testing;
 pub use crate::api::upload::Upload;
 pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;

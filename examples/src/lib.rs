@@ -1,4 +1,4 @@
-//! What the examples share: loopback servers to talk to, and a way to end.
+//! What the examples share: loopback servers to talk to, a file of settings, and a way to end.
 
 use std::error::Error;
 use std::io;
@@ -6,9 +6,11 @@ use std::process::ExitCode;
 
 mod health_server;
 mod server;
+mod settings;
 
 pub use health_server::start_health_server;
 pub use server::{Exchange, Server};
+pub use settings::read_settings;
 
 /// The result of an example, or of one of its steps.
 pub type Outcome<T = ()> = Result<T, Box<dyn Error>>;

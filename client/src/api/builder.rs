@@ -134,6 +134,20 @@ impl ClientBuilder {
         self
     }
 
+    /// Has `mock` answer every request in the server's place, on all lanes.
+    ///
+    /// The client opens no socket, looks up no name, and reads no proxy variable or system root. Above
+    /// its connections it is the real one, with its pool, timeouts, redirects, retries and threads.
+    #[cfg(feature = "testing")]
+    pub fn mock(mut self, mock: &super::testing::Mock) -> Self {
+        self.setup.mock = Some(mock.clone());
+        self.try_edit(|settings| {
+            settings.proxy.get_or_insert_with(Proxy::none);
+            settings.tls.get_or_insert(crate::config::tls::TlsConfig::trusting_nobody()?);
+            Ok(())
+        })
+    }
+
     fn try_edit(mut self, edit: impl FnOnce(&mut Settings) -> Result<(), Error>) -> Self {
         let edited = edit(&mut self.settings);
         self.error = self.error.or(edited.err());
@@ -171,6 +185,7 @@ impl ClientBuilder {
 
     /// Gives the client a [lane](Client::lane) with settings of its own, for as long as it runs. What
     /// `settings` leaves unset is the client's, whether that is set before this call or after it.
+    /// A second call with the same name adds to the first.
     ///
     /// ```
     /// use std::time::Duration;
@@ -187,7 +202,10 @@ impl ClientBuilder {
         name: impl Into<String>,
         settings: impl FnOnce(LaneBuilder) -> LaneBuilder,
     ) -> Self {
-        self.lanes.push((name.into(), settings(LaneBuilder::new())));
+        let name = name.into();
+        let earlier = self.lanes.iter().position(|(other, _)| *other == name);
+        let lane = earlier.map_or_else(LaneBuilder::new, |index| self.lanes.remove(index).1);
+        self.lanes.push((name, settings(lane)));
         self
     }
 
@@ -343,6 +361,8 @@ impl Default for ClientBuilder {
             limits: Limits { max_total: 200, max_per_route: 50, max_pending: 10_000 },
             reuse_order: ReuseOrder::default(),
             budget: BudgetSettings::default(),
+            #[cfg(feature = "testing")]
+            mock: None,
             dial: DialConfig {
                 resolver: Arc::new(SystemResolver),
                 overrides: HashMap::new(),

@@ -3,6 +3,8 @@
 pub(crate) mod builder;
 pub(crate) mod client;
 pub(crate) mod driver;
+#[cfg(feature = "serde")]
+pub(crate) mod from_file;
 mod hooks;
 pub(crate) mod lane;
 pub(crate) mod lease;
@@ -13,6 +15,8 @@ pub(crate) mod request;
 pub(crate) mod response;
 mod settings;
 pub(crate) mod shutdown;
+#[cfg(feature = "testing")]
+pub mod testing;
 #[cfg(feature = "tower")]
 mod tower;
 pub(crate) mod upload;

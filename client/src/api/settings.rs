@@ -399,7 +399,7 @@ macro_rules! shared_setters {
                     self.refuse((value == T::default()).then(|| Error::zero(setting)))
                 }
 
-                fn refuse(self, error: Option<Error>) -> Self {
+                pub(super) fn refuse(self, error: Option<Error>) -> Self {
                     self.try_edit(move |_| error.map_or(Ok(()), Err))
                 }
             }

@@ -33,6 +33,8 @@ pub(crate) struct Setup {
     pub(crate) reuse_order: ReuseOrder,
     pub(crate) budget: BudgetSettings,
     pub(crate) dial: DialConfig,
+    #[cfg(feature = "testing")]
+    pub(crate) mock: Option<crate::wire::mock::Mock>,
 }
 
 impl Setup {
@@ -100,6 +102,8 @@ fn start_dialer(
     let pool = Pool::new(setup.limits, setup.reuse_order).with_budget(setup.budget);
     let (mailboxes, spawner) = (Mailboxes::new(senders, mode), setup.dial.spawner.clone());
     let engine = Engine::new(config, pool, mailboxes, dial_sender, spawner);
+    #[cfg(feature = "testing")]
+    let engine = engine.mocked_by(setup.mock.clone());
     let engine = Arc::new(engine);
     let thread = dialer.spawn(setup.dial.clone(), count, DialReporter::new(engine.clone()));
     engine.threads.adopt(or_close(&engine, thread)?);

@@ -97,7 +97,12 @@ impl Exchange {
 
     /// Has a signal bring the wire back to a source that has more, behind the reactor's other work.
     pub(crate) fn wake_source(&self) {
-        self.request.common.handle.waker().wake();
+        self.waker().wake();
+    }
+
+    /// Brings the wire back to this exchange, by a signal.
+    pub(crate) fn waker(&self) -> Waker {
+        self.request.common.handle.waker()
     }
 
     /// Takes the whole body at once, if it is in memory, may be sent and has at most `most` bytes.

@@ -61,7 +61,8 @@ pub(crate) enum Progress {
 impl Opening {
     pub(crate) fn new(route: &Route, socket: &Connected) -> Self {
         let (deadline, findings) = (socket.deadline(), socket.findings().clone());
-        Self { plan: route.plan(), current: None, deadline, findings, early: Vec::new() }
+        let plan = if socket.is_detached() { &[] } else { route.plan() };
+        Self { plan, current: None, deadline, findings, early: Vec::new() }
     }
 
     pub(crate) fn advance(&mut self, io: &mut Io<'_>) -> Result<Progress, Error> {

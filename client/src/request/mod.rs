@@ -5,6 +5,8 @@
 
 mod buffers;
 mod complete;
+#[cfg(feature = "testing")]
+mod detached;
 mod fallback;
 mod handle;
 mod hooks;

@@ -5,6 +5,8 @@
 
 mod http1;
 mod http2;
+#[cfg(feature = "testing")]
+pub(crate) mod mock;
 mod send_queue;
 
 use std::collections::VecDeque;
@@ -28,6 +30,8 @@ use crate::sync::catch;
 pub(crate) enum Wire {
     Http1(Http1),
     Http2(Box<Http2>),
+    #[cfg(feature = "testing")]
+    Mocked(Box<mock::Mocked>),
 }
 
 /// What a wire works with during one call.
@@ -108,6 +112,8 @@ macro_rules! either {
         match $wire {
             Wire::Http1($name) => $call,
             Wire::Http2($name) => $call,
+            #[cfg(feature = "testing")]
+            Wire::Mocked($name) => $call,
         }
     };
 }
@@ -128,11 +134,18 @@ impl Wire {
         Self::Http2(Box::new(Http2::new(early, stream_limit, config, now)))
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn mocked(mock: mock::Mock, config: &Config, now: Instant) -> Self {
+        Self::Mocked(Box::new(mock::Mocked::new(mock, config, now)))
+    }
+
     /// How many exchanges it can carry at a time.
     pub(crate) fn capacity(&self) -> u32 {
         match self {
             Self::Http1(_) => 1,
             Self::Http2(wire) => wire.capacity(),
+            #[cfg(feature = "testing")]
+            Self::Mocked(_) => 1,
         }
     }
 
@@ -148,6 +161,8 @@ impl Wire {
             Self::Http2(_) => {
                 request.before_attempt(route, config, Version::HTTP_2, http2::remove_http1_fields)
             }
+            #[cfg(feature = "testing")]
+            Self::Mocked(_) => request.before_attempt(route, config, mock::version(route), |_| {}),
         }
     }
 
@@ -167,6 +182,8 @@ impl Wire {
         match self {
             Self::Http1(wire) => wire.drive(io),
             Self::Http2(wire) => wire.drive_exchange(number, io),
+            #[cfg(feature = "testing")]
+            Self::Mocked(wire) => wire.drive_exchange(number, io),
         }
     }
 
@@ -216,6 +233,8 @@ impl Wire {
             Self::Http1(wire) if wire.is_alive(transport, buffer, config, now) => Ok(()),
             Self::Http1(_) => Err(CloseReason::FoundDead),
             Self::Http2(wire) => wire.check_alive(),
+            #[cfg(feature = "testing")]
+            Self::Mocked(_) => Ok(()),
         }
     }
 
@@ -252,6 +271,8 @@ impl Wire {
         match self {
             Self::Http1(wire) => Vec::from_iter(wire.into_exchange()),
             Self::Http2(wire) => wire.into_exchanges(),
+            #[cfg(feature = "testing")]
+            Self::Mocked(wire) => Vec::from_iter(wire.into_exchange()),
         }
     }
 }

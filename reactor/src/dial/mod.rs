@@ -110,13 +110,25 @@ pub enum Target {
 /// A connected socket that no `Poll` owns yet.
 #[derive(Debug)]
 pub struct Connected {
-    pub(crate) socket: socket2::Socket,
+    pub(crate) socket: Option<socket2::Socket>,
     peer: Option<SocketAddr>,
     findings: Findings,
     deadline: Deadline,
 }
 
 impl Connected {
+    /// Stands in for a socket, so that a handler can have a token and a timer without one. It raises no
+    /// event, and every read and write on it fails.
+    pub fn detached() -> Self {
+        let deadline = Deadline::new(Instant::now(), Duration::MAX);
+        Self { socket: None, peer: None, findings: Findings::default(), deadline }
+    }
+
+    /// Whether it is [`detached`](Self::detached).
+    pub fn is_detached(&self) -> bool {
+        self.socket.is_none()
+    }
+
     /// What the socket's dial knew of the host.
     pub fn findings(&self) -> &Findings {
         &self.findings

@@ -189,7 +189,7 @@ impl Race {
         let findings = Findings { addresses: self.all.clone(), earlier };
         match std::mem::replace(stage, Stage::Opening { since: cx.now }) {
             Stage::Connecting(socket) | Stage::Connected(socket) => {
-                Connected { socket, peer: *peer, findings, deadline: self.deadline }
+                Connected { socket: Some(socket), peer: *peer, findings, deadline: self.deadline }
             }
             Stage::Opening { .. } => unreachable!("`find_connected` skips openings"),
         }

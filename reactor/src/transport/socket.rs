@@ -14,7 +14,8 @@ use crate::send_queue;
 /// A non-blocking TCP or Unix socket. It never blocks, so no call on it is ever interrupted.
 #[derive(Debug)]
 pub(super) struct Socket {
-    stream: socket2::Socket,
+    /// It is `None` for a [detached](crate::Connected::detached) connection.
+    stream: Option<socket2::Socket>,
     is_readable: bool,
     is_writable: bool,
     /// The end of the stream is queued behind any data, and will raise no further event.
@@ -23,17 +24,19 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub(super) fn new(stream: socket2::Socket) -> Self {
+    pub(super) fn new(stream: Option<socket2::Socket>) -> Self {
         Self { stream, is_readable: false, is_writable: true, is_ending: false, traffic: 0 }
     }
 
     pub(super) fn register(&self, registry: &Registry, token: mio::Token) -> io::Result<()> {
+        let Some(stream) = &self.stream else { return Ok(()) };
         let interest = Interest::READABLE | Interest::WRITABLE;
-        registry.register(&mut SourceFd(&self.stream.as_raw_fd()), token, interest)
+        registry.register(&mut SourceFd(&stream.as_raw_fd()), token, interest)
     }
 
     pub(super) fn deregister(&self, registry: &Registry) -> io::Result<()> {
-        registry.deregister(&mut SourceFd(&self.stream.as_raw_fd()))
+        let Some(stream) = &self.stream else { return Ok(()) };
+        registry.deregister(&mut SourceFd(&stream.as_raw_fd()))
     }
 
     /// An event's close and error flags are hints. They lead to a call, whose result is what counts.
@@ -51,7 +54,7 @@ impl Socket {
 
     /// Reads once, into `buffer`.
     pub(super) fn receive<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Input<'a>> {
-        let Some(length) = unless_blocked(self.stream.read(buffer))? else {
+        let Some(length) = unless_blocked(self.stream()?.read(buffer))? else {
             self.is_readable = false;
             return Ok(Input::Bytes(&[]));
         };
@@ -65,15 +68,17 @@ impl Socket {
     }
 
     pub(super) fn end_writing(&self) -> io::Result<()> {
-        self.stream.shutdown(Shutdown::Write)
+        self.stream()?.shutdown(Shutdown::Write)
     }
 
     pub(super) fn limit_unsent(&self, bytes: u32) {
-        send_queue::limit_unsent(&self.stream, bytes);
+        if let Some(stream) = &self.stream {
+            send_queue::limit_unsent(stream, bytes);
+        }
     }
 
     pub(super) fn send_queue_length(&self) -> io::Result<usize> {
-        send_queue::length(self.stream.as_fd())
+        send_queue::length(self.stream()?.as_fd())
     }
 
     pub(super) fn is_readable(&self) -> bool {
@@ -92,6 +97,10 @@ impl Socket {
         self.traffic
     }
 
+    fn stream(&self) -> io::Result<&socket2::Socket> {
+        self.stream.as_ref().ok_or_else(|| io::ErrorKind::NotConnected.into())
+    }
+
     fn count_traffic(&mut self) {
         self.traffic = self.traffic.wrapping_add(1);
     }
@@ -105,8 +114,8 @@ impl Write for Socket {
 
     fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         let result = match parts {
-            [only] => self.stream.send_with_flags(only, libc::MSG_NOSIGNAL),
-            _ => self.stream.send_vectored_with_flags(parts, libc::MSG_NOSIGNAL),
+            [only] => self.stream()?.send_with_flags(only, libc::MSG_NOSIGNAL),
+            _ => self.stream()?.send_vectored_with_flags(parts, libc::MSG_NOSIGNAL),
         };
         self.is_writable =
             !matches!(&result, Err(error) if error.kind() == io::ErrorKind::WouldBlock);

@@ -8,6 +8,8 @@ mod cancelling;
 #[cfg(any(feature = "brotli", feature = "gzip", feature = "zstd"))]
 mod compression;
 mod dialing;
+#[cfg(feature = "serde")]
+mod from_file;
 mod hedges;
 mod hooks;
 mod http1;
@@ -25,6 +27,8 @@ mod requests;
 mod responses;
 mod retries;
 mod steering;
+#[cfg(feature = "testing")]
+mod testing;
 mod timeouts;
 mod tls;
 mod uploads;

@@ -48,6 +48,16 @@ impl TlsConfig {
         Self(config.into())
     }
 
+    /// A config for a client that shakes no hands. It reads no root of the system's.
+    #[cfg(feature = "testing")]
+    pub(crate) fn trusting_nobody() -> Result<Self, Error> {
+        let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()))
+            .with_safe_default_protocol_versions()
+            .map_err(|cause| tls_error(&cause))?;
+        let builder = builder.with_root_certificates(rustls::RootCertStore::empty());
+        Ok(Self::from_rustls(builder.with_no_client_auth()))
+    }
+
     /// The config, and the names to offer by ALPN.
     pub(crate) fn for_handshake(&self, protocol: Protocol) -> (Arc<ClientConfig>, Vec<Vec<u8>>) {
         let mut names = self.0.alpn_protocols.clone();

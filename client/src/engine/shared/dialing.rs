@@ -29,6 +29,10 @@ impl Engine {
         match after {
             // A shutdown has looked for dials already, or is about to.
             _ if self.lifecycle.has_stopped() => self.fail_dial(id, Error::shutdown()),
+            #[cfg(feature = "testing")]
+            _ if self.mock.is_some() => {
+                self.mailboxes.post_to_any(Mail::Adopt(id, Box::new(Connected::detached())));
+            }
             Some(reactor) => self.mailboxes.post(reactor, Mail::Dial(id)),
             None => self.dials.start(id),
         }

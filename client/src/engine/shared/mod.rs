@@ -76,6 +76,9 @@ pub(crate) struct Engine {
     pub(super) threads: Threads,
     pub(super) meters: Meters,
     pub(super) relay: Relay,
+    /// It stands in for every server, so no dial has a socket.
+    #[cfg(feature = "testing")]
+    pub(super) mock: Option<crate::wire::mock::Mock>,
     pool: SharedPool<PoolTypes>,
     lanes: Directory,
     lifecycle: Lifecycle,
@@ -102,12 +105,19 @@ impl Engine {
             paces: Paces::default(),
             meters: Meters::default(),
             relay: Relay::default(),
+            #[cfg(feature = "testing")]
+            mock: None,
             pool: SharedPool::new(pool),
             lanes: Directory::default(),
             lifecycle: Lifecycle::default(),
             stopping: Stopping::default(),
             readers: Arc::new(Readers::new(spawner)),
         }
+    }
+
+    #[cfg(feature = "testing")]
+    pub(super) fn mocked_by(self, mock: Option<crate::wire::mock::Mock>) -> Self {
+        Self { mock, ..self }
     }
 }
 

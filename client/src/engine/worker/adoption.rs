@@ -110,6 +110,10 @@ impl Worker {
         let State::Opening(opening) = &mut connection.state else { return };
         let config = route.config(&engine.config);
         let wire = match opening.take_http2_input(route, transport) {
+            #[cfg(feature = "testing")]
+            _ if engine.mock.is_some() => {
+                Wire::mocked(engine.mock.clone().expect("it has just been seen"), config, now)
+            }
             Some(early) => Wire::http2(early, engine.lessons.of(route).stream_limit, config, now),
             None => Wire::http1(config, now),
         };

@@ -51,7 +51,6 @@ fn a_lane_that_exists_is_not_given_other_settings() {
         assert_eq!(error.kind(), ErrorKind::InvalidConfig);
         assert!(error.to_string().contains(&format!("lane {name:?} exists already")), "{error}");
     }
-    assert!(builder().lane("twice", |lane| lane).lane("twice", |lane| lane).build().is_err());
 }
 
 #[test]

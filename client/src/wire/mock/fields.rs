@@ -1,0 +1,58 @@
+//! A test's status and headers: checked, and then put into the form in which a wire hands them on.
+
+use std::ops::Range;
+
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
+
+use crate::message::{Fields, Head, headers};
+
+#[derive(Default)]
+pub(crate) struct OwnedFields {
+    bytes: Vec<u8>,
+    spans: Vec<(Range<usize>, Range<usize>)>,
+}
+
+impl OwnedFields {
+    pub(crate) fn new(headers: &HeaderMap) -> Self {
+        let mut fields = Self::default();
+        for (name, value) in headers {
+            let spans = (fields.add(name.as_ref()), fields.add(value.as_bytes()));
+            fields.spans.push(spans);
+        }
+        fields
+    }
+
+    pub(crate) fn head(&self, status: StatusCode) -> Head<'_> {
+        let (status, fields) = (status.as_u16(), self.fields());
+        let length = fields.values("content-length").next();
+        let body_length = length.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        Head { status, version: Version::HTTP_11, fields, body_length, keep_alive_timeout: None }
+    }
+
+    pub(super) fn fields(&self) -> Fields<'_> {
+        Fields { bytes: &self.bytes, spans: &self.spans }
+    }
+
+    fn add(&mut self, part: &[u8]) -> Range<usize> {
+        self.bytes.extend_from_slice(part);
+        self.bytes.len() - part.len()..self.bytes.len()
+    }
+}
+
+#[track_caller]
+pub(crate) fn final_status(status: impl TryInto<StatusCode>) -> StatusCode {
+    let status = status.try_into().ok().filter(|status| !status.is_informational());
+    status.expect("the status of a response must be from 200 to 999")
+}
+
+#[track_caller]
+pub(crate) fn append_header(
+    map: &mut HeaderMap,
+    name: impl TryInto<HeaderName>,
+    value: impl TryInto<HeaderValue>,
+) {
+    match headers::checked(name, value) {
+        Ok((name, value)) => _ = map.append(name, value),
+        Err(error) => panic!("{error}"),
+    }
+}
