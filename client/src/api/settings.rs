@@ -157,12 +157,14 @@ macro_rules! shared_setters {
             impl $builder {
                 /// Lets requests give a path in place of a URL, as in `client.get("orders?id=7")`.
                 ///
-                /// The path is added to the whole of the base's, with one `/` between them, and the base's query
-                /// comes before the request's. `user:password@` becomes a default `Authorization` header.
+                /// The path is added to the whole of the base's, with one `/` between them, and the
+                /// base's query comes before the request's. `user:password@` becomes a default
+                /// `Authorization` header.
                 ///
-                /// No text leads to another server: a path with `..` or a leading `//` is refused, and so is a whole
-                /// URL with another scheme, host or port. A parsed [`Url`](crate::Url) may be on any server, where
-                /// it goes without the secrets among the default headers.
+                /// No text leads to another server: a path with `..` or a leading `//` is refused,
+                /// and so is a whole URL with another scheme, host or port. A parsed
+                /// [`Url`](crate::Url) may be on any server, where it goes without the secrets
+                /// among the default headers.
                 pub fn base_url(self, url: impl IntoUrl) -> Self {
                     let url = url.into_url().map_err(|error| {
                         let message = format!("`base_url`: {}", error.message());
@@ -171,75 +173,78 @@ macro_rules! shared_setters {
                     self.try_edit(move |it| url.map(|url| it.base_url = Some(url)))
                 }
 
-                /// Limits each whole request, from sending to the end of the body, over all redirects. By
-                /// default a request whose response is collected has 5 minutes, and one whose response is
-                /// streamed has no limit.
+                /// Limits each whole request, from sending to the end of the body, over all
+                /// redirects. By default a request whose response is collected has 5 minutes, and
+                /// one whose response is streamed has no limit.
                 pub fn timeout(self, timeout: Duration) -> Self {
                     self.edit(move |it| it.config.options.timeout = Some(timeout))
                         .not_zero("timeout", timeout)
                 }
 
-                /// How long a request waits for a connection to become free. A request for which a connection
-                /// is being opened waits for that dial's result instead. The default is 30 s.
+                /// How long a request waits for a connection to become free. A request for which a
+                /// connection is being opened waits for that dial's result instead. The default is
+                /// 30 s.
                 pub fn lease_timeout(self, timeout: Duration) -> Self {
                     self.edit(move |it| it.config.options.lease_timeout = timeout)
                         .not_zero("lease_timeout", timeout)
                 }
 
-                /// Limits name lookup, connect, tunnel and TLS handshake together. The default is 10 s.
+                /// Limits name lookup, connect, tunnel and TLS handshake together. The default is
+                /// 10 s.
                 pub fn connect_timeout(self, timeout: Duration) -> Self {
                     self.edit(move |it| it.config.connect_timeout = timeout)
                         .not_zero("connect_timeout", timeout)
                 }
 
-                /// How long the server may neither send nor take a byte before the request fails. The default
-                /// is 30 s.
+                /// How long the server may neither send nor take a byte before the request fails.
+                /// The default is 30 s.
                 pub fn read_timeout(self, timeout: Duration) -> Self {
                     self.edit(move |it| it.config.options.read_timeout = timeout)
                         .not_zero("read_timeout", timeout)
                 }
 
-                /// How long the caller may leave a streamed response unread, or an upload unfed, while it holds
-                /// a connection. The default is 60 s.
+                /// How long the caller may leave a streamed response unread, or an upload unfed,
+                /// while it holds a connection. The default is 60 s.
                 pub fn stall_timeout(self, timeout: Duration) -> Self {
                     self.edit(move |it| it.config.options.stall_timeout = timeout)
                         .not_zero("stall_timeout", timeout)
                 }
 
-                /// The largest response body, counted after decompression. By default a collected one may have
-                /// 256 MiB, and a streamed one has no limit.
+                /// The largest response body, counted after decompression. By default a collected
+                /// one may have 256 MiB, and a streamed one has no limit.
                 pub fn max_body_size(self, bytes: u64) -> Self {
                     self.edit(move |it| it.config.options.max_body_size = Some(bytes))
                         .not_zero("max_body_size", bytes)
                 }
 
-                /// How many redirects to follow. With zero, a redirect is the response. The default is 10.
+                /// How many redirects to follow. With zero, a redirect is the response. The default
+                /// is 10.
                 pub fn max_redirects(self, count: u32) -> Self {
                     self.edit(move |it| it.config.options.max_redirects = count)
                 }
 
-                /// Which requests may be written a second time when a reused connection dies before any of the
-                /// response has come. The default is the idempotent ones.
+                /// Which requests may be written a second time when a reused connection dies before
+                /// any of the response has come. The default is the idempotent ones.
                 pub fn replay(self, policy: Replay) -> Self {
                     self.edit(move |it| it.config.options.replay = policy)
                 }
 
-                /// Tries a request again after a failure that may pass, as [`Retry`] describes. By default, and
-                /// with `None`, no request is retried.
+                /// Tries a request again after a failure that may pass, as [`Retry`] describes. By
+                /// default, and with `None`, no request is retried.
                 pub fn retry(self, retry: impl Into<Option<Retry>>) -> Self {
                     let retry = retry.into();
                     self.try_edit(move |it| it.config.options.set_retry(retry))
                 }
 
-                /// Sends a copy of a request whose answer is late, as [`Hedge`] describes. By default, and with
-                /// `None`, no request is hedged.
+                /// Sends a copy of a request whose answer is late, as [`Hedge`] describes. By
+                /// default, and with `None`, no request is hedged.
                 pub fn hedge(self, hedge: impl Into<Option<Hedge>>) -> Self {
                     let hedge = hedge.into();
                     self.edit(move |it| it.config.options.set_hedge(hedge))
                 }
 
-                /// Whether to ask for, and undo, the compressions whose Cargo features are on. The default is
-                /// true.
+                /// Whether to ask for, and undo, the compressions whose Cargo features are on. The
+                /// default is true.
                 pub fn decompress(self, enabled: bool) -> Self {
                     self.edit(move |it| it.config.options.decompress = enabled)
                 }
@@ -248,12 +253,12 @@ macro_rules! shared_setters {
                 ///
                 /// A lane's takes the place of its client's of that name.
                 ///
-                /// After a redirect to another origin, `Authorization`, `Cookie` and values marked sensitive
-                /// are left out. A name that is given twice is treated as in
+                /// After a redirect to another origin, `Authorization`, `Cookie` and values marked
+                /// sensitive are left out. A name that is given twice is treated as in
                 /// [`RequestBuilder::header`](crate::RequestBuilder::header).
                 ///
-                /// `User-Agent`, `Accept: */*` and `Connection: keep-alive` are sent unless they are set,
-                /// or [`standard_headers`](Self::standard_headers) is off.
+                /// `User-Agent`, `Accept: */*` and `Connection: keep-alive` are sent unless they
+                /// are set, or [`standard_headers`](Self::standard_headers) is off.
                 pub fn default_header(
                     self,
                     name: impl TryInto<HeaderName>,
@@ -265,22 +270,24 @@ macro_rules! shared_setters {
                     })
                 }
 
-                /// Whether the client adds `User-Agent`, `Accept`, `Connection` and `Accept-Encoding` where you
-                /// have not set them. The default is true.
+                /// Whether the client adds `User-Agent`, `Accept`, `Connection` and
+                /// `Accept-Encoding` where you have not set them. The default is true.
                 ///
-                /// Without them a request has only your headers, `Host`, and the field that frames its body.
+                /// Without them a request has only your headers, `Host`, and the field that frames
+                /// its body.
                 pub fn standard_headers(self, enabled: bool) -> Self {
                     self.edit(move |it| it.config.standard_headers = enabled)
                 }
 
-                /// Whether header names go out as `Content-Type` and not as `content-type`, for a server that
-                /// wrongly depends on that. HTTP/2 allows only lower case. The default is false.
+                /// Whether header names go out as `Content-Type` and not as `content-type`, for a
+                /// server that wrongly depends on that. HTTP/2 allows only lower case. The default
+                /// is false.
                 pub fn title_case_headers(self, enabled: bool) -> Self {
                     self.edit(move |it| it.config.title_case = enabled)
                 }
 
-                /// Sends each of `headers` with every request that has none of its name, by the rules of
-                /// [`default_header`](Self::default_header).
+                /// Sends each of `headers` with every request that has none of its name, by the
+                /// rules of [`default_header`](Self::default_header).
                 pub fn default_headers(self, headers: HeaderMap) -> Self {
                     headers
                         .iter()
@@ -303,8 +310,9 @@ macro_rules! shared_setters {
                         .not_zero("route_limit", limit)
                 }
 
-                /// Keeps `count` idle connections ready on the route of `url`, as far as the limits allow, and
-                /// replaces each before it expires. While dials fail, they are retried with backoff.
+                /// Keeps `count` idle connections ready on the route of `url`, as far as the limits
+                /// allow, and replaces each before it expires. While dials fail, they are retried
+                /// with backoff.
                 ///
                 /// In a lane this also reserves `count` of the `max_total` for the route.
                 pub fn min_idle(self, url: impl IntoUrl, count: usize) -> Self {
@@ -312,18 +320,19 @@ macro_rules! shared_setters {
                     self.try_edit(move |it| url.map(|url| it.routes.min_idle.push((url, count))))
                 }
 
-                /// The longest that a connection stays idle. A server's shorter `Keep-Alive: timeout` wins,
-                /// less a margin. The default is 20 s, as middleboxes often drop a flow silently at 30 s.
+                /// The longest that a connection stays idle. A server's shorter
+                /// `Keep-Alive: timeout` wins, less a margin. The default is 20 s, as middleboxes
+                /// often drop a flow silently at 30 s.
                 pub fn idle_timeout(self, timeout: Duration) -> Self {
                     self.edit(move |it| it.config.idle_timeout = timeout)
                         .not_zero("idle_timeout", timeout)
                 }
 
-                /// The age after which a connection is not leased again, so that a busy pool notices DNS
-                /// changes. The default is 5 minutes.
+                /// The age after which a connection is not leased again, so that a busy pool
+                /// notices DNS changes. The default is 5 minutes.
                 ///
-                /// Each connection gets up to a fifth less, so that they do not all expire together, and one
-                /// that is in use is replaced ahead of time.
+                /// Each connection gets up to a fifth less, so that they do not all expire
+                /// together, and one that is in use is replaced ahead of time.
                 pub fn connection_ttl(self, ttl: Duration) -> Self {
                     self.edit(move |it| it.config.connection_ttl = ttl)
                         .not_zero("connection_ttl", ttl)
@@ -332,8 +341,9 @@ macro_rules! shared_setters {
 
             /// The way to a server.
             impl $builder {
-                /// Sets which servers the client trusts, and which certificate it shows them. The default
-                /// trusts the system's roots, and shows none. [`Client::set_tls`](crate::Client::set_tls) replaces it later.
+                /// Sets which servers the client trusts, and which certificate it shows them. The
+                /// default trusts the system's roots, and shows none.
+                /// [`Client::set_tls`](crate::Client::set_tls) replaces it later.
                 pub fn tls(self, config: TlsConfig) -> Self {
                     self.edit(move |it| it.tls = Some(config))
                 }
@@ -345,42 +355,44 @@ macro_rules! shared_setters {
 
                 /// Speaks HTTP/1.1 to every server, and offers none HTTP/2.
                 ///
-                /// By default an `https` server chooses between the two in the TLS handshake, and `http` is
-                /// HTTP/1.1. [`RequestBuilder::version`](crate::RequestBuilder::version) wins over this.
+                /// By default an `https` server chooses between the two in the TLS handshake, and
+                /// `http` is HTTP/1.1. [`RequestBuilder::version`](crate::RequestBuilder::version)
+                /// wins over this.
                 pub fn http1_only(self) -> Self {
                     self.edit(move |it| it.config.protocol = Protocol::Http1)
                 }
 
-                /// Speaks HTTP/2 to every server, also without TLS, as gRPC servers expect. A request to a server
-                /// that speaks only HTTP/1 fails.
+                /// Speaks HTTP/2 to every server, also without TLS, as gRPC servers expect. A
+                /// request to a server that speaks only HTTP/1 fails.
                 ///
                 /// Through a proxy, `http` URLs then go by a tunnel as `https` ones do.
                 pub fn http2_prior_knowledge(self) -> Self {
                     self.edit(move |it| it.config.protocol = Protocol::Http2)
                 }
 
-                /// The most requests that share one HTTP/2 connection, however many the server allows. Further
-                /// ones get another connection.
+                /// The most requests that share one HTTP/2 connection, however many the server
+                /// allows. Further ones get another connection.
                 ///
-                /// A lower number spreads the load over more of a balancer's backends, and one lost connection
-                /// fails fewer requests. The default is 256, which a higher number counts as.
+                /// A lower number spreads the load over more of a balancer's backends, and one lost
+                /// connection fails fewer requests. The default is 256, which a higher number
+                /// counts as.
                 pub fn http2_max_streams(self, count: usize) -> Self {
                     let most = count.min(MOST_STREAMS as usize) as u32;
                     self.edit(move |it| it.config.max_streams = most)
                         .not_zero("http2_max_streams", count)
                 }
 
-                /// Sets the proxy for each scheme that `proxy` has one for, and leaves what an earlier call set
-                /// for another. [`Proxy::none`] clears both.
+                /// Sets the proxy for each scheme that `proxy` has one for, and leaves what an
+                /// earlier call set for another. [`Proxy::none`] clears both.
                 ///
-                /// A client on which this is never called has [`Proxy::from_env`]. To keep the variables beside
-                /// a proxy of your own, pass that first.
+                /// A client on which this is never called has [`Proxy::from_env`]. To keep the
+                /// variables beside a proxy of your own, pass that first.
                 pub fn proxy(self, proxy: Proxy) -> Self {
                     self.edit(move |it| it.proxy.get_or_insert_with(Proxy::none).update(proxy))
                 }
 
-                /// Connects to this Unix domain socket, whatever the URL or a redirect says, and uses no proxy.
-                /// The URL still gives `Host`, and whether to use TLS.
+                /// Connects to this Unix domain socket, whatever the URL or a redirect says, and
+                /// uses no proxy. The URL still gives `Host`, and whether to use TLS.
                 pub fn unix_socket(self, path: impl AsRef<Path>) -> Self {
                     let path = path.as_ref().into();
                     self.edit(move |it| it.config.unix_socket = Some(path))
