@@ -83,6 +83,9 @@ impl Settings {
             for name in Vec::from_iter(bound.cloned()) {
                 all.remove(name);
             }
+            if let Some(inherited) = client.options.hooks() {
+                config.options.change_hooks(|hooks| hooks.distrust_inherited(inherited));
+            }
         }
         config.headers = default_headers(all, &config)?;
         Ok((config, routes))

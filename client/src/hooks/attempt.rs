@@ -163,6 +163,14 @@ impl AttemptHead {
         Self { draft, is_for_any_origin: false }
     }
 
+    /// Runs a hook whose secrets are meant for another server than this attempt's.
+    pub(super) fn as_foreign<R>(&mut self, hook: impl FnOnce(&mut Self) -> R) -> R {
+        let standing = mem::replace(&mut self.draft.standing, Standing::Foreign);
+        let result = hook(self);
+        self.draft.standing = standing;
+        result
+    }
+
     pub(crate) fn implies_close(&self) -> bool {
         self.draft.implies_close
     }

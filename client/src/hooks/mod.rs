@@ -38,6 +38,20 @@ pub(crate) struct Authenticator {
     pub(crate) credentials: Arc<Credentials>,
 }
 
+impl Hooks {
+    /// These are the hooks of a lane on another server than its `client`. Those that it has inherited
+    /// must not give that server the client's secrets.
+    pub(crate) fn distrust_inherited(&mut self, client: &Self) {
+        for hook in &mut self.before_attempt[..client.before_attempt.len()] {
+            let inherited = hook.clone();
+            *hook = Arc::new(move |attempt| attempt.as_foreign(|attempt| inherited(attempt)));
+        }
+        if let Some(inherited) = &client.authenticator {
+            self.authenticator.take_if(|it| Arc::ptr_eq(&it.hook, &inherited.hook));
+        }
+    }
+}
+
 impl Default for Hooks {
     fn default() -> Self {
         Self {

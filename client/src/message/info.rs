@@ -36,7 +36,7 @@ pub struct Info {
     /// Whether the connection came from the pool, so that the request waited for no handshake.
     pub reused: bool,
     /// How many times the request to `url` was written: 1 as a rule, and one more after a retry,
-    /// a replay, a refused `Expect`, or an HTTP/2 server's declining to take it.
+    /// a replay, new credentials, a refused `Expect`, or an HTTP/2 server's declining to take it.
     pub attempts: u32,
     /// How many retries were begun, over all redirects. One whose connect failed counts here, and
     /// not in `attempts`.

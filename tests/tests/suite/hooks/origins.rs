@@ -52,6 +52,21 @@ fn what_a_hook_adds_stays_at_the_base_url() {
 }
 
 #[test]
+fn a_lane_on_another_server_than_its_clients_base_url_gets_no_secret_of_the_clients_hooks() {
+    let (home, other) = (echo(), Server::replying(guard));
+    let base = other.url("/");
+    let client = builder()
+        .base_url(home.url("/"))
+        .before_attempt(|it| Ok(sign_and_trace(it)?))
+        .on_unauthorized(|_, _, refresh| refresh.bearer_auth("hunter2"))
+        .lane("other", |it| it.base_url(base).before_attempt(|it| Ok(it.set_header("x-own", 1)?)))
+        .launch();
+    assert_eq!(client.lane("other").get("orders").fetch().status(), 401);
+    assert!(!last_request(&other).head.contains("hunter2"));
+    assert_eq!([values(&other, "x-trace"), values(&other, "x-own")], [["7"], ["1"]]);
+}
+
+#[test]
 fn a_cookie_jar_made_of_hooks_gives_each_origin_its_own() {
     let setting = |cookie: &'static str| {
         Server::replying(move |request| match request.target.split_once("/to?") {

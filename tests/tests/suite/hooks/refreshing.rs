@@ -9,8 +9,8 @@ use std::thread;
 use http::HeaderMap;
 use moorline::{Client, ErrorKind, Hedge, Refresh, Replay, ResponseExt, Upload};
 use moorline_tests::{
-    Fetch, Gate, Launch, Server, arrival, builder, eventually, failure, lease, ms, ok, response,
-    scenario, success, text,
+    Fetch, Gate, Launch, ROOMY, Server, arrival, builder, eventually, failure, lease, ms, ok,
+    response, scenario, success, text,
 };
 
 use super::{asking, guard, values, wait_until_parked};
@@ -188,4 +188,19 @@ fn a_refresher_may_use_the_same_client_even_at_its_limit_and_when_its_login_is_r
         assert_eq!(response.status(), 200);
         assert_eq!(server.targets(), ["/", "/closed", "/", "/login", "/"]);
     });
+}
+
+#[test]
+fn a_refresher_may_use_a_clone_of_the_client_and_if_its_login_waits_for_itself_that_is_bounded() {
+    let server = Server::replying(|it| if it.target == "/login" { ok("good") } else { guard(it) });
+    let (builder, refreshes) = asking();
+    let client = builder.max_total(1).refresh_timeout(ROOMY).launch();
+    let (stuck, unanswered) = (client.get(server.url("/")).send(), refreshes.get());
+    assert_eq!(client.post(server.url("/closed")).fail().setting(), Some("refresh_timeout"));
+    assert_eq!(failure(stuck).setting(), Some("refresh_timeout"));
+    drop(unanswered);
+
+    let (request, refresh) = (client.get(server.url("/")).send(), refreshes.get());
+    refresh.bearer_auth(text(client.post(server.url("/login")).send()));
+    assert_eq!(success(request).status(), 200);
 }

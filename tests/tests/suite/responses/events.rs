@@ -37,6 +37,6 @@ fn the_recipe_gets_each_event_as_it_comes_and_once_across_a_break() {
         events.push(event.to_owned());
         got_first.open();
     };
-    follow(&client, &server.url("/"), handle).unwrap();
+    follow(&lane_for_feeds(&client).unwrap(), &server.url("/"), handle).unwrap();
     assert_eq!(events, ["one", "two\nlines", "three"]);
 }
