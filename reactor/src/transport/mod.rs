@@ -125,6 +125,14 @@ impl Transport {
         self.socket.send_queue_length()
     }
 
+    /// Has the close throw the send queue away, which the kernel would otherwise go on sending. The
+    /// peer gets a reset.
+    pub fn reset_on_close(&self) {
+        if let Err(error) = self.socket.reset_on_close() {
+            log::trace!("cannot set SO_LINGER: {error}");
+        }
+    }
+
     /// Has the kernel take no more writes while it holds about `bytes` that it has not sent. Only TCP
     /// on Linux has such a limit.
     pub fn limit_unsent(&self, bytes: u32) {

@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
 
 use mio::event::Event;
 use mio::unix::SourceFd;
@@ -75,6 +76,10 @@ impl Socket {
         if let Some(stream) = &self.stream {
             send_queue::limit_unsent(stream, bytes);
         }
+    }
+
+    pub(super) fn reset_on_close(&self) -> io::Result<()> {
+        self.stream()?.set_linger(Some(Duration::ZERO))
     }
 
     pub(super) fn send_queue_length(&self) -> io::Result<usize> {

@@ -170,6 +170,9 @@ impl Http1 {
             }
         });
         let exchange = transaction.exchange.take();
+        if exchange.is_none() && verdict.is_err() {
+            withdraw_upload(io.transport);
+        }
         self.quiet_since = exchange.as_ref().map_or_else(Instant::now, Exchange::last_activity);
         io.events.push_back(match verdict {
             Ok(()) => Event::Released(transaction.slot.lease, self.idle_terms(), self.quiet_since),
@@ -217,10 +220,19 @@ impl Http1 {
             self.drive(io);
         } else {
             self.transaction = None;
+            withdraw_upload(io.transport);
             let reason = if is_outrun { CloseReason::Outrun } else { CloseReason::Abandoned };
             io.events.push_back(Event::Closed(reason));
         }
         io.events.push_back(Event::Ended(ending));
+    }
+}
+
+/// Call this before the close of a connection whose request was given up. The kernel may hold
+/// megabytes of its body, and would go on to deliver the whole request.
+fn withdraw_upload(transport: &Transport) {
+    if transport.send_queue_length().is_ok_and(|queued| queued > MOST_SENT_AFTER_CLOSE) {
+        transport.reset_on_close();
     }
 }
 
@@ -244,6 +256,8 @@ fn probe(
     Err(CloseReason::StrayBytes)
 }
 
+/// A first congestion window, which is on its way already.
+const MOST_SENT_AFTER_CLOSE: usize = 16 * 1024;
 /// More than this many buffers of TLS records without data is no ticket.
 const MOST_PROBE_READS: usize = 4;
 /// As many as can end in one turn.
