@@ -27,11 +27,20 @@ mod pool {}
 #[doc = include_str!("../../docs/relaying.md")]
 mod relaying {}
 
+#[doc = include_str!("../../docs/settings-file.md")]
+mod settings_file {}
+
+#[doc = include_str!("../../docs/stopping.md")]
+mod stopping {}
+
 #[doc = include_str!("../../docs/streams.md")]
 mod streams {}
 
 #[doc = include_str!("../../docs/tail-latency.md")]
 mod tail_latency {}
+
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}
 
 #[doc = include_str!("../../docs/tls.md")]
 mod tls {}
