@@ -1,12 +1,16 @@
 //! A loop of the user's own, on `prepare_to_sleep` and the descriptor.
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
-use moorline::{Driver, ErrorKind};
+use moorline::{Driver, ErrorKind, Hedge, Retry};
 use moorline_tests::{
-    Gate, MIB, Outcome, Progress, SHORT, Server, builder, eventually, holding_for_ever, noise, ok,
+    Gate, MIB, Outcome, Progress, ROOMY, SHORT, Server, builder, eventually, holding_for_ever,
+    noise, ok, response,
 };
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -94,6 +98,30 @@ fn the_sleep_limit_brings_a_timeout() {
         client.get(server.url("/held")).timeout(SHORT).send_then_local(log.noting(kind)).unwrap();
         OwnLoop::new(driver, trigger).run_until(|| log.len() > 0);
         assert_eq!(log.take(), [Some(ErrorKind::Timeout)]);
+    });
+}
+
+#[test]
+fn a_loop_sleeps_through_a_backoff_and_a_hedges_delay_and_no_longer() {
+    under_either_trigger(|trigger| {
+        let attempts = Arc::new(AtomicUsize::new(0));
+        let server = Server::start(move |mut peer| {
+            loop {
+                peer.request()?;
+                match attempts.fetch_add(1, SeqCst) {
+                    0 => peer.send(response(503, &[], ""))?,
+                    1 => {}
+                    _ => peer.send(ok("the copy of the retry"))?,
+                }
+            }
+        });
+        let (log, (client, driver)) = (Log::default(), driven());
+        let request = client.get(server.url("/")).retry(Retry::times(1).backoff(SHORT, SHORT));
+        request.hedge(Hedge::after(ROOMY)).send_then_local(log.noting(body)).unwrap();
+
+        let mut own = OwnLoop::new(driver, trigger);
+        let rounds = (0..100).take_while(|_| own.round() && log.len() == 0).count();
+        assert_eq!(log.take(), ["the copy of the retry"], "after {rounds} rounds");
     });
 }
 
