@@ -125,10 +125,11 @@ impl Reader {
     }
 
     pub(super) fn start_draining(&mut self, config: &Config, now: Instant) {
-        self.mode = Mode::Drain {
-            until: now.checked_add(config.drain_timeout),
-            allowance: config.drain_limit,
-        };
+        self.drain_within(now.checked_add(config.drain_timeout), config.drain_limit);
+    }
+
+    pub(super) fn drain_within(&mut self, until: Option<Instant>, allowance: u64) {
+        self.mode = Mode::Drain { until, allowance };
         self.stop_if_hopeless();
     }
 
@@ -145,13 +146,6 @@ impl Reader {
             self.terms = Some(Err(CloseReason::FoundDead));
         }
         self.start_draining(config, now);
-    }
-
-    /// Lets a drain last until `end` at least.
-    pub(super) fn prolong_drain(&mut self, end: Option<Instant>) {
-        if let Mode::Drain { until, .. } = &mut self.mode {
-            *until = until.zip(end).map(|(until, end)| until.max(end));
-        }
     }
 
     /// Lets a drain last until `end` at most.

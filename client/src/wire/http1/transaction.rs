@@ -134,21 +134,34 @@ impl Transaction {
         config: &Config,
         now: Instant,
     ) -> bool {
-        // A loser is known to be slow, so neither its silence nor `drain_timeout` tells against it.
+        if !exchange.is_sent() {
+            return false;
+        }
+        if self.is_outrun {
+            return self.start_draining_loser(exchange, config, now);
+        }
         let silent = match exchange.interest() {
             Interest::Paused => Duration::ZERO,
-            _ if self.is_outrun => Duration::ZERO,
             _ => now.saturating_duration_since(exchange.last_activity()),
         };
-        let is_worth_it = exchange.is_sent()
-            && deadlines::is_worth_draining(config, self.reader.remaining(), silent);
+        let is_worth_it = deadlines::is_worth_draining(config, self.reader.remaining(), silent);
         if is_worth_it {
             self.reader.start_draining(config, now);
-            if self.is_outrun {
-                self.reader.prolong_drain(exchange.end_of_patience(config.drain_timeout));
-            }
         }
         is_worth_it
+    }
+
+    /// A loser is known to be slow, so its silence does not tell against it, and it has as long as
+    /// its request would have waited.
+    fn start_draining_loser(&mut self, exchange: &Exchange, config: &Config, now: Instant) -> bool {
+        if config.drain_timeout.is_zero() {
+            return false;
+        }
+        let usual = now.checked_add(config.drain_timeout);
+        let patient = exchange.end_of_patience(config.drain_timeout);
+        let until = usual.zip(patient).map(|(usual, patient)| usual.max(patient));
+        self.reader.drain_within(until, config.drain_limit.saturating_mul(DRAIN_LIMITS_OF_A_LOSER));
+        true
     }
 
     pub(super) fn hurry_drain(&mut self, config: &Config, now: Instant) {
@@ -307,3 +320,6 @@ fn progress(is_done: bool, can_go_on: bool) -> Progress {
 }
 
 const UPLOAD_BEFORE_CLOSE: Duration = Duration::from_secs(1);
+/// A loser's whole body is still to come, and every hedge has one. By default this is 8 MiB, beside
+/// which a handshake costs little.
+const DRAIN_LIMITS_OF_A_LOSER: u64 = 128;

@@ -2,8 +2,8 @@
 
 use moorline::{Client, CloseReason, Hedge};
 use moorline_tests::{
-    Fetch, KIB, Launch, Protocol, ROOMY, SHORT, closes, eventually, gauges, ms, noise, ok, outlast,
-    settled, success,
+    Fetch, KIB, Launch, MIB, Protocol, ROOMY, SHORT, closes, eventually, gauges, in_pieces, ms,
+    noise, ok, outlast, settled, success,
 };
 
 use super::{arrivals, gated, hang, hedging, scripted, slow_once};
@@ -43,7 +43,20 @@ mod http1 {
     }
 
     #[test]
-    fn a_loser_over_the_drain_limit_is_closed() {
+    fn a_loser_with_a_body_of_megabytes_keeps_its_connection() {
+        let body = noise(8 * MIB);
+        for reply in [ok(&body), in_pieces(200, &[], body[..4 * MIB].chunks(16 * KIB))] {
+            let (client, (server, gates)) =
+                (hedging().launch(), gated([Some(reply), Some(ok(""))]));
+            gates[1].open();
+            client.get(server.url("/")).fetch();
+            gates[0].open();
+            assert_eq!((settled(&client).connections, closes(&client)), (2, vec![]));
+        }
+    }
+
+    #[test]
+    fn a_loser_far_over_the_drain_limit_is_closed() {
         let client = hedging().drain_limit(KIB as u64).launch();
         let (server, gates) = gated([Some(ok(noise(512 * KIB))), Some(ok(""))]);
         gates[1].open();
