@@ -44,10 +44,8 @@ pub enum Outcome {
     Failed,
     /// The caller's time ran out.
     TimedOut(Duration),
-    /// The caller lost interest.
+    /// The caller lost interest, or the request was outrun in a hedge.
     Cancelled(Duration),
-    /// As `Cancelled`, for one of the two attempts of a hedge.
-    Outrun(Duration),
 }
 
 /// One address of a route's host, or of its proxy.

@@ -123,11 +123,6 @@ fn finding(Sample { endpoint, outcome }: Sample, baselines: &Baselines) -> Optio
             // An endpoint that never answers, on a route that does, is a long poll.
             None => baselines.is_empty().then_some(Finding::Failure),
         },
-        // A hedge cuts a wait short, so it would hide a slow address that had to prove itself in full.
-        Outcome::Outrun(time) => match baselines.speed(endpoint, time)? {
-            Speed::Slow | Speed::Middling => Some(Finding::Timed(Speed::Slow, time)),
-            Speed::Quick => None,
-        },
         // The loser of a hedge is cancelled long before its answer would have proved slow.
         Outcome::Cancelled(time) => match baselines.speed(endpoint, time)? {
             Speed::Slow | Speed::Middling => Some(Finding::Timed(Speed::Slow, time)),

@@ -231,6 +231,8 @@ impl<T: Types> Pool<T> {
             _ if route.reach.standing() != Standing::Proven => return None,
             Some(dial) => self.connections[dial].since.max(since),
             None if self.is_due_a_first_dial(key, now) => now,
+            // No dial starts while a connection that was probed may come back.
+            None if self.hopes_for_withheld_until(key).is_some_and(|end| now < end) => since,
             None => return None,
         };
         let left = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(began));

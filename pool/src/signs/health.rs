@@ -109,8 +109,7 @@ impl Health {
             return;
         };
         match finding {
-            Finding::Failure
-                if others.failure_rate >= COMMON_FAILURES && sickness.excuse_failure() => {}
+            Finding::Failure if sickness.excuse_failure(others.failure_rate) => {}
             Finding::Failure if is_failing => sickness.handle_relapse(Grade::Failing, demands, now),
             Finding::Failure => sickness.handle_relapse(sickness.grade(), demands, now),
             Finding::Timed(Speed::Slow, _) if sickness.grade() == Grade::Slow => {
@@ -183,8 +182,6 @@ impl Health {
 const PROOF: f32 = 9.0;
 /// At this rate the evidence grows for an address that fails every other request.
 const MOST_EXCUSED: f32 = 0.32;
-/// From this rate at the healthy addresses, one failed probe says little.
-const COMMON_FAILURES: f32 = 0.1;
 const SHORTEST_RUN: u16 = 4;
 /// A habit halves in 140 answers.
 const HABIT_DECAY: f32 = 0.995;

@@ -104,12 +104,13 @@ impl Sickness {
         self.excused = 0;
     }
 
-    /// A request has failed, as many do at the healthy addresses. Returns whether a trial goes on.
-    pub(super) fn excuse_failure(&mut self) -> bool {
+    /// A request has failed, as the healthy addresses' do at `common_rate`. Returns whether a trial
+    /// goes on.
+    pub(super) fn excuse_failure(&mut self, common_rate: f32) -> bool {
         let (Trial::Probing(passes) | Trial::Passed(passes)) = self.trial else { return false };
         self.trial = Trial::Passed(passes);
         self.excused += 1;
-        self.excused <= MOST_EXCUSED
+        self.excused <= PASSES.min((common_rate / RATE_PER_EXCUSE) as u8)
     }
 
     /// A request has gone well. If that ends the sickness, this returns the pause between probes.
@@ -130,5 +131,5 @@ const USUAL_SPACING: u64 = 500;
 const LEAST_SPACING: u64 = 40;
 /// An address that fails every other request passes one trial in 32.
 const PASSES: u8 = 5;
-/// With these, an address that fails three requests in ten passes two trials in three.
-const MOST_EXCUSED: u8 = 2;
+/// An address that fails no more often than the others passes about nine trials in ten.
+const RATE_PER_EXCUSE: f32 = 0.05;

@@ -102,9 +102,7 @@ fn a_sick_address_gets_few_requests_and_then_its_share_back() {
             let after = share(&world, sick, until + secs(8)..until + secs(10));
             assert!((0.25..0.42).contains(&after), "{ailment:?}: {after} afterwards");
             let is_lost_elsewhere = |it: &Request| it.has_failed() && it.replica != Some(sick);
-            // A first connection that hangs can take the whole limit, until its requests time out.
-            let spared = if ailment == Ailment::Hanging && from.is_zero() { secs(1) } else { from };
-            assert_eq!(part(&world, spared..until, is_lost_elsewhere), 0.0, "{ailment:?}");
+            assert_eq!(part(&world, from..until, is_lost_elsewhere), 0.0, "{ailment:?}");
             let dials = dials(&world, from + secs(4)..until);
             assert!(dials <= 12, "{ailment:?}: {dials} dials");
         });
@@ -193,7 +191,7 @@ fn failures_that_all_addresses_have_keep_none_out_for_long() {
         let world = scene.run(secs(40), rng);
         for replica in 0..3 {
             let share = share(&world, replica, secs(1)..secs(40));
-            assert!(share > 1.0 / 6.0, "{ailment:?}: {share}");
+            assert!(share > 0.25, "{ailment:?}: {share}");
         }
     });
 }
@@ -227,8 +225,9 @@ fn healthy_addresses_cause_no_churn_once_the_load_is_spread() {
         }
         let end = if scene.callers.len() == 1 { secs(100) } else { secs(10) };
         let world = scene.run(end, rng);
-        // A load that is barely enough for a further address may reach it late.
-        assert!(dials(&world, end / 2..end) <= 1);
+        // A load that is barely enough for a further address may reach it late, and then keeps it.
+        let (late, closes) = (dials(&world, end / 2..end), world.stats(0).counters.closes.total());
+        assert!(late == 0 || (late == 1 && closes == 0), "{late} late dials, {closes} closes");
     });
 }
 
@@ -302,11 +301,14 @@ fn addresses_that_leave_the_name_are_forgotten_and_new_ones_are_used() {
         for (replica, time) in scene.replicas.iter_mut().zip(times) {
             replica.listed = secs(time.start)..secs(time.end);
         }
+        let is_trio = scene.callers.len() == 3;
         let mut world = scene.run(Duration::ZERO, rng);
         world.ttl = secs(3);
-        world.run_until(secs(25));
-        assert!([2, 3].iter().all(|&replica| share(&world, replica, secs(9)..secs(12)) > 0.25));
-        assert_eq!(share(&world, 4, secs(16)..secs(24)), 1.0);
+        world.run_until(secs(26));
+        // Of three callers, two may stay with one address.
+        let least = if is_trio { 0.3 } else { 0.4 };
+        assert!([2, 3].iter().all(|&replica| share(&world, replica, secs(9)..secs(12)) > least));
+        assert_eq!(share(&world, 4, secs(16)..secs(25)), 1.0);
         assert_eq!(states(&world), [AddressState::Unjudged], "one address is not watched");
     });
 }

@@ -152,3 +152,31 @@ fn the_table_stays_small_however_many_addresses_come_and_go() {
         }
     }
 }
+
+#[test]
+fn a_waiter_passes_the_sick_address_over_while_a_healthy_connection_owes_a_ping() {
+    for is_alive in [true, false] {
+        let mut sim = Sim::new(9, 9);
+        sim.addresses = vec![address(0), address(1)];
+        let [sick, well] = sim.idle(A);
+        for id in [sick, well] {
+            sim.set_capacity(id, 100);
+        }
+        (0..3).for_each(|_| sim.sample(sick, Outcome::Failed));
+        assert_eq!(sim.take(A, PLAIN), well);
+        sim.advance(ms(100));
+        sim.probe(well);
+        sim.hand_back(well, ms(0));
+
+        let waiter = sim.ask_for(A, Demand { deadline: Some(sim.now + ms(400)), ..PLAIN });
+        assert_eq!((sim.answer(waiter), sim.dialing()), (Waiting, vec![]));
+        let healthy = if is_alive {
+            sim.answer_probe(well);
+            well
+        } else {
+            sim.advance(ms(100));
+            sim.connect()
+        };
+        assert_eq!(sim.answer(waiter), Granted(healthy));
+    }
+}

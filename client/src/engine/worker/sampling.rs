@@ -89,9 +89,6 @@ fn silence(request: &Request, error: &Error, now: Instant) -> Option<Outcome> {
     match error.kind() {
         ErrorKind::ReadTimeout => Some(Outcome::TimedOut(waited)),
         ErrorKind::Timeout if is_servers_turn => Some(Outcome::TimedOut(waited)),
-        ErrorKind::Cancelled if is_servers_turn && trace.info.hedged => {
-            Some(Outcome::Outrun(waited))
-        }
         ErrorKind::Cancelled if is_servers_turn => Some(Outcome::Cancelled(waited)),
         _ => None,
     }
