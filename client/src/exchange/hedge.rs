@@ -11,7 +11,7 @@ use moorline_pool::LeaseId;
 use super::Exchange;
 use crate::message::OwnedHead;
 use crate::policy::next::Circumstances;
-use crate::policy::pace::{Lateness, Pace, SHORTEST_DELAY};
+use crate::policy::pace::{Lateness, Pace, Position, SHORTEST_DELAY};
 use crate::request::Request;
 use crate::sync::Mutex;
 
@@ -25,6 +25,9 @@ pub(crate) enum Trigger {
 pub(super) struct Watch {
     trigger: Trigger,
     written: Option<Instant>,
+    /// For an adaptive trigger, the positions of the request and of its copy.
+    position: Position,
+    position_of_copy: Position,
     /// When to ask for a copy, until there is one.
     looks: Option<Looks>,
 }
@@ -37,13 +40,15 @@ struct Looks {
 
 impl Exchange {
     pub(crate) fn watch(&mut self, trigger: Trigger) {
-        self.watch = Some(Box::new(Watch { trigger, written: None, looks: None }));
+        let (position, position_of_copy) = Default::default();
+        let watch = Watch { trigger, written: None, position, position_of_copy, looks: None };
+        self.watch = Some(Box::new(watch));
     }
 
     /// Whether to ask the pool for a copy now. The pool may have no connection for one, so this
     /// comes again, less and less often, until [`fork`](Self::fork) or a head.
     pub(crate) fn poll_lateness(&mut self, now: Instant) -> Lateness {
-        let Some(Watch { trigger, written: Some(written), looks: Some(looks) }) =
+        let Some(Watch { trigger, written: Some(written), position, looks: Some(looks), .. }) =
             self.watch.as_deref_mut()
         else {
             return Lateness::Tolerable;
@@ -54,7 +59,7 @@ impl Exchange {
         looks.next = now + ((now - looks.first) / 4).max(SHORTEST_DELAY);
         match trigger {
             Trigger::Fixed(_) => Lateness::Overdue,
-            Trigger::Adaptive(pace) => pace.lock().judge(now - *written),
+            Trigger::Adaptive(pace) => pace.lock().judge(*position, now - *written),
         }
     }
 
@@ -67,7 +72,7 @@ impl Exchange {
         if let Some(watch) = &mut self.watch {
             watch.looks = None;
             if let Trigger::Adaptive(pace) = &watch.trigger {
-                pace.lock().handle_copy();
+                watch.position_of_copy = pace.lock().handle_copy(watch.position);
             }
         }
         self.request.fork(lease, now)
@@ -80,8 +85,10 @@ impl Exchange {
 
     /// The exchange is about to be given up.
     pub(crate) fn stop_watching(&mut self, now: Instant) {
-        if let Some(watch) = self.watch.take() {
-            watch.stop(false, now);
+        if let Some(mut watch) = self.watch.take() {
+            // The copy has no watch of its own, so its answer is reported here.
+            watch.position = watch.position_of_copy;
+            watch.stop(self.is_outrun(), now);
         }
     }
 
@@ -97,7 +104,7 @@ impl Watch {
             Trigger::Fixed(delay) => *delay,
             Trigger::Adaptive(pace) => {
                 let mut pace = pace.lock();
-                pace.handle_request();
+                self.position = pace.handle_request();
                 pace.first_look()
             }
         };
@@ -111,7 +118,7 @@ impl Watch {
         let (Trigger::Adaptive(pace), Some(written)) = (self.trigger, self.written) else { return };
         let waited = now.saturating_duration_since(written);
         if was_answered_well {
-            pace.lock().handle_answer(waited);
+            pace.lock().handle_answer(self.position, waited);
         } else {
             pace.lock().handle_no_answer(waited);
         }

@@ -3,6 +3,9 @@
 //! A p99.9 improves only if nearly every slow request is hedged, so ordinary jitter must not use the
 //! allowance up. The delay is therefore passed by fewer requests than the allowance pays for, and the
 //! last of the allowance is kept for requests that are late many times over.
+//!
+//! While a server is paused every request is late, and copies would only take the connections that
+//! new requests need. So of the requests that no later one has overtaken, only one at a time has a copy.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -15,7 +18,16 @@ pub(crate) struct Pace {
     delay: Option<Duration>,
     /// In thousandths of a copy. Two reactors may spend the last of it at once.
     allowance: i32,
+    last_written: Position,
+    /// The latest request that has been answered. All before it that still wait are overtaken.
+    last_answered: Position,
+    /// Since a wait last ended, a request that was not overtaken has had a copy.
+    has_copy_on_trial: bool,
 }
+
+/// Where a request stands in the order in which those of its route were written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position(u64);
 
 /// What a request that has had no answer may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +46,10 @@ impl Pace {
         self.delay.unwrap_or(SHORTEST_DELAY)
     }
 
-    pub(crate) fn judge(&self, waited: Duration) -> Lateness {
+    pub(crate) fn judge(&self, position: Position, waited: Duration) -> Lateness {
+        if self.has_copy_on_trial && position > self.last_answered {
+            return Lateness::Tolerable;
+        }
         let delays = waited.as_micros() / self.delay.unwrap_or(DELAY_OF_A_STRANGER).as_micros();
         let (lateness, kept_back) = match delays {
             0 => return Lateness::Tolerable,
@@ -46,15 +61,35 @@ impl Pace {
     }
 
     /// A request has been written.
-    pub(crate) fn handle_request(&mut self) {
+    pub(crate) fn handle_request(&mut self) -> Position {
         self.allowance = (self.allowance + EARNED_BY_A_REQUEST).min(MOST_ALLOWANCE);
+        self.last_written.0 += 1;
+        self.last_written
     }
 
-    pub(crate) fn handle_copy(&mut self) {
+    /// The request at `original` has a copy. Returns the position of that.
+    pub(crate) fn handle_copy(&mut self, original: Position) -> Position {
         self.allowance -= COPY;
+        self.has_copy_on_trial |= original > self.last_answered;
+        self.last_written
     }
 
-    pub(crate) fn handle_answer(&mut self, waited: Duration) {
+    pub(crate) fn handle_answer(&mut self, position: Position, waited: Duration) {
+        self.has_copy_on_trial = false;
+        self.last_answered = self.last_answered.max(position);
+        self.add_sample(waited);
+    }
+
+    /// A request has ended without an answer. If it was late by then, it counts as a slow one.
+    /// Otherwise the delay would see only the winners, and could never rise.
+    pub(crate) fn handle_no_answer(&mut self, waited: Duration) {
+        self.has_copy_on_trial = false;
+        if self.delay.is_some_and(|delay| waited >= delay) {
+            self.add_sample(waited);
+        }
+    }
+
+    fn add_sample(&mut self, waited: Duration) {
         if self.samples.len() == WINDOW {
             self.samples.pop_front();
         }
@@ -63,14 +98,6 @@ impl Pace {
         if self.fresh == SAMPLES_PER_UPDATE {
             self.fresh = 0;
             self.delay = Some(self.work_out_delay());
-        }
-    }
-
-    /// A request has ended without an answer. If it was late by then, it counts as a slow one.
-    /// Otherwise the delay would see only the winners, and could never rise.
-    pub(crate) fn handle_no_answer(&mut self, waited: Duration) {
-        if self.delay.is_some_and(|delay| waited >= delay) {
-            self.handle_answer(waited);
         }
     }
 
@@ -90,7 +117,15 @@ impl Pace {
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { samples: VecDeque::new(), fresh: 0, delay: None, allowance: FIRST_ALLOWANCE }
+        Self {
+            samples: VecDeque::new(),
+            fresh: 0,
+            delay: None,
+            allowance: FIRST_ALLOWANCE,
+            last_written: Position::default(),
+            last_answered: Position::default(),
+            has_copy_on_trial: false,
+        }
     }
 }
 

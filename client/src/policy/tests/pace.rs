@@ -22,21 +22,17 @@ impl Caller {
         for _ in 0..count {
             let mut answer = || Duration::from_secs_f64(millis(self.random.f64()) / 1000.0);
             let (original, copy) = (answer(), answer());
-            self.pace.handle_request();
+            let position = self.pace.handle_request();
             let looks = (0..).map(|look| self.pace.first_look() + MILLI * look);
             let hedged_at = looks
                 .take_while(|&waited| waited < original)
-                .find(|&waited| self.pace.judge(waited) != Lateness::Tolerable);
+                .find(|&waited| self.pace.judge(position, waited) != Lateness::Tolerable);
             let latency = hedged_at.map_or(original, |at| original.min(at + copy));
             if hedged_at.is_some() {
-                self.pace.handle_copy();
+                self.pace.handle_copy(position);
                 self.copies += 1;
             }
-            if latency == original {
-                self.pace.handle_answer(latency);
-            } else {
-                self.pace.handle_no_answer(latency);
-            }
+            self.pace.handle_answer(position, latency);
             self.latencies.push(latency);
         }
         self.latencies.sort();

@@ -1,7 +1,10 @@
 //! `Hedge::adaptive` learns a route's pace. Its figures are tested on a simulated clock, beside `Pace`.
 
-use moorline::Hedge;
-use moorline_tests::{Fetch, Launch, builder, ms, ok};
+use moorline::{Client, Hedge};
+use moorline_tests::{
+    Fetch, Gate, Launch, ROOMY, Server, block_on, builder, eventually, finish, holding, ms, ok,
+    outlast,
+};
 
 use super::{hang, scripted, slow_once};
 
@@ -10,7 +13,7 @@ fn an_answer_that_is_late_for_its_route_is_hedged() {
     for reply in [ok(""), ok("").closing()] {
         let client = builder().hedge(Hedge::adaptive()).launch();
         let seen = std::sync::Once::new();
-        let server = moorline_tests::Server::start(move |mut peer| {
+        let server = Server::start(move |mut peer| {
             loop {
                 let mut is_slow = false;
                 if peer.request()?.target == "/slow" {
@@ -46,4 +49,47 @@ fn no_jitter_brings_more_than_a_twentieth_more_requests() {
     }
     let hedges = client.stats().counters.hedges;
     assert!((1..=30).contains(&hedges), "{hedges} copies");
+}
+
+/// A client that knows the pace of `server`, and has a whole allowance and 20 connections.
+fn acquainted(server: &Server) -> Client {
+    let client = builder().hedge(Hedge::adaptive()).launch();
+    for _ in 0..300 {
+        client.get(server.url("/")).fetch();
+    }
+    block_on(client.warm_up(server.url("/"), 20)).unwrap();
+    client
+}
+
+#[test]
+fn a_server_that_answers_nothing_gets_one_copy_until_it_answers_again() {
+    let gate = Gate::new();
+    let server = Server::start(holding(&gate));
+    let client = acquainted(&server);
+    let before = client.stats().counters.hedges;
+    let copies = || client.stats().counters.hedges - before;
+
+    let held = Vec::from_iter((0..8).map(|_| client.get(server.url("/held")).send()));
+    eventually(|| copies() > 0);
+    outlast(ROOMY);
+    assert_eq!(copies(), 1);
+
+    client.get(server.url("/")).fetch();
+    eventually(|| copies() > 2);
+    gate.open();
+    finish(held);
+}
+
+#[test]
+fn requests_that_are_all_late_are_hedged_once_a_copy_has_helped() {
+    let seen = parking_lot::Mutex::new(std::collections::HashSet::new());
+    let server = Server::start(move |mut peer| {
+        loop {
+            let target = peer.request()?.target;
+            let is_slow = target != "/" && seen.lock().insert(target);
+            if is_slow { hang(&mut peer)? } else { peer.ok("")? }
+        }
+    });
+    let client = acquainted(&server);
+    finish(Vec::from_iter((0..4).map(|it| client.get(server.url(&format!("/{it}"))).send())));
 }
