@@ -149,13 +149,13 @@ pub enum Entry {
     Retry,
 }
 
-/// Whether a hedge that finds no connection has one opened.
+/// What a hedge may take for its copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum HedgeDial {
-    /// It does, if a slot is free and the route has no dial in flight.
-    Allowed,
-    /// It does not.
-    Never,
+pub struct HedgeTerms {
+    /// If no connection is free, one is opened, provided that the route has a slot and no dial.
+    pub may_dial: bool,
+    /// The last quarter of the route's budget is left for retries.
+    pub spares_retries: bool,
 }
 
 /// The pool's immediate answer to a demand.

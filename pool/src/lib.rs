@@ -48,7 +48,7 @@ mod signs;
 mod stats;
 
 pub use action::{
-    Action, Bottleneck, Capacity, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, HedgeDial,
+    Action, Bottleneck, Capacity, ConnectionId, Demand, Entry, Failure, GiveUp, Grant, HedgeTerms,
     Home, IdleTerms, LaneId, LeaseId, Leased, Opened, Refusal, Types, WaiterId,
 };
 pub use address::{AddressState, AddressStats, Aim, Outcome, Reached, Sample};

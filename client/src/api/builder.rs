@@ -215,6 +215,8 @@ impl ClientBuilder {
     /// ends, unless its own first retry was refused. A route starts with `reserve` attempts, saves
     /// up no more, and has them all again after 10 s in which it wanted none. A request that is the
     /// only one to fail since then gets all its retries. The defaults are 0.15 and 8.
+    ///
+    /// A retry after a failed lookup or connect is free, since nothing has reached the server.
     pub fn retry_budget(mut self, ratio: f64, reserve: u32) -> Self {
         self.setup.budget = BudgetSettings { ratio, reserve };
         let why = format!(
@@ -256,7 +258,7 @@ impl ClientBuilder {
     }
 
     /// The most bytes to read of a response that nobody wants, to keep its connection. The default
-    /// is 64 KiB.
+    /// is 64 KiB. The loser of a [`Hedge`](crate::Hedge) may have 128 times as many.
     pub fn drain_limit(mut self, bytes: u64) -> Self {
         self.settings.config.drain_limit = bytes;
         self

@@ -26,7 +26,7 @@ use std::time::Duration;
 ///
 /// Only a request that is safe to repeat is hedged: its method is idempotent, or it has
 /// [`Replay::Always`](crate::Replay::Always), and its body is bytes or a file. A request on a
-/// [`Lease`](crate::Lease) never is.
+/// [`Lease`](crate::Lease), or with [`Replay::Never`](crate::Replay::Never), never is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hedge(pub(crate) HedgeDelay);
 

@@ -67,6 +67,10 @@ impl Exchange {
         self.next_look().is_some()
     }
 
+    pub(crate) fn has_retries_on(&self) -> bool {
+        self.request.common.options.retry().is_some()
+    }
+
     /// Makes the copy that is to be sent on `lease`. The engine must have counted it in.
     pub(crate) fn fork(&mut self, lease: LeaseId, now: Instant) -> Box<Request> {
         if let Some(watch) = &mut self.watch {

@@ -6,6 +6,8 @@ pub(crate) struct History {
     pub(crate) redirects: u32,
     /// How often the current try at the current URL has been replayed.
     pub(crate) replays: u32,
+    /// How many of its retries the budget has paid for.
+    pub(crate) paid_retries: u32,
     /// How often an HTTP/2 server has refused it, and has left it out of a GOAWAY.
     pub(crate) refusals: u8,
     pub(crate) turnovers: u8,

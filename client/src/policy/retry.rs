@@ -27,6 +27,13 @@ pub(crate) fn is_downstream(kind: ErrorKind) -> bool {
     is_of_dial || matches!(kind, ReadTimeout | ConnectionClosed | Reset | Protocol)
 }
 
+/// Whether a retry needs no budget, since the attempt reached no server. The pool paces the dials to
+/// a host that is down, however many requests wait for it.
+pub(crate) fn is_free(attempted: Attempted<'_>) -> bool {
+    use ErrorKind::*;
+    attempted.is_err_and(|error| matches!(error.kind(), Resolve | Connect | ConnectTimeout))
+}
+
 /// Fails if the user's classifier panics.
 pub(super) fn is_worthwhile(retry: &Retry, attempted: Attempted<'_>) -> Result<bool, Error> {
     if attempted.is_err_and(|error| !is_downstream(error.kind())) {

@@ -12,7 +12,7 @@ use crate::message::{Delivery, Error, Head, Phase};
 use crate::meters::Meters;
 use crate::policy::next::{self, Circumstances, Moment, Next, Outcome, Resend};
 use crate::policy::replay::Attempt;
-use crate::policy::retry::Attempted;
+use crate::policy::retry::{self, Attempted};
 use crate::sync::contain;
 
 impl Request {
@@ -144,10 +144,14 @@ impl Request {
         else {
             return Ok(None);
         };
-        if !common.handle.owner().pay_for_retry(&message.url, options, info.retries, now) {
-            common.trace.info.retry_refused = true;
-            common.meter.count_refused_retry();
-            return Ok(None);
+        if !retry::is_free(attempted) {
+            let owner = common.handle.owner();
+            if !owner.pay_for_retry(&message.url, options, history.paid_retries, now) {
+                common.trace.info.retry_refused = true;
+                common.meter.count_refused_retry();
+                return Ok(None);
+            }
+            history.paid_retries += 1;
         }
         log::debug!(
             "{} to {}{} is retried in {:?}",

@@ -9,25 +9,26 @@ use super::Pool;
 use super::needs::Permission;
 use super::steering::{Pick, Takes, Wish};
 use crate::records::{Lease, Need};
-use crate::{Action, Grant, HedgeDial, LeaseId, Types};
+use crate::{Action, Grant, HedgeTerms, LeaseId, Types};
 
 impl<T: Types> Pool<T> {
     /// Grants a lease for a copy of the request on `original`, on another connection of its route,
     /// and takes that out of the route's budget.
     ///
     /// There is none while the route has a waiter. If all that is missing is a connection, one is
-    /// opened as far as `dial` allows. It is free for any demand, so the driver must ask again.
+    /// opened as far as `terms` allow. It is free for any demand, so the driver must ask again.
     pub fn lease_for_hedge(
         &mut self,
         original: LeaseId,
-        dial: HedgeDial,
+        terms: HedgeTerms,
         now: Instant,
         actions: &mut Vec<Action<T>>,
     ) -> Option<Grant<T::Handle>> {
         let original = *self.connections.leases().find(original)?;
         let key = self.connections[original.connection].route;
         let route = &mut self.routes[key];
-        if self.closed || route.queue.waiting() > 0 || !route.budget.covers(self.tariff, now) {
+        let tariff = if terms.spares_retries { self.tariff.sparing_retries() } else { self.tariff };
+        if self.closed || route.queue.waiting() > 0 || !route.budget.covers(tariff, now) {
             return None;
         }
         let grant = loop {
@@ -36,7 +37,7 @@ impl<T: Types> Pool<T> {
                 break Some(self.grant_copy(&original, connection, idle_for, now));
             }
         };
-        if grant.is_none() && dial == HedgeDial::Allowed && self.may_dial_for_copy(key, now) {
+        if grant.is_none() && terms.may_dial && self.may_dial_for_copy(key, now) {
             self.dial_avoiding(key, self.peer_of(original.connection), now, actions);
             self.review(key, now, actions);
         }

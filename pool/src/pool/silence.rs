@@ -55,11 +55,14 @@ impl<T: Types> Pool<T> {
         }
     }
 
-    /// A lease has ended in an answer.
+    /// A lease is about to end, after an answer.
     pub(super) fn note_answer(&mut self, key: usize, now: Instant) {
         let lease = &self.connections.leases()[key];
         let route = &mut self.routes[self.connections[lease.connection].route];
         route.load.handle_answer(now.saturating_duration_since(lease.since));
+        if route.budget.is_owed_earnings() {
+            route.budget.settle(route.under_way() - 1, self.tariff);
+        }
         self.note_sign_of_life(key, now);
     }
 

@@ -5,7 +5,8 @@
 //!
 //! A request earns only once it has ended, and not if it was refused a retry. Otherwise a burst into
 //! an outage would pay for its own retries. The pool does not follow which request ends, so it counts:
-//! of those that have come, all but as many as are under way have ended.
+//! of those that have come, all but as many as are under way have ended. It counts when a request comes
+//! and when one is answered, but not at a failure, whose request has yet to ask for its retry.
 
 use std::time::{Duration, Instant};
 
@@ -38,11 +39,31 @@ impl From<BudgetSettings> for Tariff {
     }
 }
 
+impl Tariff {
+    /// Without the last quarter of the bucket. A late request asks again and again, and a failed one
+    /// only once, so hedges would otherwise take every attempt as soon as it is earned.
+    pub(crate) fn sparing_retries(self) -> Self {
+        let spared = self.size / ATTEMPT / 4 * ATTEMPT;
+        Self { size: self.size - spared, ..self }
+    }
+}
+
 impl Budget {
     /// A request has come. With it, the route has `under_way` of them.
     #[inline]
     pub(crate) fn handle_request(&mut self, under_way: usize, tariff: Tariff) {
         self.unsettled += 1;
+        self.settle(under_way, tariff);
+    }
+
+    /// It never is on a route whose requests have no retries or hedges.
+    #[inline]
+    pub(crate) fn is_owed_earnings(&self) -> bool {
+        self.unsettled > 0
+    }
+
+    /// Lets all requests earn but those that are still `under_way`.
+    pub(crate) fn settle(&mut self, under_way: usize, tariff: Tariff) {
         let ended = self.unsettled.saturating_sub(under_way);
         self.unsettled -= ended;
         self.missing = self.missing.saturating_sub(tariff.earning.saturating_mul(ended as u64));

@@ -18,7 +18,7 @@ fn an_outage_gets_at_most_a_fifth_more_at_any_rate_and_after_any_healthy_time() 
         let time_for = |requests| Duration::from_secs_f64(requests as f64 / rate);
         let onset = time_for(rng.usize(..2) * 3000);
         let end = onset + time_for(any_size(rng, 50..=2000));
-        let ailment = [Ailment::Unavailable(1.0), Ailment::Refusing][rng.usize(..2)];
+        let ailment = [Ailment::Unavailable(1.0), Ailment::Resetting][rng.usize(..2)];
         let caller = Caller { stops: end, retries: 5, ..Caller::new(0, Pace::Rate(rate)) };
         let world = run(ailment, onset..FOR_EVER, caller, end + secs(60), rng);
 
@@ -29,6 +29,17 @@ fn an_outage_gets_at_most_a_fifth_more_at_any_rate_and_after_any_healthy_time() 
             (5..=offered.max(50) / 5).contains(&retries),
             "{retries} for {offered} at {rate} a second"
         );
+    });
+}
+
+#[test]
+fn free_retries_bring_a_host_that_refuses_no_flood_of_dials() {
+    for_each_seed(20, |rng| {
+        let rate = any_size(rng, 2..=1000) as f64;
+        let caller = Caller { retries: 5, ..Caller::new(0, Pace::Rate(rate)) };
+        let world = run(Ailment::Refusing, Duration::ZERO..FOR_EVER, caller, secs(15), rng);
+        let dials = world.dials.iter().filter(|(at, _)| *at >= secs(5)).count();
+        assert!(dials <= 101, "{dials} dials in 10 s at {rate} a second");
     });
 }
 

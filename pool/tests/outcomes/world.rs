@@ -311,12 +311,14 @@ impl World {
             self.close(id, CloseReason::Failed);
             return exchanges.iter().for_each(|&(request, _)| self.retry_or_fail(request));
         }
-        self.release(id, request);
         if reply == Reply::Success {
-            self.finish(request, true)
-        } else {
-            self.retry_or_fail(request)
+            self.release(id, request);
+            return self.finish(request, true);
         }
+        // A retry is paid for at the head, while the lease lasts.
+        let due = self.plan_retry(request).filter(|_| self.pay_for_retry(request));
+        self.release(id, request);
+        self.park_or_fail(request, due);
     }
 
     /// The pool hears once of each request at a replica.
@@ -375,21 +377,27 @@ impl World {
     }
 
     fn retry_or_fail(&mut self, request: usize) {
-        let Request { caller, route, began, retries, end: None, .. } = self.requests[request]
-        else {
-            return;
-        };
+        let due = self.plan_retry(request).filter(|_| self.pay_for_retry(request));
+        self.park_or_fail(request, due);
+    }
+
+    /// When a retry is due, if the request may have one.
+    fn plan_retry(&self, request: usize) -> Option<Duration> {
+        let Request { caller, began, retries, end, .. } = self.requests[request];
         let Caller { retries: most, timeout, .. } = self.callers[caller].0;
-        let (name, due) = (
-            self.name(route),
-            self.now + FIRST_BACKOFF.saturating_mul(1 << retries).min(LONGEST_BACKOFF),
-        );
-        let is_paid = retries < most
-            && due < began + timeout
-            && self.call(|pool, now, out| pool.pay_for_retry(&name, retries, now, out));
-        if !is_paid {
-            return self.finish(request, false);
-        }
+        let due = self.now + FIRST_BACKOFF.saturating_mul(1 << retries).min(LONGEST_BACKOFF);
+        (end.is_none() && retries < most && due < began + timeout).then_some(due)
+    }
+
+    fn pay_for_retry(&mut self, request: usize) -> bool {
+        let Request { route, retries, .. } = self.requests[request];
+        let name = self.name(route);
+        self.call(|pool, now, out| pool.pay_for_retry(&name, retries, now, out))
+    }
+
+    fn park_or_fail(&mut self, request: usize, due: Option<Duration>) {
+        let Some(due) = due else { return self.finish(request, false) };
+        let name = self.name(self.requests[request].route);
         self.requests[request].retries += 1;
         let not_before = self.epoch + due;
         match self.call(|pool, now, out| pool.park(&name, not_before, request, now, out)) {
@@ -466,7 +474,10 @@ impl World {
             match action {
                 Action::Grant(grant, request) => self.begin(grant, request),
                 Action::Due(request) => self.lease(request, Entry::Retry),
-                Action::Fail(Failure::Dial(()), request) => self.retry_or_fail(request),
+                // A retry is free after a failed connect.
+                Action::Fail(Failure::Dial(()), request) => {
+                    self.park_or_fail(request, self.plan_retry(request));
+                }
                 Action::Fail(_, request) => self.finish(request, false),
                 Action::Dial(id, (route, ..), aim) => self.dial(id, route, &aim),
                 Action::Abort(id) => _ = self.sockets.remove(&id.serial()),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use moorline_pool::{AddressStats, CloseReason, Demand, Entry, GiveUp, HedgeDial, Outcome};
+use moorline_pool::{AddressStats, CloseReason, Demand, Entry, GiveUp, HedgeTerms, Outcome};
 
 use crate::seeded::for_each_seed;
 use crate::sim::Answer::*;
@@ -53,7 +53,8 @@ fn whatever_has_happened_limits_hold_and_every_waiter_is_served_once_things_are_
                 }
                 (_, Some(grant)) if !is_calm && rng.u8(..16) == 0 => {
                     let pending = sim.stats().pending;
-                    let copy = sim.hedge(grant.connection, HedgeDial::Allowed);
+                    let terms = HedgeTerms { may_dial: true, spares_retries: rng.bool() };
+                    let copy = sim.hedge(grant.connection, terms);
                     assert!(copy != Some(grant.connection) && sim.stats().pending <= pending);
                 }
                 _ if !is_calm && rng.u8(..200) == 0 => sim.renew(),

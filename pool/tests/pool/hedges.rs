@@ -1,16 +1,19 @@
 //! Leases for copies of late requests, and the losers that wait for their answers.
 
-use moorline_pool::{ConnectionId, HedgeDial};
+use moorline_pool::{ConnectionId, HedgeTerms};
 
 use crate::sim::Answer::*;
 use crate::sim::*;
+
+const DIALING: HedgeTerms = HedgeTerms { may_dial: true, spares_retries: false };
+const NOT_DIALING: HedgeTerms = HedgeTerms { may_dial: false, ..DIALING };
 
 #[test]
 fn a_copy_takes_an_idle_connection_and_is_no_request() {
     let mut sim = Sim::new(9, 9);
     let [late, other] = sim.leased(A);
     sim.release(other);
-    assert_eq!(sim.hedge(late, HedgeDial::Never), Some(other));
+    assert_eq!(sim.hedge(late, NOT_DIALING), Some(other));
     let won = sim.leases[1].lease;
     sim.pool.handle_hedge_won(won);
     let counters = sim.pool.route_stats(&A, sim.now).counters;
@@ -21,23 +24,23 @@ fn a_copy_takes_an_idle_connection_and_is_no_request() {
 fn copies_have_one_connection_opened_at_a_time_and_never_wait() {
     let mut sim = Sim::new(9, 9);
     let [first, second] = sim.leased(A);
-    assert_eq!((sim.hedge(first, HedgeDial::Never), sim.dialing()), (None, vec![]));
+    assert_eq!((sim.hedge(first, NOT_DIALING), sim.dialing()), (None, vec![]));
     for late in [first, second, first] {
-        assert_eq!(sim.hedge(late, HedgeDial::Allowed), None);
+        assert_eq!(sim.hedge(late, DIALING), None);
     }
     assert_eq!(sim.counts(), [2, 0, 0, 1]);
     let opened = sim.connect();
-    assert_eq!(sim.hedge(second, HedgeDial::Allowed), Some(opened));
+    assert_eq!(sim.hedge(second, DIALING), Some(opened));
 }
 
 #[test]
 fn a_waiter_has_the_connection_that_was_opened_for_a_copy() {
     let mut sim = Sim::new(9, 2);
     let [late] = sim.leased(A);
-    sim.hedge(late, HedgeDial::Allowed);
+    sim.hedge(late, DIALING);
     let waiter = sim.ask(A);
     let opened = sim.connect();
-    assert_eq!((sim.answer(waiter), sim.hedge(late, HedgeDial::Allowed)), (Granted(opened), None));
+    assert_eq!((sim.answer(waiter), sim.hedge(late, DIALING)), (Granted(opened), None));
 }
 
 #[test]
@@ -45,7 +48,7 @@ fn a_copy_takes_no_slot_from_another_route() {
     let mut sim = Sim::new(2, 9);
     sim.idle::<1>(B);
     let [late] = sim.leased(A);
-    assert_eq!(sim.hedge(late, HedgeDial::Allowed), None);
+    assert_eq!(sim.hedge(late, DIALING), None);
     assert_eq!((sim.counts(), sim.closed.len()), ([1, 1, 0, 0], 0));
 }
 
@@ -54,7 +57,7 @@ fn a_host_that_refuses_is_not_dialled_for_each_asking() {
     let mut sim = Sim::new(9, 9);
     let [late] = sim.leased(A);
     for _ in 0..1000 {
-        sim.hedge(late, HedgeDial::Allowed);
+        sim.hedge(late, DIALING);
         if !sim.dials.is_empty() {
             sim.refuse();
         }
@@ -68,9 +71,9 @@ fn a_copy_shares_any_connection_but_that_of_its_original() {
     let mut sim = Sim::new(9, 9);
     sim.capacity = 4;
     let [late] = sim.leased(SHARED);
-    assert_eq!(sim.hedge(late, HedgeDial::Allowed), None);
+    assert_eq!(sim.hedge(late, DIALING), None);
     let other = sim.connect();
-    let copies: [_; 5] = std::array::from_fn(|_| sim.hedge(late, HedgeDial::Never));
+    let copies: [_; 5] = std::array::from_fn(|_| sim.hedge(late, NOT_DIALING));
     assert_eq!(copies, [Some(other), Some(other), Some(other), Some(other), None]);
 }
 
@@ -80,13 +83,13 @@ fn a_spent_budget_allows_neither_a_copy_nor_a_dial() {
     let [late, other] = sim.leased(A);
     sim.release(other);
     let mut copies = 0;
-    while let Some(copy) = sim.hedge(late, HedgeDial::Allowed) {
+    while let Some(copy) = sim.hedge(late, DIALING) {
         sim.release(copy);
         copies += 1;
     }
     assert_eq!(copies, moorline_pool::BudgetSettings::default().reserve);
     sim.take(A, PLAIN);
-    assert_eq!((sim.hedge(late, HedgeDial::Allowed), sim.dialing()), (None, vec![]));
+    assert_eq!((sim.hedge(late, DIALING), sim.dialing()), (None, vec![]));
     assert!(!sim.call(|pool, now, actions| pool.pay_for_retry(&A, 0, now, actions)));
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use moorline_pool::{
     Action, Aim, Capacity, CloseReason, ConnectionId, Demand, Entry, Failure, GiveUp, Grant,
-    HedgeDial, Home, IdleTerms, LaneId, LeaseId, Leased, Limits, Opened, Outcome, Page, Pool,
+    HedgeTerms, Home, IdleTerms, LaneId, LeaseId, Leased, Limits, Opened, Outcome, Page, Pool,
     Reached, Refusal, ReuseOrder, RouteSettings, Sample, Stats, Types, WaiterId,
 };
 
@@ -156,9 +156,9 @@ impl Sim {
     }
 
     /// Asks for a copy of the request that has the oldest lease of a connection.
-    pub(crate) fn hedge(&mut self, id: ConnectionId, dial: HedgeDial) -> Option<ConnectionId> {
+    pub(crate) fn hedge(&mut self, id: ConnectionId, terms: HedgeTerms) -> Option<ConnectionId> {
         let original = self.leases[self.oldest_lease(id)].lease;
-        let grant = self.call(|pool, now, out| pool.lease_for_hedge(original, dial, now, out))?;
+        let grant = self.call(|pool, now, out| pool.lease_for_hedge(original, terms, now, out))?;
         self.leases.push(grant);
         Some(grant.connection)
     }

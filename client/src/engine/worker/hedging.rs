@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use moorline_pool::{HedgeDial, LeaseId};
+use moorline_pool::{HedgeTerms, LeaseId};
 use moorline_reactor::Token;
 
 use super::connection::open;
@@ -34,12 +34,14 @@ impl Worker {
     pub(super) fn hedge(&self, cx: &mut Context, token: Token, slot: Slot, lateness: Lateness) {
         let exchange = open(cx, token).and_then(|open| open.wire.exchange(slot.number));
         let Some(exchange) = exchange.filter(|it| it.wants_copy()) else { return };
-        let dialing =
-            if lateness == Lateness::Overdue { HedgeDial::Allowed } else { HedgeDial::Never };
+        let terms = HedgeTerms {
+            may_dial: lateness == Lateness::Overdue,
+            spares_retries: exchange.has_retries_on(),
+        };
         let now = Instant::now();
         let grant = self
             .engine
-            .change_pool(|pool, actions| pool.lease_for_hedge(slot.lease, dialing, now, actions));
+            .change_pool(|pool, actions| pool.lease_for_hedge(slot.lease, terms, now, actions));
         if let Some(grant) = grant {
             self.engine.send_copy(grant, || exchange.fork(grant.lease, now));
         }

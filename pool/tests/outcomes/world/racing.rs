@@ -1,6 +1,6 @@
 //! Hedges, as the client's engine runs them. A copy is a request that no caller has made.
 
-use moorline_pool::HedgeDial;
+use moorline_pool::HedgeTerms;
 
 use super::{DRAIN_TIMEOUT, Event, Place, World, ms};
 use crate::callers::Request;
@@ -20,8 +20,8 @@ impl World {
         else {
             return;
         };
-        let dial = HedgeDial::Allowed;
-        let Some(grant) = self.call(|pool, now, out| pool.lease_for_hedge(lease, dial, now, out))
+        let terms = HedgeTerms { may_dial: true, spares_retries: false };
+        let Some(grant) = self.call(|pool, now, out| pool.lease_for_hedge(lease, terms, now, out))
         else {
             return self.schedule(self.now + ms(1), Event::Late { request });
         };

@@ -64,6 +64,9 @@ impl Model {
         let Some(id) = self.connection_of(lease) else { return };
         let at = self.find(id, Phase::Leased).unwrap();
         self.end_leases(at, |other| other == lease);
+        if quiet_for.is_none() {
+            self.settle_budget(self.connections[at].route);
+        }
         let connection = &mut self.connections[at];
         let is_last = connection.leases.is_empty();
         let route = &mut self.routes[connection.route];

@@ -204,7 +204,7 @@ impl Model {
         assert!(first == Some(0) || may_overtake, "the first in line is starved");
     }
 
-    fn lease(&mut self, grant: Grant<ConnectionId>, waiter: &Waiter, is_new: bool) {
+    pub(super) fn lease(&mut self, grant: Grant<ConnectionId>, waiter: &Waiter, is_new: bool) {
         assert!(!self.granted.contains(&grant.lease), "an id is used twice");
         self.granted.push(grant.lease);
         let at = self.find_open(grant.connection).unwrap();

@@ -7,6 +7,7 @@
 
 mod audit;
 mod events;
+mod hedges;
 mod judge;
 mod retries;
 mod state;
@@ -39,8 +40,8 @@ fn the_pool_agrees_with_a_naive_model() {
         seen.append(&mut run.model.seen);
     });
     // Otherwise the events have become too tame to test some rule.
-    let outcomes = "Abort Deadline Dial Displaced Due Grant IdleTimeout LeaseTimeout MadeRoom OnDemand \
-        OverLimit QueueFull RefusedRetry ServerDeclined SharedReplay Shutdown Stream Ttl Warm";
+    let outcomes = "Abort Deadline Dial Displaced Due Grant Hedge IdleTimeout LeaseTimeout MadeRoom \
+        OnDemand OverLimit QueueFull RefusedRetry ServerDeclined SharedReplay Shutdown Stream Ttl Warm";
     for outcome in outcomes.split(' ') {
         assert!(seen.contains(outcome), "no run came to {outcome}");
     }
@@ -90,6 +91,7 @@ impl Run {
         let events = if self.capacities == [1] { 100 } else { 106 };
         match self.rng.u8(..events) {
             _ if self.rng.u8(..16) == 0 => self.retry(route, out),
+            _ if self.rng.u8(..16) == 0 => self.hedge(out),
             0..26 => self.lease(route, out),
             26..28 => self.warm_up(route, out),
             28..47 => self.release(out),
@@ -173,13 +175,20 @@ impl Run {
         };
         let ticket = self.next_ticket();
         let outcome = self.pool.lease(&route, demand.clone(), ticket, now, out);
-        // Expired connections were closed before the grant, which may have one of their slots.
-        while let (Leased::Granted(..), Some(Action::Close(home, _))) = (&outcome, out.first())
+        if let Leased::Granted(..) = outcome {
+            self.judge_expiries(out);
+        }
+        self.enter(route, Want::Lease(demand), ticket, outcome);
+    }
+
+    /// Expired connections are closed before a grant, which may have one of their slots.
+    fn judge_expiries(&mut self, out: &mut Actions) {
+        let now = self.model.now;
+        while let Some(Action::Close(home, _)) = out.first()
             && self.model.idle().any(|idle| idle.id == home.handle && idle.is_expired(now))
         {
             self.model.judge(out.remove(0));
         }
-        self.enter(route, Want::Lease(demand), ticket, outcome);
     }
 
     fn warm_up(&mut self, route: usize, out: &mut Actions) {

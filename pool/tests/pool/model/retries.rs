@@ -21,33 +21,48 @@ pub(super) struct Parked {
 pub(super) struct Account {
     balance: f64,
     unsettled: usize,
-    /// The time of each asking since the route was last quiet.
-    askings: Vec<Instant>,
+    last_asked: Option<Instant>,
+    /// Since the route was last quiet.
+    retries_asked: u32,
 }
 
 impl Default for Account {
     fn default() -> Self {
-        Self { balance: BUDGET.reserve.into(), unsettled: 0, askings: Vec::new() }
+        Self { balance: BUDGET.reserve.into(), unsettled: 0, last_asked: None, retries_asked: 0 }
     }
 }
 
 impl Account {
     fn add_request(&mut self, under_way: usize) {
         self.unsettled += 1;
+        self.settle(under_way);
+    }
+
+    fn settle(&mut self, under_way: usize) {
         while self.unsettled > under_way {
             self.unsettled -= 1;
             self.balance = (self.balance + BUDGET.ratio).min(BUDGET.reserve.into());
         }
     }
 
-    fn ask(&mut self, earlier: u32, now: Instant) -> bool {
-        if self.askings.last().is_some_and(|&last| now - last >= secs(10)) {
+    pub(super) fn covers(&mut self, now: Instant) -> bool {
+        if self.last_asked.is_some_and(|last| now - last >= secs(10)) {
             *self = Self { unsettled: self.unsettled, ..Self::default() };
         }
-        let is_alone = earlier > 0 && self.askings.len() == earlier as usize;
-        self.askings.push(now);
-        if self.balance >= 1.0 {
-            self.balance -= 1.0;
+        self.last_asked = Some(now);
+        self.balance >= 1.0
+    }
+
+    pub(super) fn spend(&mut self) {
+        self.balance -= 1.0;
+    }
+
+    fn ask(&mut self, earlier: u32, now: Instant) -> bool {
+        let is_covered = self.covers(now);
+        let is_alone = earlier > 0 && self.retries_asked == earlier;
+        self.retries_asked += 1;
+        if is_covered {
+            self.spend();
             return true;
         }
         if earlier == 0 && self.unsettled > 0 {
@@ -69,6 +84,8 @@ impl Run {
         if has_room && !is_paid {
             self.model.note("RefusedRetry");
         }
+        // The pool may forget the route between the two calls.
+        self.conclude(std::mem::take(out));
 
         let (ticket, not_before) = (self.next_ticket(), now + ms(50 * self.rng.u64(..20)));
         let refusal = match self.model.closed {
@@ -89,9 +106,7 @@ impl Run {
 impl Model {
     pub(super) fn note_for_budget(&mut self, waiter: &Waiter, refusal: Option<Refusal>) {
         let Some(demand) = waiter.demand().filter(|_| !self.closed) else { return };
-        let leases: usize = self.on(waiter.route).map(|one| one.leases.len()).sum();
-        let parked = self.parked.iter().filter(|one| one.route == waiter.route).count();
-        let others = leases + self.line(waiter.route).len() + parked;
+        let others = self.under_way(waiter.route);
         let facts = &mut self.routes[waiter.route];
         match demand.entry {
             Entry::Retry => facts.counters.retries += 1,
@@ -100,6 +115,18 @@ impl Model {
             }
             _ => {}
         }
+    }
+
+    /// A lease of `route` has just ended in an answer.
+    pub(super) fn settle_budget(&mut self, route: Route) {
+        let under_way = self.under_way(route);
+        self.routes[route].account.settle(under_way);
+    }
+
+    fn under_way(&self, route: Route) -> usize {
+        let leases: usize = self.on(route).map(|one| one.leases.len()).sum();
+        let parked = self.parked.iter().filter(|one| one.route == route).count();
+        leases + self.line(route).len() + parked
     }
 
     pub(super) fn unpark(&mut self, ticket: Ticket) -> Option<Parked> {
