@@ -91,7 +91,7 @@ fn a_sick_address_gets_few_requests_and_then_its_share_back() {
         (Ailment::Slow(30), 0.01),
     ];
     for (ailment, most) in cases {
-        for_each_seed(6, |rng| {
+        for_each_seed(12, |rng| {
             let (from, sick) = (secs(rng.u64(..2)), rng.usize(..3));
             let until = from + secs(10) + ms(rng.u64(..5000));
             let world =
@@ -198,7 +198,7 @@ fn failures_that_all_addresses_have_keep_none_out_for_long() {
 
 #[test]
 fn uneven_endpoints_long_polls_and_cancels_make_no_address_sick() {
-    for_each_seed(20, |rng| {
+    for_each_seed(40, |rng| {
         let mut scene = Scene { limit: 50, ..Scene::any(rng.usize(2..6), rng) };
         scene.answer_time = [AnswerTime::Random(ms(5)), AnswerTime::Mixed(ms(2))][rng.usize(..2)];
         let other = |endpoint, time, timeout| Caller {
