@@ -39,11 +39,14 @@ impl Settings {
     }
 
     pub(super) fn add_header(&mut self, name: HeaderName, value: HeaderValue) -> Result<(), Error> {
-        if matches!(name, CONTENT_LENGTH | TRANSFER_ENCODING) {
-            let why = format!("cannot be `{name}`, which depends on the body");
-            return Err(invalid("default_header", why));
-        }
+        refuse_framing(&name)?;
         headers::add(&mut self.headers, name, value)
+    }
+
+    #[cfg(feature = "serde")]
+    pub(super) fn replace_headers(&mut self, later: &HeaderMap) -> Result<(), Error> {
+        later.keys().try_for_each(refuse_framing)?;
+        headers::replace(&mut self.headers, later)
     }
 
     /// This reads the system's roots and the proxy variables, unless a setting takes their place.
@@ -122,6 +125,14 @@ impl RouteSettings {
         }
         Ok(())
     }
+}
+
+fn refuse_framing(name: &HeaderName) -> Result<(), Error> {
+    if matches!(*name, CONTENT_LENGTH | TRANSFER_ENCODING) {
+        let why = format!("cannot be `{name}`, which depends on the body");
+        return Err(invalid("default_header", why));
+    }
+    Ok(())
 }
 
 fn default_headers(map: HeaderMap, config: &Config) -> Result<Arc<DefaultHeaders>, Error> {
@@ -412,6 +423,11 @@ macro_rules! shared_setters {
 
                 fn not_zero<T: Default + PartialEq>(self, setting: &'static str, value: T) -> Self {
                     self.refuse((value == T::default()).then(|| Error::zero(setting)))
+                }
+
+                #[cfg(feature = "serde")]
+                pub(super) fn replace_headers(self, headers: HeaderMap) -> Self {
+                    self.try_edit(move |it| it.replace_headers(&headers))
                 }
 
                 pub(super) fn refuse(self, error: Option<Error>) -> Self {

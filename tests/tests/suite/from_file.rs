@@ -189,3 +189,72 @@ fn fetch_takes_its_file_as_editors_save_it_and_shows_no_line_of_it() {
     let error = load(b"timeout = '1s'\nproxy = http://u:hunter2@p").unwrap_err();
     assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
 }
+
+#[test]
+fn a_key_that_is_given_twice_or_as_infinity_is_not_passed_over() {
+    for (json, expected) in [
+        (r#"{"timeout": "1s", "timeout": "2s"}"#, "`timeout` is given twice"),
+        (r#"{"lanes": {"a": {"max_pending": 1}, "a": {}, "b": {}}}"#, "`lanes.a` is given twice"),
+        (r#"{"routes": [{"url": "/", "url": "/"}, {}]}"#, "`routes[0].url` is given twice"),
+    ] {
+        let message = serde_json::from_str::<ClientSettings>(json).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+    for key in ["timeout", "max_total", "lanes.slow.read_timeout"] {
+        for number in ["inf", "nan"] {
+            let error = toml::from_str::<ClientSettings>(&format!("{key} = {number}")).unwrap_err();
+            assert!(error.message().contains(&format!("`{key}` must be finite")), "{error}");
+        }
+    }
+}
+
+#[test]
+fn never_is_refused_where_it_could_mean_off() {
+    for (toml, key) in [
+        ("busy_poll = 'never'", "`busy_poll`"),
+        ("dns_cache_time = 'never'", "`dns_cache_time`"),
+        ("lanes.a.retry = { times = 1, first_backoff = 'never' }", "`retry.first_backoff`"),
+    ] {
+        let message = builder().settings(&read(toml)).build().unwrap_err().to_string();
+        assert!(message.contains(key) && message.contains("write 0"), "{message}");
+    }
+}
+
+#[test]
+fn a_route_without_its_scheme_is_not_taken_for_the_base_urls() {
+    for base in ["", "base_url = 'https://api.example.com'"] {
+        let toml = format!("{base}\nroutes = [{{ url = 'db.example.com', route_limit = 1 }}]");
+        let message = builder().settings(&read(&toml)).build().unwrap_err().to_string();
+        assert!(message.contains("`routes[0].url`"), "{message}");
+    }
+}
+
+#[test]
+fn a_files_header_replaces_that_of_an_earlier_call() {
+    let server = Server::replying(|_| ok(""));
+    let settings = read("headers = { accept = 'text/csv' }");
+    let client = builder().default_header("Accept", "text/html").settings(&settings).launch();
+    client.get(server.url("/")).succeed();
+    assert_eq!(last_request(&server).header("accept"), Some("text/csv"));
+}
+
+#[test]
+fn a_files_secret_headers_stay_on_their_server() {
+    let other = Server::replying(|_| ok(""));
+    let elsewhere = other.url("/");
+    let home = Server::replying(move |_| response(302, &[("location", &elsewhere)], ""));
+    let client = builder()
+        .settings(&read(&format!(
+            "base_url = '{}'\nheaders.x-team = 'rope'\nsecret_headers.x-api-key = 'hunter2'\n\
+             lanes.other.base_url = '{}'",
+            home.url("/"),
+            other.url("/"),
+        )))
+        .launch();
+    for client in [client.clone(), client.lane("other")] {
+        client.get("/").succeed();
+        let request = last_request(&other);
+        assert_eq!([request.header("x-team"), request.header("x-api-key")], [Some("rope"), None]);
+    }
+    assert_eq!(last_request(&home).header("x-api-key"), Some("hunter2"));
+}

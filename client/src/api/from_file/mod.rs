@@ -1,18 +1,22 @@
 //! Settings as plain data, for a file to hold. This lists the keys, and hands each to its builder.
 
 mod table;
+mod tree;
 mod value;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+
+use http::HeaderMap;
 
 use self::table::table;
 use self::value::NEVER;
 pub use self::value::Secret;
 use super::builder::ClientBuilder;
 use super::lane::LaneBuilder;
+use super::settings::invalid;
 use crate::config::{Hedge, Proxy, Retry};
-use crate::message::{Error, RouteUrl};
+use crate::message::{Error, ErrorKind, RouteUrl, headers};
 
 /// Defines the table for a builder: its own keys, and those that both builders have. Each key in
 /// `plain` is a method of the builder that takes the key's value.
@@ -59,6 +63,9 @@ macro_rules! builder_table {
                 proxy: Option<Secret>,
                 /// The default headers, by name.
                 headers: BTreeMap<String, Secret>,
+                /// The default headers that are secret, such as an API key. Like `Authorization`,
+                /// they do not follow a request to another server.
+                secret_headers: BTreeMap<String, Secret>,
                 /// When a request is tried again.
                 retry: Option<RetrySettings>,
                 /// When a copy of a late request is sent: after a duration, `"adaptive"` or `"never"`.
@@ -81,11 +88,14 @@ macro_rules! builder_table {
                     Some(Ok(proxy)) => builder.proxy(proxy),
                     unset => builder.refuse(unset.and_then(Result::err)),
                 };
-                for (name, value) in &self.headers {
-                    builder = builder.default_header(name, value.as_str());
-                }
+                builder = match header_map(&self.headers, &self.secret_headers) {
+                    Ok(map) => builder.replace_headers(map),
+                    Err(error) => builder.refuse(Some(error)),
+                };
                 if let Some(retry) = &self.retry {
-                    builder = builder.retry(retry.to_retry());
+                    builder = builder
+                        .refuse(ambiguous_never("retry.first_backoff", retry.first_backoff))
+                        .retry(retry.to_retry());
                 }
                 if let Some(hedge) = self.hedge {
                     builder = builder.hedge((hedge != Hedge::after(NEVER)).then_some(hedge));
@@ -149,7 +159,7 @@ builder_table! {
 table! {
     /// One route's part of [`ClientSettings`].
     RouteSettings {
-        /// A URL on the route, or with a base URL a path.
+        /// A URL on the route, or with a base URL a path that starts with `/`.
         url: Secret,
         /// The limit for [`ClientBuilder::route_limit`].
         route_limit: Option<usize>,
@@ -184,9 +194,13 @@ table! {
 
 impl ClientBuilder {
     /// Makes each setting that `settings` has a value for, as a call of its method here would. So
-    /// earlier calls give defaults for a file, and later ones override it.
+    /// earlier calls give defaults for a file, and later ones override it. A header replaces the
+    /// earlier ones of its name.
     pub fn settings(self, settings: &ClientSettings) -> Self {
-        let mut builder = settings.apply(self);
+        let mut builder = settings
+            .apply(self)
+            .refuse(ambiguous_never("busy_poll", settings.busy_poll))
+            .refuse(ambiguous_never("dns_cache_time", settings.dns_cache_time));
         if let Some(budget) = &settings.retry_budget {
             builder = builder.retry_budget(budget.ratio, budget.reserve);
         }
@@ -199,8 +213,15 @@ impl ClientBuilder {
 
 impl RouteSettings {
     fn check(&self, index: usize) -> Result<(), Error> {
-        let checked = RouteUrl::new(self.url.as_str()).map(drop);
-        checked.map_err(|error| of_key(&format!("routes[{index}].url"), error))
+        let key = format!("routes[{index}].url");
+        match RouteUrl::new(self.url.as_str()).map_err(|error| of_key(&key, error))? {
+            // A bare host would be a path, and so name the route of the base URL.
+            RouteUrl::Path(path) if !path.trim_start().starts_with('/') => {
+                let why = "must start with http:// or https://, or with `/` for the `base_url`";
+                Err(of_key(&key, Error::new(ErrorKind::InvalidUrl, why)))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -216,6 +237,27 @@ impl RetrySettings {
         retry.max_retry_after = self.max_retry_after.unwrap_or(retry.max_retry_after);
         retry
     }
+}
+
+/// "never" reads as "off" for a time that something lasts, where `Duration::MAX` is the very opposite.
+fn ambiguous_never(key: &'static str, time: Option<Duration>) -> Option<Error> {
+    let why = "is \"never\", which could mean none or endless: write 0, or a long duration";
+    (time == Some(NEVER)).then(|| invalid(key, why.into()))
+}
+
+fn header_map(
+    plain: &BTreeMap<String, Secret>,
+    secret: &BTreeMap<String, Secret>,
+) -> Result<HeaderMap, Error> {
+    let mut map = HeaderMap::new();
+    for (table, is_secret) in [(plain, false), (secret, true)] {
+        for (name, value) in table {
+            let (name, mut value) = headers::checked(name, value.as_str())?;
+            value.set_sensitive(is_secret);
+            headers::add(&mut map, name, value)?;
+        }
+    }
+    Ok(map)
 }
 
 fn proxy(url: &Secret) -> Result<Proxy, Error> {

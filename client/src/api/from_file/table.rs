@@ -32,8 +32,8 @@ macro_rules! table {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(format: D) -> Result<Self, D::Error> {
-                let value = serde_json::Value::deserialize(format)?;
-                value::Setting::read(value).map_err(serde::de::Error::custom)
+                let value = tree::Tree::deserialize(format)?.into_value();
+                value.and_then(value::Setting::read).map_err(serde::de::Error::custom)
             }
         }
 
