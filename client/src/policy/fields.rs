@@ -95,13 +95,22 @@ impl<'a> RequestHead<'a> {
         asked
     }
 
+    /// The field that frames the body in HTTP/1.1.
+    pub(crate) fn framing(&self) -> Option<(HeaderName, HeaderValue)> {
+        match self.message.body_length {
+            BodyLength::Absent => None,
+            BodyLength::Known(length) => Some((CONTENT_LENGTH, length.into())),
+            BodyLength::Unknown => Some((TRANSFER_ENCODING, HeaderValue::from_static("chunked"))),
+        }
+    }
+
     /// The attempt as its hooks first see it.
     pub(crate) fn to_draft(
         &self,
         version: Version,
         extensions: Option<Arc<Extensions>>,
     ) -> Result<AttemptDraft, Error> {
-        let Message { method, url, body, body_length, .. } = self.message;
+        let Message { method, url, body, .. } = self.message;
         let mut fields =
             vec![owned(Header { name: b"host", value: self.authority(), is_sensitive: false })];
         let asked = self.own_fields(&mut |field| match field {
@@ -110,11 +119,7 @@ impl<'a> RequestHead<'a> {
             ),
             Field::One(header) => fields.push(owned(header)),
         });
-        fields.extend(match *body_length {
-            BodyLength::Absent => None,
-            BodyLength::Known(length) => Some((CONTENT_LENGTH, length.into())),
-            BodyLength::Unknown => Some((TRANSFER_ENCODING, HeaderValue::from_static("chunked"))),
-        });
+        fields.extend(self.framing());
         let mut headers = HeaderMap::new();
         for (name, value) in fields {
             headers.try_append(name, value).map_err(too_many_headers)?;

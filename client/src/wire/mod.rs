@@ -162,7 +162,9 @@ impl Wire {
                 request.before_attempt(route, config, Version::HTTP_2, http2::remove_http1_fields)
             }
             #[cfg(feature = "testing")]
-            Self::Mocked(_) => request.before_attempt(route, config, mock::version(route), |_| {}),
+            Self::Mocked(_) => {
+                request.before_attempt(route, config, mock::version(route), mock::trim(route))
+            }
         }
     }
 

@@ -23,10 +23,12 @@ impl OwnedFields {
     }
 
     pub(crate) fn head(&self, status: StatusCode) -> Head<'_> {
-        let (status, fields) = (status.as_u16(), self.fields());
-        let length = fields.values("content-length").next();
-        let body_length = length.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        let (status, fields, body_length) = (status.as_u16(), self.fields(), self.body_length());
         Head { status, version: Version::HTTP_11, fields, body_length, keep_alive_timeout: None }
+    }
+
+    pub(super) fn body_length(&self) -> Option<u64> {
+        str::from_utf8(self.fields().values("content-length").next()?).ok()?.parse().ok()
     }
 
     pub(super) fn fields(&self) -> Fields<'_> {

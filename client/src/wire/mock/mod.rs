@@ -17,7 +17,7 @@ mod target;
 
 use std::time::{Duration, Instant};
 
-use http::Version;
+use http::{HeaderMap, Version};
 use moorline_pool::{CloseReason, IdleTerms};
 
 use self::call::Call;
@@ -147,4 +147,9 @@ impl Mocked {
 /// A mock speaks HTTP/2 only where that is demanded, since no handshake could choose it.
 pub(super) fn version(route: &Route) -> Version {
     if route.protocol == Protocol::Http2 { Version::HTTP_2 } else { Version::HTTP_11 }
+}
+
+/// What takes out the fields that the route's version does not send.
+pub(super) fn trim(route: &Route) -> fn(&mut HeaderMap) {
+    if version(route) == Version::HTTP_2 { super::http2::remove_http1_fields } else { |_| {} }
 }

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, HOST};
-use http::{HeaderMap, HeaderValue, Method};
+use http::header::HOST;
+use http::{HeaderMap, Method};
 
-use crate::config::{Asked, DefaultHeaders};
-use crate::message::{BodyLength, Error, Header, Url, headers};
+use crate::config::Asked;
+use crate::message::{Error, Header, Url, headers};
 use crate::policy::fields::{Field, RequestHead};
 
 /// One attempt at a request, as it reached a [`Mock`](super::Mock). Each hop of a redirect, each retry
@@ -19,7 +19,7 @@ pub struct Received {
     pub method: Method,
     /// The whole URL, with any base URL and query applied.
     pub url: Url,
-    /// The headers that a server would see, the defaults, `Host` and any `Content-Length` included.
+    /// The headers that a server would see, the defaults, `Host` and any field that frames the body included.
     pub headers: HeaderMap,
     /// As much of the body as has come.
     pub body: Bytes,
@@ -35,15 +35,12 @@ impl Received {
         str::from_utf8(self.headers.get(name)?.as_bytes()).ok()
     }
 
-    pub(super) fn from_head(
-        head: &RequestHead<'_>,
-        defaults: &DefaultHeaders,
-    ) -> Result<(Self, Asked), Error> {
+    pub(super) fn from_head(head: &RequestHead<'_>) -> Result<(Self, Asked), Error> {
         let host =
             Header { name: HOST.as_str().as_bytes(), value: head.authority(), is_sensitive: false };
         let mut fields = vec![host];
         let asked = head.fields(|field| match field {
-            Field::Defaults => fields.extend(defaults.fields().iter().map(Header::from)),
+            Field::Defaults => fields.extend(head.defaults.fields().iter().map(Header::from)),
             Field::One(header) => fields.push(header),
         });
         let mut map = HeaderMap::new();
@@ -52,10 +49,10 @@ impl Received {
             value.set_sensitive(field.is_sensitive);
             map.try_append(name, value).map_err(headers::too_many_headers)?;
         }
-        if let BodyLength::Known(length) = head.message.body_length {
-            let length = HeaderValue::from(length);
-            map.try_insert(CONTENT_LENGTH, length).map_err(headers::too_many_headers)?;
+        if let Some((name, value)) = head.framing() {
+            map.try_insert(name, value).map_err(headers::too_many_headers)?;
         }
+        super::trim(head.route)(&mut map);
         let (method, url) = (head.message.method.clone(), head.url().clone());
         let body = Bytes::new();
         Ok((Self { method, url, headers: map, body, trailers: None, is_whole: false }, asked))

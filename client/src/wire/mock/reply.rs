@@ -7,9 +7,9 @@ use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::fields::{append_header, final_status};
+use super::fields::{OwnedFields, append_header, final_status};
 use super::gate::Gate;
-use crate::message::{Delivery, Error};
+use crate::message::{Delivery, Error, ErrorKind};
 
 /// What a [`Mock`](super::Mock) does with a request: a response, an error, or a response that breaks
 /// off. Its parts come in the order in which they are added.
@@ -60,7 +60,8 @@ impl Reply {
         Self::starting_with(Step::Fail(error))
     }
 
-    /// Adds a header to the response. `Connection: close` closes the connection after it.
+    /// Adds a header to the response. `Connection: close` closes the connection after it. A body is
+    /// cut at its `Content-Length`, and one that is shorter fails as if the connection had closed.
     #[track_caller]
     pub fn header(
         mut self,
@@ -130,8 +131,30 @@ impl Reply {
         {
             headers.entry(CONTENT_LENGTH).or_insert(length.into());
         }
-        self.steps.push_back(Step::End(self.trailers));
+        let stated = self.headers().and_then(|headers| OwnedFields::new(headers).body_length());
+        let last = match stated.map(|stated| self.cut_to(stated)) {
+            None | Some(0) => Step::End(self.trailers),
+            Some(missing) => {
+                let message = format!("the mock's body ends {missing} bytes before its length");
+                Step::Fail(Error::new(ErrorKind::ConnectionClosed, message))
+            }
+        };
+        // No wire hands on an empty piece.
+        self.steps.retain(|step| !matches!(step, Step::Data(data) if data.is_empty()));
+        self.steps.push_back(last);
         self.steps
+    }
+
+    /// Drops what the body has beyond `length`, and returns how much it lacks.
+    fn cut_to(&mut self, length: u64) -> u64 {
+        let mut left = length;
+        for step in &mut self.steps {
+            if let Step::Data(data) = step {
+                data.truncate(usize::try_from(left).unwrap_or(usize::MAX));
+                left -= data.len() as u64;
+            }
+        }
+        left
     }
 
     fn is_only_head(&self) -> bool {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use std::{fs, io};
 
-use http::HeaderMap;
+use http::{HeaderMap, Version};
 use moorline::testing::{self, Gate, Mock, Reply};
 use moorline::{Client, Delivery, ErrorKind, Flow, ResponseExt, Upload};
 use moorline_tests::{
@@ -168,4 +168,64 @@ fn a_scripted_error_has_its_kind_and_delivery_on_any_connection() {
     mock.expect("GET", "/", Reply::new(200).piece("ro").then_fail(cut));
     let (body, end) = read_all(&mut client.get(url("/")).stream());
     assert_eq!((&body[..], end.unwrap_err().kind()), (&b"ro"[..], ErrorKind::Reset));
+}
+
+#[test]
+fn a_body_is_held_to_the_length_that_its_reply_states() {
+    let (mock, client) = mocked();
+    let get = |length: u32| {
+        let reply = Reply::new(200).header("content-length", length).piece("ro").piece("pe");
+        mock.expect("GET", "/", reply);
+        client.get(url("/")).send().wait()
+    };
+    assert_eq!(get(4).unwrap().body(), "rope");
+    let error = get(5).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::ConnectionClosed);
+    assert_eq!(error.delivery(), Delivery::ResponseBegun);
+    assert_eq!(get(3).unwrap().body(), "rop");
+    assert_eq!(get(1).unwrap().body(), "r");
+}
+
+#[test]
+fn a_request_has_the_fields_of_its_version() {
+    let (mock, client) = mocked();
+    mock.always("POST", "/", Reply::new(204));
+    for version in [Version::HTTP_11, Version::HTTP_2] {
+        let body = Upload::from_reader(&b"rope"[..], None);
+        client.post(url("/")).version(version).body(body).send().wait().unwrap();
+    }
+    let requests = mock.requests();
+    let fields = |at: usize| ["connection", "transfer-encoding"].map(|it| requests[at].header(it));
+    assert_eq!([fields(0), fields(1)], [[Some("keep-alive"), Some("chunked")], [None, None]]);
+}
+
+#[test]
+fn held_requests_run_side_by_side_under_http2_and_across_set_tls() {
+    let trust = || moorline_tests::AUTHORITY.trust();
+    let builder = moorline_tests::builder;
+    for builder in [builder().http2_prior_knowledge(), builder().tls(trust())] {
+        let (mock, gate) = (Mock::new(), Gate::new());
+        mock.always("GET", "/", Reply::new(200).after(&gate));
+        let client = builder.mock(&mock).build().unwrap();
+        let send = || [(); 4].map(|()| client.get(url("/")).send());
+        let earlier = send();
+        mock.wait_for_requests(4);
+        client.set_tls(trust());
+        let later = send();
+        mock.wait_for_requests(8);
+        gate.open();
+        for pending in earlier.into_iter().chain(later) {
+            assert_eq!(pending.wait().unwrap().status(), 200);
+        }
+    }
+}
+
+#[test]
+fn a_body_over_what_a_mock_keeps_fails_its_request() {
+    let (mock, client) = mocked();
+    mock.always("PUT", "/", Reply::new(204));
+    let request = client.put(url("/")).body(vec![0; (1 << 30) + 1]);
+    let error = request.send().wait().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Upload);
+    assert!(error.to_string().contains("1024 MiB"), "{error}");
 }
