@@ -108,8 +108,8 @@ macro_rules! hook_setters {
                     hook: impl Fn(&AttemptHead, &ResponseHead<'_>, Refresh) + Send + Sync + 'static,
                 ) -> Self {
                     let authenticator = Authenticator {
-                        hook: Arc::new(move |attempt, head, ticket| {
-                            hook(attempt, head, Refresh(ticket))
+                        hook: Arc::new(move |attempt, head, ticket, asker| {
+                            hook(attempt, head, Refresh { ticket, asker })
                         }),
                         credentials: Arc::default(),
                     };

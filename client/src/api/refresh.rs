@@ -6,7 +6,9 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
 
 use super::client::Client;
-use crate::hooks::{self, Ticket};
+use crate::config::Lane;
+use crate::engine::Engine;
+use crate::hooks::{self, Asker, Ticket};
 use crate::message::{BoxError, Error, headers};
 
 /// A call for new credentials, which an [`on_unauthorized`](crate::ClientBuilder::on_unauthorized)
@@ -20,7 +22,10 @@ use crate::message::{BoxError, Error, headers};
 /// | dropped by a panic | fail with [`ErrorKind::Panicked`](crate::ErrorKind::Panicked) |
 /// | kept past [`refresh_timeout`](crate::ClientBuilder::refresh_timeout) | fail with [`ErrorKind::Hook`](crate::ErrorKind::Hook) |
 #[must_use = "if it is dropped, the requests that wait get their 401"]
-pub struct Refresh(pub(super) Ticket);
+pub struct Refresh {
+    pub(super) ticket: Ticket,
+    pub(super) asker: Asker,
+}
 
 impl Refresh {
     /// Answers with `Authorization` for the Bearer scheme. White space around the token is dropped.
@@ -43,7 +48,7 @@ impl Refresh {
             return self.fail(error);
         }
         headers.values_mut().for_each(|value| value.set_sensitive(true));
-        self.0.renew(headers);
+        self.ticket.renew(headers);
     }
 
     /// Gives no credentials, so that the 401 is the response.
@@ -51,17 +56,26 @@ impl Refresh {
 
     /// Fails the requests that wait, with `cause` as the source of their errors.
     pub fn fail(self, cause: impl Into<BoxError>) {
-        self.0.fail(hooks::failure("on_unauthorized", cause.into()));
+        self.ticket.fail(hooks::failure("on_unauthorized", cause.into()));
     }
 
-    /// The client, outside any lane, for fetching the credentials.
+    /// The client or lane that the hook was set on, for fetching the credentials.
     ///
     /// Its requests bypass `on_unauthorized`, so a login that is refused cannot wait for itself. It
     /// does not keep the client open, as a clone that the hook had captured would do for ever.
     pub fn client(&self) -> Client {
-        Client::for_refresh(
-            self.0.engine.clone().downcast().expect("a request's owner is an engine"),
-        )
+        let Asker { engine, lane } = &self.asker;
+        let engine = engine.clone().downcast::<Engine>().expect("a request's owner is an engine");
+        let lane = lane.clone().map(|it| it.downcast::<Lane>().expect("a request's lane is one"));
+        let inherits_hook = |lane: &Lane| {
+            let both = lane.config.options.hooks().zip(engine.config.options.hooks());
+            both.is_some_and(|(own, clients)| own.has_authenticator_of(clients))
+        };
+        let client = Client::for_refresh(engine.clone());
+        match lane {
+            Some(lane) if !inherits_hook(&lane) => client.in_lane(engine.borrow_lane(lane)),
+            _ => client,
+        }
     }
 
     fn authorization(self, value: Result<HeaderValue, Error>) {

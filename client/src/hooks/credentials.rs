@@ -4,7 +4,6 @@
 //! it was sent. So its 401 begins a round only if none is running and none has ended since, and a
 //! burst has one round however late its 401s come.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
@@ -60,7 +59,6 @@ impl Credentials {
         url: &Url,
         sent: Epoch,
         timeout: Duration,
-        engine: Arc<dyn Any + Send + Sync>,
         now: Instant,
     ) -> Step {
         let mut state = self.0.lock();
@@ -73,40 +71,45 @@ impl Credentials {
             timeout,
             progress: Mutex::new(Progress::Running(Vec::new())),
         });
-        let _replaced = state.begin(url.origin(), round.clone());
+        let _replaced = state.begin(url.origin(), round.clone(), now);
         drop(state);
         let (credentials, origin) = (self.clone(), url.origin().into());
-        Step::Ask(Ticket { credentials, origin, round, engine, process: Process::default() })
+        Step::Ask(Ticket { credentials, origin, round, process: Process::default() })
     }
 }
 
 impl State {
     /// Returns the record that has made way, which must be dropped outside the lock.
-    fn begin(&mut self, name: &[u8], round: Arc<Round>) -> Option<Origin> {
+    fn begin(&mut self, name: &[u8], round: Arc<Round>, now: Instant) -> Option<Origin> {
         let mut origin = Origin { headers: None, renewed: Epoch::default(), round, ended: None };
         let earlier = self.origins.remove(name);
         if let Some(earlier) = &earlier {
             (origin.headers, origin.renewed) = (earlier.headers.clone(), earlier.renewed);
         }
-        let replaced = earlier.or_else(|| self.make_room());
+        let replaced = earlier.or_else(|| self.make_room(now));
         self.origins.insert(name.into(), origin);
         replaced
     }
 
-    fn make_room(&mut self) -> Option<Origin> {
+    fn make_room(&mut self, now: Instant) -> Option<Origin> {
         if self.origins.len() < MOST_ORIGINS {
             return None;
         }
-        let worth = |origin: &Origin| (origin.headers.is_some(), origin.round.expires);
+        // The answer to a round that is running would be lost with its record.
+        let worth = |it: &Origin| (it.is_asking(now), it.headers.is_some(), it.round.expires);
         let (name, _) = self.origins.iter().min_by_key(|(_, origin)| worth(origin))?;
         self.origins.remove(&name.clone())
     }
 }
 
 impl Origin {
+    fn is_asking(&self, now: Instant) -> bool {
+        self.ended.is_none() && now < self.round.expires
+    }
+
     fn step_for(&self, sent: Epoch, now: Instant) -> Option<Step> {
         match self.ended {
-            None if now < self.round.expires => Some(Step::Join(self.round.clone())),
+            _ if self.is_asking(now) => Some(Step::Join(self.round.clone())),
             _ if self.renewed > sent => Some(Step::Resend),
             Some(ended) if ended > sent => Some(Step::Join(self.round.clone())),
             _ => None,
@@ -166,8 +169,6 @@ pub(crate) struct Ticket {
     credentials: Arc<Credentials>,
     origin: Box<[u8]>,
     pub(crate) round: Arc<Round>,
-    /// The engine of the request that began the round, whose type is not known this far down.
-    pub(crate) engine: Arc<dyn Any + Send + Sync>,
     process: Process,
 }
 
@@ -223,3 +224,28 @@ impl Drop for Ticket {
 const MOST_ORIGINS: usize = 4096;
 /// Stands for never, since a request that waits needs a time.
 const LONGEST_ROUND: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_origins_make_room_and_never_one_whose_round_is_running() {
+        let (credentials, start) = (Arc::<Credentials>::default(), Instant::now());
+        let url = |origin: usize| format!("http://host{origin}.test/").parse::<Url>().unwrap();
+        let ask = |origin| {
+            let (now, timeout) = (start + Duration::from_millis(origin as u64), LONGEST_ROUND);
+            match credentials.handle_refusal(&url(origin), Epoch::default(), timeout, now) {
+                Step::Ask(ticket) => ticket,
+                Step::Resend | Step::Join(_) => panic!("origin {origin} is new"),
+            }
+        };
+        (0..MOST_ORIGINS).for_each(|origin| ask(origin).renew(HeaderMap::new()));
+        for ticket in [MOST_ORIGINS, MOST_ORIGINS + 1].map(ask) {
+            ticket.renew(HeaderMap::new());
+        }
+
+        let is_forgotten = |&origin: &usize| credentials.current(&url(origin)).0.is_none();
+        assert_eq!(Vec::from_iter((0..MOST_ORIGINS + 2).filter(is_forgotten)), [0, 1]);
+    }
+}

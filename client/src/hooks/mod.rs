@@ -5,6 +5,7 @@
 mod attempt;
 mod credentials;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +30,13 @@ type BeforeAttempt = dyn Fn(&mut AttemptHead) -> Result<(), BoxError> + Send + S
 pub(crate) type OnHead = dyn Fn(&AttemptHead, &ResponseHead<'_>) + Send + Sync;
 type OnRedirect =
     dyn Fn(&AttemptHead, &ResponseHead<'_>, &Url) -> Result<Redirect, BoxError> + Send + Sync;
-type OnUnauthorized = dyn Fn(&AttemptHead, &ResponseHead<'_>, Ticket) + Send + Sync;
+type OnUnauthorized = dyn Fn(&AttemptHead, &ResponseHead<'_>, Ticket, Asker) + Send + Sync;
+
+/// Whose request has had the 401. The types of these are not known this far down.
+pub(crate) struct Asker {
+    pub(crate) engine: Arc<dyn Any + Send + Sync>,
+    pub(crate) lane: Option<Arc<dyn Any + Send + Sync>>,
+}
 
 /// The hook that answers a 401, and what it has answered so far.
 #[derive(Clone)]
@@ -46,9 +53,15 @@ impl Hooks {
             let inherited = hook.clone();
             *hook = Arc::new(move |attempt| attempt.as_foreign(|attempt| inherited(attempt)));
         }
-        if let Some(inherited) = &client.authenticator {
-            self.authenticator.take_if(|it| Arc::ptr_eq(&it.hook, &inherited.hook));
+        if self.has_authenticator_of(client) {
+            self.authenticator = None;
         }
+    }
+
+    /// Whether these hooks of a lane answer a 401 with the hook that was set on its `client`.
+    pub(crate) fn has_authenticator_of(&self, client: &Self) -> bool {
+        let both = self.authenticator.as_ref().zip(client.authenticator.as_ref());
+        both.is_some_and(|(own, inherited)| Arc::ptr_eq(&own.hook, &inherited.hook))
     }
 }
 

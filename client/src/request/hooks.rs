@@ -9,7 +9,9 @@ use http::{HeaderMap, StatusCode, Version};
 
 use super::Request;
 use crate::config::Config;
-use crate::hooks::{self, AttemptHead, Epoch, Hooks, OnHead, Outcome, Redirect, Round, Step};
+use crate::hooks::{
+    self, Asker, AttemptHead, Epoch, Hooks, OnHead, Outcome, Redirect, Round, Step,
+};
 use crate::message::{Error, ErrorKind, Head, Message, ResponseHead};
 use crate::policy::fields::RequestHead;
 use crate::policy::next::{self, Next, Resend};
@@ -193,16 +195,17 @@ impl Request {
         if history.has_new_credentials {
             return Ok(Next::Deliver);
         }
-        let (timeout, engine) = (hooks.refresh_timeout, common.handle.engine());
-        let step =
-            authenticator.credentials.handle_refusal(&message.url, sent, timeout, engine, now);
+        let timeout = hooks.refresh_timeout;
+        let step = authenticator.credentials.handle_refusal(&message.url, sent, timeout, now);
         let round = match step {
             Step::Resend => None,
             Step::Join(round) => Some(round),
             Step::Ask(ticket) => {
                 let (round, head) = (ticket.round.clone(), ResponseHead::new(head, None));
+                let lane = common.options.lane.clone().map(|lane| lane as _);
+                let asker = Asker { engine: common.handle.engine(), lane };
                 catch("the `on_unauthorized` hook", || {
-                    (authenticator.hook)(attempt, &head, ticket)
+                    (authenticator.hook)(attempt, &head, ticket, asker)
                 })
                 .map_err(|error| error.with_setting("on_unauthorized"))?;
                 Some(round)

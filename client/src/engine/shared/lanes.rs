@@ -37,12 +37,13 @@ pub(crate) enum Life {
 pub(crate) struct LaneHold {
     pub(crate) lane: Arc<Lane>,
     engine: Arc<Engine>,
-    life: Life,
+    /// A hold that is only borrowed has no say in how long the lane lasts.
+    life: Option<Life>,
 }
 
 impl Drop for LaneHold {
     fn drop(&mut self) {
-        if self.life == Life::WhileHeld && !self.engine.process.has_forked() {
+        if self.life == Some(Life::WhileHeld) && !self.engine.process.has_forked() {
             self.engine.end_lane(&self.lane);
         }
     }
@@ -56,6 +57,11 @@ impl Engine {
             return hold;
         }
         self.add_lane(&mut entries, name, self.config.for_lane(), Life::WhileUsed)
+    }
+
+    /// A hold on `lane` that does not count as one of its handles.
+    pub(crate) fn borrow_lane(self: &Arc<Self>, lane: Arc<Lane>) -> Arc<LaneHold> {
+        Arc::new(LaneHold { lane, engine: self.clone(), life: None })
     }
 
     /// Makes a lane with settings of its own. One of that name that is merely left over is ended.
@@ -85,7 +91,7 @@ impl Engine {
 
     /// A lane that nothing but its name stands for has been given a setting, which must not be lost.
     pub(crate) fn keep_lane(&self, hold: &LaneHold) {
-        if hold.life == Life::WhileUsed
+        if hold.life == Some(Life::WhileUsed)
             && let Some(entry) = self.lanes.0.lock().get_mut(&hold.lane.name)
         {
             entry.kept = Some(hold.lane.clone());
@@ -109,7 +115,7 @@ impl Engine {
             return None;
         }
         let (lane, life) = (entry.lane.upgrade()?, entry.life);
-        let hold = Arc::new(LaneHold { lane, engine: self.clone(), life });
+        let hold = Arc::new(LaneHold { lane, engine: self.clone(), life: Some(life) });
         entry.hold = Arc::downgrade(&hold);
         Some(hold)
     }
@@ -124,7 +130,8 @@ impl Engine {
         let (name, id) = (Arc::<str>::from(name), self.change_pool(|pool, _| pool.add_lane()));
         let keeper = Arc::<Self>::downgrade(self);
         let lane = Arc::new(Lane { name: name.clone(), id, config, keeper });
-        let hold = Arc::new(LaneHold { lane: lane.clone(), engine: self.clone(), life });
+        let hold =
+            Arc::new(LaneHold { lane: lane.clone(), engine: self.clone(), life: Some(life) });
         let entry = Entry {
             lane: Arc::downgrade(&lane),
             hold: Arc::downgrade(&hold),

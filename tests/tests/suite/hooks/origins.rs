@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use moorline::{AttemptHead, Proxy, Url};
+use moorline::{AttemptHead, Proxy, Refresh, ResponseHead, Url};
 use moorline_tests::{
     Fetch, Launch, Server, builder, echo, last_request, proxy, redirect, redirect_as_asked,
     response,
@@ -130,4 +130,23 @@ mod http1 {
         let ours = "Basic bWU6cHc=";
         assert_eq!(values(&proxy, "proxy-authorization"), [ours, ours, ""]);
     }
+}
+
+#[test]
+fn a_login_goes_to_the_base_url_of_the_client_or_lane_that_its_hook_was_set_on() {
+    fn log_in(_: &AttemptHead, _: &ResponseHead<'_>, refresh: Refresh) {
+        _ = refresh.client().post("login").send_then(|_| refresh.bearer_auth("good"));
+    }
+
+    let [ours, theirs] = [(); 2].map(|()| Server::replying(guard));
+    let client = builder().base_url(ours.url("/")).on_unauthorized(log_in).launch();
+    let partner = client
+        .lane_with("partner", |lane| lane.base_url(theirs.url("/")).on_unauthorized(log_in))
+        .unwrap();
+    assert_eq!(partner.get("orders").fetch().status(), 200);
+    assert_eq!(theirs.targets(), ["/orders", "/login", "/orders"]);
+
+    let inheriting = client.lane_with("v2", |lane| lane.base_url(ours.url("/v2/"))).unwrap();
+    assert_eq!(inheriting.get("orders").fetch().status(), 200);
+    assert_eq!(ours.targets(), ["/v2/orders", "/login", "/v2/orders"]);
 }
