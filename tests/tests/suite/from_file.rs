@@ -258,3 +258,13 @@ fn a_files_secret_headers_stay_on_their_server() {
     }
     assert_eq!(last_request(&home).header("x-api-key"), Some("hunter2"));
 }
+
+#[test]
+fn numbers_and_switches_may_be_in_quotes_as_templates_and_variables_give_them() {
+    let quoted = "max_total = '30'\nhttps_only = 'true'\nuser_agent = '7'\n\
+                  retry_budget = { ratio = '0.5', reserve = ' 4' }";
+    let bare = "max_total = 30\nhttps_only = true\nuser_agent = '7'\n\
+                retry_budget = { ratio = 0.5, reserve = 4 }";
+    assert_eq!(read(quoted), read(bare));
+    assert!(refusal("max_total = '1.5'").contains("`max_total` must be a whole number"));
+}

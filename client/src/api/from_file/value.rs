@@ -55,28 +55,42 @@ impl Setting for Secret {
     }
 }
 
-/// Implements [`Setting`] for types that are values as they are, each with what to say of any other.
+impl Setting for String {
+    fn read(value: Value) -> Result<Self, Mistake> {
+        serde_json::from_value(value).map_err(|_| Mistake::new("must be text, in quotes"))
+    }
+
+    fn write(&self) -> Value {
+        self.as_str().into()
+    }
+}
+
+/// Implements [`Setting`] for numbers and switches, each with what to say of any other value. They may be
+/// in quotes, which is how templates and environment variables give them.
 macro_rules! scalars {
     ($($type:ty => $expected:expr,)*) => {$(
         impl Setting for $type {
             fn read(value: Value) -> Result<Self, Mistake> {
-                serde_json::from_value(value).map_err(|_| Mistake::new($expected))
+                let read = match value {
+                    Value::String(text) => serde_json::from_str(&text),
+                    value => serde_json::from_value(value),
+                };
+                read.map_err(|_| Mistake::new($expected))
             }
 
             fn write(&self) -> Value {
-                self.to_owned().into()
+                (*self).into()
             }
         }
     )*};
 }
 
 scalars! {
-    bool => "must be true or false, without quotes",
-    f64 => "must be a number, without quotes",
-    String => "must be text, in quotes",
-    u32 => format!("must be a whole number from 0 to {}, without quotes", u32::MAX),
-    u64 => "must be a whole number of bytes, without a sign, a unit or quotes",
-    usize => "must be a whole number, without a sign or quotes",
+    bool => "must be true or false",
+    f64 => "must be a number",
+    u32 => format!("must be a whole number from 0 to {}", u32::MAX),
+    u64 => "must be a whole number of bytes, without a sign or a unit",
+    usize => "must be a whole number, without a sign",
 }
 
 impl Setting for Duration {
