@@ -12,8 +12,8 @@ fn streams_cannot_fill_the_slots_that_a_lane_has_reserved() {
     cancels.set_min_idle(rig.origin.url("/"), 1).unwrap();
     let orders = [(); 3].map(|()| rig.get());
     let waiting = Vec::from_iter((0..5).map(|_| rig.client.get(rig.origin.url("/auto")).send()));
-    // A route that has no connection is the one that may take from an ordinary `min_idle`.
-    let starved = rig.client.lane("other").get(rig.origin.url("/auto")).lease_timeout(ms(600));
+    // A route that has no connection is the one that may take from an ordinary `min_idle`, after 1 s.
+    let starved = rig.client.lane("other").get(rig.origin.url("/auto")).lease_timeout(ms(1500));
     assert_eq!(starved.fail().setting(), Some("max_total"));
 
     for _ in 0..3 {
