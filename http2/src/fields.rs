@@ -88,12 +88,14 @@ impl Span {
     /// leave it there, and it can mean only one thing.
     #[inline]
     pub(crate) fn field<'a>(&self, bytes: &'a [u8]) -> Field<'a> {
-        let value = bytes[self.value_start..self.end].trim_ascii_start();
-        Field {
-            name: &bytes[self.name_start..self.value_start],
-            value: value.trim_ascii_end(),
-            value_offset: self.end - value.len(),
+        let name = &bytes[self.name_start..self.value_start];
+        let value = &bytes[self.value_start..self.end];
+        // Nearly every value has nothing to trim.
+        if let [b'!'..=0xff, .., b'!'..=0xff] = value {
+            return Field { name, value, value_offset: self.value_start };
         }
+        let value = value.trim_ascii_start();
+        Field { name, value: value.trim_ascii_end(), value_offset: self.end - value.len() }
     }
 }
 

@@ -141,7 +141,7 @@ impl Client {
     }
 
     /// What a request starts with.
-    #[inline]
+    #[inline(always)]
     pub(super) fn options(&self) -> Options {
         let lane = self.lane.as_ref().map(|hold| hold.lane.clone());
         let mut options = Options { lane, ..self.config().options.clone() };

@@ -1,6 +1,7 @@
 //! Which requests may share a connection.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::config::{Config, InLane, Lane, Options, Protocol, ProxyServer};
 use crate::message::{Error, ErrorKind, Url, ascii, host_and_port};
 
 /// The pool's key. Making one for a usual request allocates nothing and touches no counter.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Route {
     host: SmallVec<[u8; 64]>,
     pub(crate) port: u16,
@@ -182,6 +183,20 @@ impl Route {
                 Target::Tcp { host: server.url.host().to_owned(), port: server.url.port() }
             }
             Via::Unix(path) => Target::Unix(path.to_path_buf()),
+        }
+    }
+}
+
+/// Leaves out what can tell only a few routes apart, since each request hashes its own.
+impl Hash for Route {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(&self.host);
+        state.write_u16(self.port);
+        if matches!(self.security, Security::OwnTls(_))
+            || self.via != Via::Direct
+            || self.lane.is_some()
+        {
+            (&self.security, &self.via, &self.lane).hash(state);
         }
     }
 }

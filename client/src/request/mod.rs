@@ -51,21 +51,28 @@ pub(crate) struct Request<R: Recipient + ?Sized = dyn Recipient> {
 }
 
 impl Request {
-    pub(crate) fn new(
+    #[inline(always)]
+    pub(crate) fn new<R: Recipient + 'static>(
         common: Common,
         message: Message,
-        recipient: impl Recipient + 'static,
+        recipient: R,
     ) -> Box<Self> {
         let history = History::default();
-        Box::new(Request {
-            common,
-            message,
-            history,
-            fallback: None,
-            hooked: None,
-            completion: Completion::Owed,
-            recipient,
-        })
+        // With the memory taken first, the parts are moved into it and not through the stack.
+        let memory = Box::new_uninit();
+        let request: Box<Request<R>> = Box::write(
+            memory,
+            Request {
+                common,
+                message,
+                history,
+                fallback: None,
+                hooked: None,
+                completion: Completion::Owed,
+                recipient,
+            },
+        );
+        request
     }
 
     /// The request is sent on an explicit lease, so it can never move to another connection.

@@ -108,6 +108,7 @@ impl Trace {
     }
 
     /// The record as it stands at `now`.
+    #[inline(always)]
     pub(crate) fn report(&mut self, url: Url, now: Instant) -> Info {
         self.enter(self.phase, now);
         Info { url: Some(url), ..self.info }

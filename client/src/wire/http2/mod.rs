@@ -133,13 +133,8 @@ impl Http2 {
         match stream::open(&mut exchange, key, &mut self.connection, io) {
             Ok(id) => {
                 let asks_to_close = exchange.asks_to_close();
-                self.streams.insert(Stream::new(
-                    slot,
-                    id,
-                    exchange,
-                    &mut self.connection,
-                    &mut self.output,
-                ));
+                let stream = self.streams.vacant_entry().insert(Stream::new(slot, id, exchange));
+                stream.follow_head(&mut self.connection, &mut self.output);
                 let turn = &mut Turn::new(io, now);
                 if asks_to_close {
                     self.retire(CloseReason::ClientDeclined, turn);
@@ -287,14 +282,15 @@ impl Http2 {
     }
 
     /// Takes a stream out, and resets it if the server may still be at work on it.
+    #[inline(always)]
     fn remove(&mut self, key: usize, now: Instant) -> (Slot, Exchange) {
         self.quiet_since = now;
-        let stream = self.streams.remove(key);
-        let removed = stream.close(&mut self.connection, now);
+        self.streams[key].close(&mut self.connection, now);
+        let Stream { slot, exchange, .. } = self.streams.remove(key);
         if self.streams.is_empty() {
             self.streams_due = None;
         }
-        removed
+        (slot, exchange)
     }
 
     fn report_end(&mut self, end_of_lease: Event, ending: Ending, turn: &mut Turn<'_>) {

@@ -97,27 +97,34 @@ pub(super) fn open(
 }
 
 impl Stream {
+    pub(super) fn new(slot: Slot, id: StreamId, exchange: Exchange) -> Self {
+        Self {
+            slot,
+            exchange,
+            id,
+            download: Download::Arriving,
+            unread: VecDeque::new(),
+            upload: Upload::Open,
+            unsent: Bytes::new(),
+            queued_until: 0,
+        }
+    }
+
     /// The head has just been queued. A small body follows it at once.
-    pub(super) fn new(
-        slot: Slot,
-        id: StreamId,
-        mut exchange: Exchange,
-        connection: &mut Connection,
-        output: &mut Output,
-    ) -> Self {
-        exchange.keep_body_until_answered();
-        let (mut upload, mut unsent) = (Upload::Open, Bytes::new());
-        if let Some(body) = exchange.take_small_body(SMALL_BODY) {
-            let taken = connection.send_data(id, body, true);
+    pub(super) fn follow_head(&mut self, connection: &mut Connection, output: &mut Output) {
+        self.exchange.keep_body_until_answered();
+        if let Some(body) = self.exchange.take_small_body(SMALL_BODY) {
+            let taken = connection.send_data(self.id, body, true);
             output.transit.handle_upload(taken);
             match &body[taken..] {
-                [] => upload = Upload::Queued,
-                rest => (upload, unsent) = (Upload::Ending(None), Bytes::copy_from_slice(rest)),
+                [] => self.upload = Upload::Queued,
+                rest => {
+                    self.upload = Upload::Ending(None);
+                    self.unsent = Bytes::copy_from_slice(rest);
+                }
             }
         }
-        let queued_until = output.mark(id, connection);
-        let (download, unread) = (Download::Arriving, VecDeque::new());
-        Self { slot, exchange, id, download, unread, upload, unsent, queued_until }
+        self.queued_until = output.mark(self.id, connection);
     }
 
     pub(super) fn id(&self) -> StreamId {
@@ -159,10 +166,10 @@ impl Stream {
     }
 
     /// Resets the stream, unless the codec has ended it. Its head is then sure to be written.
-    pub(super) fn close(mut self, connection: &mut Connection, now: Instant) -> (Slot, Exchange) {
+    pub(super) fn close(&mut self, connection: &mut Connection, now: Instant) {
         connection.reset(self.id, now);
         self.note_sent(now);
-        self.into_parts()
+        self.drop_unsent();
     }
 
     pub(super) fn into_parts(mut self) -> (Slot, Exchange) {
@@ -348,6 +355,7 @@ impl Stream {
     }
 
     /// The bytes may have an owner of the user's, whose drop is the user's code.
+    #[inline]
     fn drop_unsent(&mut self) {
         if !self.unsent.is_empty() {
             let unsent = mem::take(&mut self.unsent);
