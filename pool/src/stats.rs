@@ -83,6 +83,10 @@ pub struct Counters {
     pub releases: u64,
     /// How long those leases were held, in all.
     pub lease_time: Duration,
+    /// Those of the `releases` that had carried a long-lived response, such as a stream of events.
+    pub long_lived_releases: u64,
+    /// Their part of `lease_time`.
+    pub long_lived_time: Duration,
     /// How long the connections closed as [`CloseReason::FoundDead`] had been idle, in all.
     pub idle_before_found_dead: Duration,
     /// Connections closed, by reason.
@@ -112,6 +116,10 @@ impl Counters {
             hedges_won: self.hedges_won.saturating_sub(earlier.hedges_won),
             releases: self.releases.saturating_sub(earlier.releases),
             lease_time: self.lease_time.saturating_sub(earlier.lease_time),
+            long_lived_releases: self
+                .long_lived_releases
+                .saturating_sub(earlier.long_lived_releases),
+            long_lived_time: self.long_lived_time.saturating_sub(earlier.long_lived_time),
             idle_before_found_dead: self
                 .idle_before_found_dead
                 .saturating_sub(earlier.idle_before_found_dead),

@@ -122,6 +122,13 @@ impl Options {
         self.routing.as_ref()?.tls.as_ref()
     }
 
+    /// Whether the request or its lane expects the server to be silent for long, as in a long poll.
+    /// A `read_timeout` that holds for the whole `client` says that of no request.
+    #[inline]
+    pub(crate) fn expects_long_silence(&self, client: &Config) -> bool {
+        self.read_timeout > READ_TIMEOUT && self.read_timeout > client.options.read_timeout
+    }
+
     pub(crate) fn routing_mut(&mut self) -> &mut Routing {
         self.routing.get_or_insert_default()
     }
@@ -138,7 +145,7 @@ impl Default for Options {
             timeout: None,
             deadline: None,
             lease_timeout: Duration::from_secs(30),
-            read_timeout: Duration::from_secs(30),
+            read_timeout: READ_TIMEOUT,
             stall_timeout: Duration::from_secs(60),
             max_body_size: None,
             max_redirects: 10,
@@ -197,3 +204,4 @@ pub(crate) const COLLECTED_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 pub(crate) const COLLECTED_BODY_SIZE: u64 = 256 * 1024 * 1024;
 /// However many a server allows. This bounds what one lost packet delays, and what one close fails.
 pub(crate) const MOST_STREAMS: u32 = 256;
+const READ_TIMEOUT: Duration = Duration::from_secs(30);

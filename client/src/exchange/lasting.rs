@@ -1,4 +1,5 @@
 //! A response that has no length and goes on and on is a long-lived stream, such as one of events.
+//! So is a long poll, until its head comes.
 //!
 //! Its lease does not come back, and that is no fault while somebody reads it. So it is listed for the
 //! diagnosis, but only once it has lasted: an ordinary response never is.
@@ -34,9 +35,14 @@ impl LongStream {
 }
 
 impl Lasting {
-    /// A head without a length has been delivered at `now`.
-    pub(super) fn after_head(now: Instant) -> Self {
-        Self::From(now + LONG_LIVED_AFTER)
+    /// A head is delivered at `now`. It `may_stream` if it has no length and is not being collected.
+    pub(super) fn handle_head(&mut self, may_stream: bool, now: Instant) {
+        *self = match self {
+            _ if !may_stream => Self::No,
+            // It is listed anew at once, now with its reader.
+            Self::Listed(_) => Self::From(now),
+            Self::No | Self::From(_) => Self::From(now + LONG_LIVED_AFTER),
+        };
     }
 
     pub(super) fn due(&self) -> Option<Instant> {
@@ -56,11 +62,21 @@ impl Lasting {
 impl Exchange {
     /// Whether the response has just turned out to be long-lived, so that it is to be listed.
     pub(crate) fn poll_lasting(&mut self, now: Instant) -> bool {
-        let is_due = self.lasting.due().is_some_and(|due| due <= now);
-        if is_due {
-            self.lasting = Lasting::No;
+        if self.lasting.due().is_none_or(|due| due > now) {
+            return false;
         }
-        is_due
+        // A long upload is not a long poll.
+        if self.is_sending() && self.status().is_none() {
+            self.expect_long_poll(now);
+            return false;
+        }
+        self.lasting = Lasting::No;
+        true
+    }
+
+    /// The wait for the head is meant to be long, and is no sign of a server that hangs.
+    pub(crate) fn expect_long_poll(&mut self, now: Instant) {
+        self.lasting = Lasting::From(now + LONG_LIVED_AFTER);
     }
 
     pub(crate) fn list_as_stream(&mut self, route: Arc<Route>) -> Arc<LongStream> {

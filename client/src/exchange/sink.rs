@@ -9,7 +9,6 @@ use http::HeaderMap;
 use super::decompress::Decompressor;
 use super::hedge::{HeldHead, is_poor};
 use super::keeping::{Keeping, MOST_KEPT};
-use super::lasting::Lasting;
 use super::{DecodeQueue, Exchange, Scratch, Windows};
 use crate::message::body_fields::is_about_coded_bytes;
 use crate::message::{
@@ -291,9 +290,7 @@ impl Exchange {
             contain("dropping a request's body", || drop(body));
         }
         self.choose_decompressor(head)?;
-        if head.body_length.is_none() && !self.request.collects() {
-            self.lasting = Lasting::after_head(now);
-        }
+        self.lasting.handle_head(head.body_length.is_none() && !self.request.collects(), now);
         let (request, sink) = (&mut *self.request, &mut self.sink);
         let decompressed = sink.decompressor.as_ref().map(|_| Decompressed::new(head));
         let head = ResponseHead::new(head, decompressed.as_ref());

@@ -1,7 +1,6 @@
 //! What an operator sees of the pool.
 
 mod diagnosis;
-mod sick_addresses;
 mod snapshot;
 
 pub use self::diagnosis::{Finding, FindingKind};

@@ -54,7 +54,7 @@ pub struct RouteStats {
     /// How many idle connections the route keeps ready.
     pub min_idle: usize,
     /// How many of the leases are long-lived streams that are being read: responses without a length
-    /// that have gone on for half a second.
+    /// that have gone on for half a second, and long polls that have waited as long.
     pub streams: usize,
     /// How many more are such streams, but are not being read.
     pub(super) unread_streams: usize,

@@ -85,8 +85,8 @@ pub(crate) enum Event {
     GaveUp(LeaseId, GiveUp),
     /// The exchange in this slot has had no answer for so long that it asks for a copy.
     Late(Slot, Lateness),
-    /// The response of the exchange of this number has turned out to be long-lived.
-    Lasts(u64),
+    /// The response of the exchange in this slot has turned out to be long-lived.
+    Lasts(Slot),
     /// The exchange on this lease has lost a race, and the wire waits to drain its response.
     Lingers(LeaseId),
     /// The lease ended at this time, and the connection can serve another.
@@ -282,7 +282,7 @@ impl Wire {
 /// Reports that `exchange` asks for a copy, or is a long-lived stream, if that is so at `now`.
 fn note_duration(slot: Slot, exchange: &mut Exchange, now: Instant, events: &mut VecDeque<Event>) {
     if exchange.poll_lasting(now) {
-        events.push_back(Event::Lasts(slot.number));
+        events.push_back(Event::Lasts(slot));
     }
     match exchange.poll_lateness(now) {
         Lateness::Tolerable => {}

@@ -83,8 +83,7 @@ impl<T: Types> Pool<T> {
         self.routes[route].budget.spend(self.tariff, now);
         self.count(route, |count| count.hedges += 1);
         self.note_steered(connection, now);
-        let lease =
-            Lease { connection, since: now, idle_before: Some(idle_for), waited: Duration::ZERO };
+        let lease = Lease::new(connection, now, Some(idle_for), Duration::ZERO);
         self.grant(lease, self.connections[original.connection].tag.clone(), false)
     }
 

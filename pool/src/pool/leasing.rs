@@ -34,7 +34,7 @@ impl<T: Types> Pool<T> {
         let found = self.find_connection(route, &demand, test, now, actions);
         let outcome = if let Some((connection, idle_for)) = found {
             let idle_before = Some(idle_for);
-            let lease = Lease { connection, since: now, idle_before, waited: Duration::ZERO };
+            let lease = Lease::new(connection, now, idle_before, Duration::ZERO);
             let grant = self.grant(lease, demand.tag, demand.exclusive);
             self.widen_for_long_streams(route, now, actions);
             Leased::Granted(grant, waiter)
@@ -168,7 +168,7 @@ impl<T: Types> Pool<T> {
             State::Idle { .. } => Some(now.saturating_duration_since(record.since)),
         };
         let waited = now.saturating_duration_since(waiter.since);
-        let lease = Lease { connection, since: now, idle_before, waited };
+        let lease = Lease::new(connection, now, idle_before, waited);
         let grant = self.grant(lease, waiter.tag, waiter.is_exclusive);
         actions.push(Action::Grant(grant, waiter.payload));
     }

@@ -56,6 +56,11 @@ impl<T: Types> Pool<T> {
         self.give_back(id.key, IdleTerms { life, ..terms }, now, actions)
     }
 
+    /// A lease is meant to last, so its end is also counted apart from those of ordinary ones.
+    pub fn mark_long_lived(&mut self, id: LeaseId) {
+        self.connections.mark_long_lived(id);
+    }
+
     fn give_back(
         &mut self,
         lease: usize,
@@ -97,11 +102,16 @@ impl<T: Types> Pool<T> {
         let lease = &self.connections.leases()[key];
         let route = self.connections[lease.connection].route;
         let held = now.saturating_duration_since(lease.since);
+        let is_long_lived = lease.is_long_lived;
         self.connections.remove_lease(&mut self.routes, key);
         self.routes[route].rhythm.handle_release(now);
         self.count(route, |count| {
             count.releases += 1;
             count.lease_time = count.lease_time.saturating_add(held);
+            if is_long_lived {
+                count.long_lived_releases += 1;
+                count.long_lived_time = count.long_lived_time.saturating_add(held);
+            }
         });
     }
 

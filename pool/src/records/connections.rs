@@ -66,6 +66,10 @@ impl<T: Types> Connections<T> {
         &self.leases
     }
 
+    pub(crate) fn mark_long_lived(&mut self, lease: LeaseId) {
+        self.leases.mark_long_lived(lease);
+    }
+
     pub(crate) fn id(&self, key: usize) -> ConnectionId {
         ConnectionId { key, serial: self.records[key].serial }
     }

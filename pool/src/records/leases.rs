@@ -17,9 +17,21 @@ pub(crate) struct Lease {
     pub(crate) idle_before: Option<Duration>,
     /// How long the holder had waited for the lease.
     pub(crate) waited: Duration,
+    /// It is meant to last, so its length says nothing of the server's speed.
+    pub(crate) is_long_lived: bool,
 }
 
 impl Lease {
+    #[inline]
+    pub(crate) fn new(
+        connection: usize,
+        since: Instant,
+        idle_before: Option<Duration>,
+        waited: Duration,
+    ) -> Self {
+        Self { connection, since, idle_before, waited, is_long_lived: false }
+    }
+
     /// When the peer had last shown, before this lease, that the connection is alive.
     pub(crate) fn last_heard(&self) -> Instant {
         self.since - self.idle_before.unwrap_or_default()
@@ -48,6 +60,12 @@ impl Leases {
     pub(crate) fn find(&self, id: LeaseId) -> Option<&Lease> {
         let (serial, lease) = self.records.get(id.key)?;
         (*serial == id.serial).then_some(lease)
+    }
+
+    pub(super) fn mark_long_lived(&mut self, id: LeaseId) {
+        if self.find(id).is_some() {
+            self.records[id.key].1.is_long_lived = true;
+        }
     }
 
     pub(crate) fn oldest(&self) -> Option<usize> {

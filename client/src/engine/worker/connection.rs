@@ -20,7 +20,7 @@ use crate::meters::ConnectionMeter;
 use crate::open::Opening;
 use crate::policy::route::Route;
 use crate::request::DialMarks;
-use crate::wire::{ASSUMED_STREAMS, Event, Io, Wire};
+use crate::wire::{ASSUMED_STREAMS, Event, Io, Slot, Wire};
 
 pub(super) struct Connection {
     pub(super) id: ConnectionId,
@@ -153,7 +153,7 @@ impl Worker {
                     });
                 }
                 Event::Late(slot, lateness) => self.hedge(cx, token, slot, lateness),
-                Event::Lasts(number) => self.list_stream(cx, token, number),
+                Event::Lasts(slot) => self.list_stream(cx, token, slot),
                 Event::Lingers(lease) => self.limit_lingering(cx, token, lease),
                 Event::Released(lease, terms, at) => self.release(cx, token, lease, terms, at),
                 Event::Returned(_) if reserved(cx, token).is_some() => self.advance_line(cx, token),
@@ -245,12 +245,13 @@ impl Worker {
         self.engine.change_pool(|pool, actions| pool.set_capacity(*id, capacity, now, actions));
     }
 
-    fn list_stream(&self, cx: &mut Context, token: Token, number: u64) {
+    fn list_stream(&self, cx: &mut Context, token: Token, slot: Slot) {
         if let Some((_, Connection { route, state: State::Open(open), .. })) =
             cx.sockets.get_mut(token)
-            && let Some(exchange) = open.wire.exchange(number)
+            && let Some(exchange) = open.wire.exchange(slot.number)
         {
             self.engine.long_streams.add(&exchange.list_as_stream(route.clone()));
+            self.engine.change_pool(|pool, _| pool.mark_long_lived(slot.lease));
         }
     }
 

@@ -119,7 +119,11 @@ impl Worker {
             }
         }
         let trigger = self.hedge_trigger(&mut request, &connection.route);
+        let is_long_poll = request.common.options.expects_long_silence(&self.engine.config);
         let mut exchange = Exchange::new(request, reused, now);
+        if is_long_poll {
+            exchange.expect_long_poll(now);
+        }
         if let Some(trigger) = trigger {
             exchange.watch(trigger);
         }

@@ -126,3 +126,48 @@ fn a_slow_downstream_is_still_found_beside_a_stream() {
     assert_eq!(kinds, [FindingKind::SlowDownstream]);
     client.shutdown(ms(0)).unwrap();
 }
+
+#[test]
+fn a_poll_that_is_given_longer_than_its_client_allows_is_a_stream_before_its_head() {
+    let patience = ms(300_000);
+    let (finding, snapshot) = diagnose(builder().max_per_route(2), |client, server| {
+        let poll = || client.get(server.url("/poll")).read_timeout(patience);
+        (poll().send(), poll().send_streaming())
+    });
+    assert_eq!((finding.kind, snapshot.routes[0].streams), (FindingKind::PoolTooSmall, 2));
+    assert!(!finding.to_string().contains("timeout"), "{finding}");
+
+    let patient = builder().max_per_route(2).read_timeout(patience);
+    let (finding, _) = diagnose(patient, |client, server| {
+        [(); 2].map(|()| client.get(server.url("/hung")).send_streaming())
+    });
+    assert_eq!(finding.kind, FindingKind::LeasesHeld);
+}
+
+#[test]
+fn streams_that_have_ended_do_not_make_the_downstream_look_slow() {
+    let server = Server::start(|mut peer| {
+        loop {
+            if peer.request()?.target == "/quiet" {
+                peer.send(in_pieces(200, &[], ["data: first\n\n"]).unfinished())?;
+                return peer.stall();
+            }
+            peer.ok("")?;
+        }
+    });
+    let client = builder().max_per_route(2).launch();
+    (0..100).for_each(|_| _ = client.get(server.url("/")).succeed());
+    let earlier = client.snapshot();
+    let streams = [(); 2].map(|()| client.get(server.url("/quiet")).stream());
+    eventually(|| client.stats().oldest_lease > Some(ms(1500)));
+    drop(streams);
+    eventually(|| client.stats().leased == 0);
+
+    // A peak fills the pool, with leases as short as ever.
+    let mut later = client.snapshot();
+    let (usual, stats) = (&earlier.routes[0].stats.counters, &mut later.routes[0].stats);
+    (stats.leased, stats.oldest_lease) = (2, Some(usual.lease_time / 100));
+    (stats.pending, stats.oldest_waiter) = (5, Some(ms(1000)));
+    let kinds = Vec::from_iter(later.diagnose(&earlier).iter().map(|it| it.kind));
+    assert_eq!(kinds, [FindingKind::PoolTooSmall]);
+}
