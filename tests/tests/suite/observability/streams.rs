@@ -3,7 +3,9 @@
 use std::io::BufRead;
 
 use moorline::{Client, ClientBuilder, Finding, FindingKind, Flow, Snapshot};
-use moorline_tests::{Fetch, Launch, Server, builder, consume, eventually, in_pieces, lease, ms};
+use moorline_tests::{
+    Fetch, Gate, Launch, MIB, Server, builder, consume, eventually, in_pieces, lease, ms, success,
+};
 
 /// `/events` has an event every 50 ms, and `/quiet` only the first. Any other target is not answered.
 fn events() -> Server {
@@ -170,4 +172,28 @@ fn streams_that_have_ended_do_not_make_the_downstream_look_slow() {
     (stats.pending, stats.oldest_waiter) = (5, Some(ms(1000)));
     let kinds = Vec::from_iter(later.diagnose(&earlier).iter().map(|it| it.kind));
     assert_eq!(kinds, [FindingKind::PoolTooSmall]);
+}
+
+#[test]
+fn a_long_poll_whose_answer_is_not_read_no_longer_counts_as_a_stream() {
+    let gate = Gate::new();
+    let answers = gate.clone();
+    let server = Server::start(move |mut peer| {
+        let target = peer.request()?.target;
+        peer.wait_for(&answers)?;
+        match &*target {
+            "/events" => peer.send(in_pieces(200, &[], ["data: first\n\n"]).unfinished())?,
+            _ => peer.ok(vec![0; 32 * MIB])?,
+        }
+        peer.stall()
+    });
+    let client = builder().launch();
+    let poll = |target| client.get(server.url(target)).read_timeout(ms(300_000)).send_streaming();
+    let polls = ["/events", "/large"].map(poll);
+    eventually(|| client.snapshot().routes[0].streams == 2);
+    gate.open();
+    let _unread = polls.map(success);
+    eventually(|| client.snapshot().routes[0].streams == 0);
+    assert_eq!(client.stats().leased, 2);
+    client.shutdown(ms(0)).unwrap();
 }
