@@ -63,18 +63,9 @@ impl<T: Types> Pool<T> {
         self.serve_claims(now, actions);
     }
 
-    /// Closes the connections that have been idle for at least `idle_for`. Returns their number.
+    /// Closes the connections that have been idle for at least `idle_for`, in one lane or with `None`
+    /// in all the pool. Returns their number.
     pub fn close_idle(
-        &mut self,
-        idle_for: Duration,
-        now: Instant,
-        actions: &mut Vec<Action<T>>,
-    ) -> usize {
-        self.close_idle_in(None, idle_for, now, actions)
-    }
-
-    /// As [`close_idle`](Self::close_idle), for one lane, or with `None` for all the pool.
-    pub fn close_idle_in(
         &mut self,
         lane: Option<LaneId>,
         idle_for: Duration,

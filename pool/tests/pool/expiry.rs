@@ -102,7 +102,7 @@ fn close_idle_closes_what_has_been_idle_that_long_on_every_route() {
     let mut sim = Sim::new(9, 9);
     sim.leased::<1>(A);
     let ([a], [b, _]) = (sim.idle(A), sim.idle(B));
-    assert_eq!(sim.call(|pool, now, actions| pool.close_idle(ms(1), now, actions)), 2);
+    assert_eq!(sim.call(|pool, now, actions| pool.close_idle(None, ms(1), now, actions)), 2);
     assert_eq!(sim.closed, [a, b].map(|id| (id, CloseReason::OnDemand)));
     assert_eq!(sim.counts(), [1, 1, 0, 0]);
 }

@@ -179,7 +179,7 @@ fn other_routes_never_have_a_reserved_slot_whatever_happens() {
                     sim.configure(route, None, rng.usize(..4));
                 }
                 (97, _) => sim.renew(),
-                (98, _) => _ = sim.call(|pool, now, out| pool.close_idle(ms(0), now, out)),
+                (98, _) => _ = sim.call(|pool, now, out| pool.close_idle(None, ms(0), now, out)),
                 _ => {}
             }
             let slots = |[leased, idle, _, dials]: [usize; 4]| leased + idle + dials;

@@ -86,7 +86,7 @@ impl Engine {
 
     pub(crate) fn close_idle(&self, lane: Option<&Lane>, idle_for: Duration) -> usize {
         let (lane, now) = (lane.map(|lane| lane.id), Instant::now());
-        self.change_pool(|pool, actions| pool.close_idle_in(lane, idle_for, now, actions))
+        self.change_pool(|pool, actions| pool.close_idle(lane, idle_for, now, actions))
     }
 
     pub(crate) fn close_expired(&self) -> usize {

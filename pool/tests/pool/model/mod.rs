@@ -115,7 +115,7 @@ impl Run {
             98 => {
                 let idle_for = ms(self.rng.u64(..100));
                 let expected = self.model.expect_close_idle(idle_for);
-                assert_eq!(self.pool.close_idle(idle_for, now, out), expected);
+                assert_eq!(self.pool.close_idle(None, idle_for, now, out), expected);
             }
             100..104 => self.set_capacity(out),
             104.. => self.retire(out),
