@@ -11,7 +11,7 @@ use http_body::Frame;
 
 use super::Exchange;
 use super::frames::{Frames, Kept};
-use crate::config::{Asked, Config, DefaultHeaders};
+use crate::config::{Asked, Config};
 use crate::message::{BodyLength, Delivery, Error, ErrorKind, Payload, Phase, Supply};
 use crate::policy::fields::RequestHead;
 use crate::policy::route::Route;
@@ -71,14 +71,9 @@ enum State {
 }
 
 impl Exchange {
-    pub(crate) fn head<'a>(
-        &'a self,
-        route: &'a Route,
-        config: &Config,
-        defaults: &'a DefaultHeaders,
-    ) -> RequestHead<'a> {
+    pub(crate) fn head<'a>(&'a self, route: &'a Route, config: &'a Config) -> RequestHead<'a> {
         let Request { message, history, common, .. } = &*self.request;
-        RequestHead::new(message, history.withheld, &common.options, route, config, defaults)
+        RequestHead::new(message, history.withheld, &common.options, route, config)
             .with_hooked(self.request.attempt_head())
     }
 

@@ -16,7 +16,7 @@ pub(crate) use self::lessons::Lessons;
 use self::tunnel::Tunnel;
 pub(crate) use self::verdicts::Verdict;
 use crate::config::tls::ALPN_HTTP2;
-use crate::config::{Config, DefaultHeaders, Protocol};
+use crate::config::{Config, Protocol};
 use crate::message::{Error, ErrorKind, Phase};
 use crate::policy::route::{Route, Step};
 
@@ -41,7 +41,6 @@ pub(crate) struct Io<'a> {
     pub(crate) buffer: &'a mut ReadBuffer,
     pub(crate) route: &'a Route,
     pub(crate) config: &'a Config,
-    pub(crate) defaults: &'a DefaultHeaders,
     pub(crate) lessons: &'a Lessons,
     /// How many more steps of a handshake the reactor allows in this turn.
     pub(crate) handshakes_left: &'a mut usize,
@@ -141,7 +140,7 @@ fn begin(step: Step, io: &mut Io<'_>) -> Result<Current, Error> {
     match step {
         Step::Tunnel => {
             (io.mark)(Phase::Tunnel, now);
-            Ok(Current::Tunnel(Tunnel::new(io.route, io.defaults, io.config)))
+            Ok(Current::Tunnel(Tunnel::new(io.route, io.config)))
         }
         Step::Tls => {
             (io.mark)(Phase::Tls, now);

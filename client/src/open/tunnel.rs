@@ -10,7 +10,7 @@ use moorline_http1::{Decoder, Event, RequestKind, Scratch};
 use moorline_reactor::{Input, ReadBuffer, Transport};
 
 use super::{Progress, unfinished};
-use crate::config::{Config, DefaultHeaders};
+use crate::config::Config;
 use crate::message::{Error, ErrorKind};
 use crate::policy::route::Route;
 
@@ -21,11 +21,11 @@ pub(super) struct Tunnel {
 
 impl Tunnel {
     /// Of the user's headers the proxy gets `User-Agent` only.
-    pub(super) fn new(route: &Route, defaults: &DefaultHeaders, config: &Config) -> Self {
+    pub(super) fn new(route: &Route, config: &Config) -> Self {
         let (mut out, authority) = (Vec::new(), route.host_and_port());
         encode::request_line(&mut out, "CONNECT", authority.as_bytes());
         encode::field(&mut out, "host", authority.as_bytes());
-        if let Some(agent) = defaults.fields().get(USER_AGENT) {
+        if let Some(agent) = config.headers.fields().get(USER_AGENT) {
             encode::field(&mut out, "user-agent", agent.as_bytes());
         }
         if let Some(credentials) = route.tunnelling_proxy().and_then(|it| it.credentials.as_ref()) {

@@ -44,8 +44,7 @@ impl<'a> RequestHead<'a> {
         withheld: Withheld,
         options: &Options,
         route: &'a Route,
-        config: &Config,
-        defaults: &'a DefaultHeaders,
+        config: &'a Config,
     ) -> Self {
         let proxy = proxy::settings(options, config);
         // Without a body there is nothing to continue with (RFC 9110 10.1.1).
@@ -53,7 +52,7 @@ impl<'a> RequestHead<'a> {
         Self {
             message,
             route,
-            defaults,
+            defaults: &config.headers,
             withheld: Withheld { expectation, ..withheld },
             is_abroad: config
                 .base_url

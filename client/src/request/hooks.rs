@@ -41,14 +41,7 @@ impl Request {
         self.hooked = None;
         let Self { message, history, common, .. } = self;
         let Some(hooks) = common.options.hooks() else { return Ok(()) };
-        let head = RequestHead::new(
-            message,
-            history.withheld,
-            &common.options,
-            route,
-            config,
-            &config.headers,
-        );
+        let head = RequestHead::new(message, history.withheld, &common.options, route, config);
         let mut draft = head.to_draft(version, common.options.extensions())?;
         trim(&mut draft.headers);
         let mut attempt = AttemptHead::new(draft);

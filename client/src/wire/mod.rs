@@ -40,7 +40,6 @@ pub(crate) struct Io<'a> {
     pub(crate) buffer: &'a mut ReadBuffer,
     pub(crate) route: &'a Route,
     pub(crate) config: &'a Config,
-    pub(crate) defaults: &'a DefaultHeaders,
     pub(crate) reads: &'a dyn BlockingReads,
     pub(crate) scratch: &'a mut Scratch,
     pub(crate) events: &'a mut VecDeque<Event>,

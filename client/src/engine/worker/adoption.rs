@@ -48,7 +48,6 @@ impl Worker {
             buffer: &mut cx.buffer,
             route,
             config,
-            defaults: &config.headers,
             lessons: &engine.lessons,
             handshakes_left: &mut self.handshakes_left,
             mark: &|phase, now| engine.dials.mark(*id, phase, now),

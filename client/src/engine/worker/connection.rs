@@ -118,7 +118,6 @@ impl Worker {
             buffer: &mut cx.buffer,
             route,
             config,
-            defaults: &config.headers,
             reads: &*self.engine,
             scratch: &mut self.scratch,
             events: &mut self.events,

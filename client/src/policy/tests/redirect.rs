@@ -1,5 +1,5 @@
 use super::{bytes, config, message, spent_stream, stream};
-use crate::config::{DefaultHeaders, Options, Proxy};
+use crate::config::{Options, Proxy};
 use crate::message::{BodyLength, Error, ErrorKind, Message};
 use crate::policy::fields::{Field, RequestHead};
 use crate::policy::history::History;
@@ -26,15 +26,14 @@ fn follow_on(
 }
 
 fn names_sent(message: &Message, history: &History) -> Vec<String> {
-    let (config, defaults) = (config(Proxy::none()), DefaultHeaders::new(Default::default()));
+    let config = config(Proxy::none());
     let route = Route::new(&message.url, &config.options, &config).unwrap();
     let mut names = Vec::new();
-    RequestHead::new(message, history.withheld, &config.options, &route, &config, &defaults)
-        .fields(|field| {
-            if let Field::One(header) = field {
-                names.push(String::from_utf8(header.name.to_vec()).unwrap());
-            }
-        });
+    RequestHead::new(message, history.withheld, &config.options, &route, &config).fields(|field| {
+        if let Field::One(header) = field {
+            names.push(String::from_utf8(header.name.to_vec()).unwrap());
+        }
+    });
     names
 }
 

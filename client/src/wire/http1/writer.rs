@@ -87,7 +87,7 @@ impl Writer {
         let scratch = &mut io.scratch.http1;
         let bytes = &mut scratch.head;
         bytes.clear();
-        let head = exchange.head(io.route, io.config, io.defaults);
+        let head = exchange.head(io.route, io.config);
         let asked = head::encode(bytes, &head, &scratch.encoded_defaults);
         if io.config.title_case {
             encode::title_case(bytes);

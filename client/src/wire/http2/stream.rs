@@ -58,12 +58,12 @@ pub(super) fn open(
     connection: &mut Connection,
     io: &mut Io<'_>,
 ) -> Result<StreamId, OpenError> {
-    let head = exchange.head(io.route, io.config, io.defaults);
+    let head = exchange.head(io.route, io.config);
     let mut fields = SmallVec::<[RequestField<'_>; USUAL_FIELDS]>::new();
     let asked = head.fields(|field| match field {
         // The codec would drop the usual `Connection`, but only after a search for what it names.
         Field::Defaults => fields.extend(
-            request_fields(io.defaults.fields())
+            request_fields(head.defaults.fields())
                 .filter(|field| (field.name, field.value) != (b"connection", b"keep-alive")),
         ),
         Field::One(Header { name, value, is_sensitive }) => {

@@ -52,7 +52,7 @@ impl Call {
 
     /// Takes the request's head. Fails if nothing in the script is for it.
     pub(super) fn begin(&mut self, io: &mut Io<'_>) -> Result<(), Error> {
-        let head = self.exchange.head(io.route, io.config, io.defaults);
+        let head = self.exchange.head(io.route, io.config);
         let (request, asked) = Received::from_head(&head)?;
         self.exchange.handle_head_encoded(asked);
         if asked.close {

@@ -1,5 +1,5 @@
 use crate::config::coding::ACCEPT_ENCODING;
-use crate::config::{Asked, DefaultHeaders, Proxy};
+use crate::config::{Asked, Config, DefaultHeaders, Proxy};
 use crate::message::Message;
 use crate::policy::draft::Draft;
 use crate::policy::fields::RequestHead;
@@ -22,12 +22,12 @@ fn written_without(
 ) -> (String, Asked) {
     let mut draft = Draft::new(message);
     draft.finish().unwrap();
-    let (config, defaults) = (config(proxy), DefaultHeaders::new(headers(defaults)));
+    let headers = DefaultHeaders::new(headers(defaults)).into();
+    let config = Config { headers, ..config(proxy) };
     let route = Route::new(&draft.message.url, &config.options, &config).unwrap();
-    let head =
-        RequestHead::new(&draft.message, withheld, &config.options, &route, &config, &defaults);
+    let head = RequestHead::new(&draft.message, withheld, &config.options, &route, &config);
     let mut out = Vec::new();
-    let asked = encode(&mut out, &head, &encode_defaults(&defaults));
+    let asked = encode(&mut out, &head, &encode_defaults(&config.headers));
     (String::from_utf8(out).unwrap(), asked)
 }
 
