@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use moorline::{Consumer, Error, ErrorKind, Finished, Flow, Handle, ResponseExt, ResponseHead};
+use moorline::{Consumer, Error, ErrorKind, Finished, Flow, Handle, ResponseHead};
 use moorline_tests::{
     Fetch, Launch, MIB, Report, SHORT, assert_same, beginning, consume, in_callback, noise, ok,
     outlast, read_all,
@@ -21,6 +21,7 @@ fn a_callback_and_a_blocking_wait_get_the_copy() {
 #[cfg(feature = "tower")]
 #[test]
 fn a_tower_service_gets_the_copy() {
+    use moorline::ResponseExt;
     use tower_service::Service;
 
     let (mut client, server) = (client(), slow_once(ok("copy")));
