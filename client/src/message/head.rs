@@ -9,7 +9,6 @@ use http::header::ETAG;
 use http::{Extensions, HeaderMap, HeaderValue, StatusCode, Version};
 
 use super::body_fields::is_about_coded_bytes;
-use super::headers::is_credential;
 use super::{Error, ErrorKind, Field, Fields, NameCache};
 
 /// The head of a response as it came, whichever protocol that was by.
@@ -232,8 +231,8 @@ pub(crate) fn header_map<'a>(
         let value = copy.slice(field.value_offset..field.value_offset + field.value.len());
         let mut value =
             HeaderValue::from_maybe_shared(value).map_err(|error| unfit(error.into()))?;
-        value.set_sensitive(is_credential(name.as_ref()));
-        map.try_append(name, value).map_err(|error| unfit(error.into()))?;
+        value.set_sensitive(name.is_credential);
+        map.try_append(name.parsed, value).map_err(|error| unfit(error.into()))?;
     }
     Ok(map)
 }

@@ -4,16 +4,31 @@ use foldhash::HashMap;
 use http::HeaderName;
 use http::header::InvalidHeaderName;
 
+use super::headers::is_credential;
+
 /// Names, by their bytes as they came.
 #[derive(Default)]
-pub(crate) struct NameCache(HashMap<Box<[u8]>, HeaderName>);
+pub(crate) struct NameCache(HashMap<Box<[u8]>, Name>);
+
+#[derive(Clone)]
+pub(super) struct Name {
+    pub(super) parsed: HeaderName,
+    pub(super) is_credential: bool,
+}
 
 impl NameCache {
-    pub(super) fn parse(&mut self, text: &[u8]) -> Result<HeaderName, InvalidHeaderName> {
-        if let Some(name) = self.0.get(text) {
-            return Ok(name.clone());
+    #[inline]
+    pub(super) fn parse(&mut self, text: &[u8]) -> Result<Name, InvalidHeaderName> {
+        match self.0.get(text) {
+            Some(name) => Ok(name.clone()),
+            None => self.learn(text),
         }
-        let name = HeaderName::from_bytes(text)?;
+    }
+
+    #[cold]
+    fn learn(&mut self, text: &[u8]) -> Result<Name, InvalidHeaderName> {
+        let parsed = HeaderName::from_bytes(text)?;
+        let name = Name { is_credential: is_credential(parsed.as_ref()), parsed };
         if text.len() <= LONGEST_NAME {
             if self.0.len() == MOST_NAMES {
                 self.0.clear();
