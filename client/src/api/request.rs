@@ -53,7 +53,7 @@ use crate::sync::after_waiters;
 pub struct RequestBuilder {
     client: Client,
     reservation: Option<Arc<Reservation>>,
-    draft: Result<Draft, Error>,
+    draft: Result<Box<Draft>, Error>,
     options: Options,
 }
 
@@ -238,10 +238,10 @@ impl RequestBuilder {
 
     #[inline]
     fn edit(mut self, change: impl FnOnce(&mut Message) -> Result<(), Error>) -> Self {
-        if let Ok(Draft { message, .. }) = &mut self.draft
-            && let Err(error) = change(message)
+        if let Ok(draft) = &mut self.draft
+            && let Err(error) = change(&mut draft.message)
         {
-            self.draft = Err(refusal(error, &message.url));
+            self.draft = Err(refusal(error, &draft.message.url));
         }
         self
     }

@@ -1,7 +1,7 @@
 //! What a request says: its method, URL, headers and body.
 
 use std::borrow::Borrow;
-use std::fmt;
+use std::{fmt, mem};
 
 use http::Method;
 
@@ -36,6 +36,18 @@ impl Message {
     pub(crate) fn new(method: Method, url: Url) -> Self {
         let (headers, body) = (RequestHeaders::default(), Payload::default());
         Self { method, url, headers, body, body_length: BodyLength::Absent }
+    }
+
+    /// Moves everything out. Only a drop may follow.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Self {
+        Self {
+            method: mem::take(&mut self.method),
+            url: self.url.take(),
+            headers: mem::take(&mut self.headers),
+            body: mem::take(&mut self.body),
+            body_length: self.body_length,
+        }
     }
 
     pub(crate) fn try_clone(&self) -> Option<Self> {

@@ -1,10 +1,13 @@
 //! A request while it is being built, and the checks that it must pass to be sent.
 
+use std::cell::Cell;
+
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
 use http::{HeaderName, HeaderValue, Method};
 
 use crate::message::{BodyLength, Error, ErrorKind, Message, RequestHeaders};
 
+/// It is boxed, since each call of a builder moves it. The box is used again, and so costs nothing.
 pub(crate) struct Draft {
     pub(crate) message: Message,
     /// The `Content-Type` that the body's form implies. It is used if the headers have none.
@@ -12,12 +15,25 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn new(message: Message) -> Self {
-        Self { message, implied_type: None }
+    #[inline(always)]
+    pub(crate) fn new(message: Message) -> Box<Self> {
+        let Ok(Some(mut spare)) = SPARE.try_with(Cell::take) else {
+            return Box::new(Self { message, implied_type: None });
+        };
+        spare.implied_type = None;
+        spare.message = message;
+        spare
     }
 
-    pub(crate) fn try_clone(&self) -> Option<Self> {
-        Some(Self { message: self.message.try_clone()?, implied_type: self.implied_type })
+    pub(crate) fn try_clone(&self) -> Option<Box<Self>> {
+        Some(Box::new(Self { message: self.message.try_clone()?, implied_type: self.implied_type }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_message(mut self: Box<Self>) -> Message {
+        let message = self.message.take();
+        _ = SPARE.try_with(|spare| spare.set(Some(self)));
+        message
     }
 
     /// Adds the headers that the URL and the body imply, and decides the body's length. It refuses a
@@ -48,6 +64,11 @@ impl Draft {
         };
         Ok(())
     }
+}
+
+thread_local! {
+    /// It holds nothing of its last request.
+    static SPARE: Cell<Option<Box<Draft>>> = const { Cell::new(None) };
 }
 
 /// Removes the framing headers, and returns what they said.

@@ -74,6 +74,7 @@ impl<'a> RequestHead<'a> {
     }
 
     /// The value of `Host`, which is not among the [`fields`](Self::fields).
+    #[inline]
     pub(crate) fn authority(&self) -> &'a [u8] {
         let default =
             self.defaults.host.as_ref().filter(|_| !self.is_abroad).map(HeaderValue::as_bytes);

@@ -24,7 +24,7 @@ impl Engine {
     /// Admits a request. After `Ok` the recipient gets exactly one end, and after `Err` no call.
     pub(crate) fn send(
         self: &Arc<Self>,
-        mut draft: Draft,
+        mut draft: Box<Draft>,
         options: Options,
         reservation: Option<&Reservation>,
         recipient: impl Recipient + 'static,
@@ -39,9 +39,9 @@ impl Engine {
 
         let handle = common.handle.clone();
         let request = if common.options.hedge().is_some() {
-            Request::new(common, draft.message, Racer::new(recipient))
+            hedged_request(common, draft, recipient)
         } else {
-            Request::new(common, draft.message, recipient)
+            Request::new(common, draft.into_message(), recipient)
         };
         match reservation {
             Some(reservation) => reservation.enqueue(request, &route)?,
@@ -206,6 +206,16 @@ impl Engine {
             .enter(self, now, |pool, actions| pool.lease(route, demand, waiter, now, actions))
             .map_err(|(waiter, refusal)| (waiter, pool_errors::refused(refusal)))
     }
+}
+
+/// Kept apart, so that other requests do not carry its code and stack.
+#[inline(never)]
+fn hedged_request(
+    common: Common,
+    draft: Box<Draft>,
+    recipient: impl Recipient + 'static,
+) -> Box<Request> {
+    Request::new(common, draft.into_message(), Racer::new(recipient))
 }
 
 /// Makes `error` that of a request for `url` that was never counted in.

@@ -116,7 +116,7 @@ impl Url {
 
     /// Moves the text out, which saves a long URL a copy. Only a drop may follow.
     pub(crate) fn take(&mut self) -> Self {
-        Self { text: std::mem::take(&mut self.text), credentials: None, ..*self }
+        Self { text: std::mem::take(&mut self.text), credentials: self.credentials.take(), ..*self }
     }
 
     pub(crate) fn scheme(&self) -> &'static str {
