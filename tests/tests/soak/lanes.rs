@@ -73,6 +73,11 @@ fn a_request_for_a_path_in_a_lane_is_begun_without_an_allocation() {
     child::isolated(|| {
         let settings = builder().io_threads(1).base_url("http://origin.test/v2?key=k");
         let lane = settings.build().unwrap().lane("a");
+        // A thread's first request, to whatever URL, takes the block that its later ones are built in.
+        let (server, other) = (Server::builder().replying(|_| ok("")), builder().launch());
+        other.get(server.url("/")).succeed();
+        other.shutdown(ms(0)).unwrap();
+        drop(server);
         // No other thread is left to allocate.
         lane.shutdown(ms(0)).unwrap();
         let before = heap::live_blocks();
