@@ -27,6 +27,7 @@
 //! |---|---|
 //! | `json` | `RequestBuilder::json` and `ResponseExt::json` |
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
+//! | `socks` | SOCKS5 proxies, and `SocksError` |
 //! | `tower` | `tower_service::Service` for [`Client`] |
 //! | `metrics` | publishing through the `metrics` facade |
 //! | `serde` | `ClientSettings`, which a TOML or JSON file can hold |
@@ -93,6 +94,8 @@ pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;
 pub use crate::config::{Hedge, Proxy, Replay, Retry, Verdict, tls};
 pub use crate::hooks::{AttemptHead, Redirect};
+#[cfg(feature = "socks")]
+pub use crate::message::SocksError;
 pub use crate::message::{
     Delivery, Error, ErrorKind, Info, IntoHeaderName, IntoHeaderValue, IntoUrl, Phase,
     ResponseHead, Timings, Url,

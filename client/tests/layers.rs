@@ -28,7 +28,7 @@ fn a_folder_imports_only_those_that_lib_rs_lists_after_it() {
 #[test]
 fn a_codec_is_known_only_to_its_wire_and_the_tunnel() {
     for (codec, users) in [
-        ("moorline_http1", &["wire/http1", "open/tunnel.rs"][..]),
+        ("moorline_http1", &["wire/http1", "open/tunnel/connect.rs"][..]),
         ("moorline_http2", &["wire/http2"]),
     ] {
         let importers = files_with(&source(), codec);

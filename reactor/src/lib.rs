@@ -25,7 +25,7 @@ mod wakeup;
 
 pub use dial::{
     Connected, Deadline, DialConfig, DialError, DialHandler, DialSender, Dialer, Findings, Order,
-    Outcome, Preference, Resolver, SocketOptions, SystemResolver, Target,
+    Outcome, Preference, Purpose, Resolver, SocketOptions, SystemResolver, Target,
 };
 pub use io_reactor::{Context, Handler, IoReactor, Reactor};
 pub use poller::Sender;

@@ -24,6 +24,9 @@ mod migrating {}
 #[doc = include_str!("../../docs/pool.md")]
 mod pool {}
 
+#[doc = include_str!("../../docs/proxies.md")]
+mod proxies {}
+
 #[doc = include_str!("../../docs/relaying.md")]
 mod relaying {}
 

@@ -16,6 +16,8 @@ mod request_headers;
 mod scan;
 mod url;
 
+#[cfg(feature = "socks")]
+pub use self::error::socks::SocksError;
 pub(crate) use self::error::tls::{CertificateRefusal, handshake_error, tls_error};
 pub use self::error::{Delivery, Error, ErrorKind};
 pub(crate) use self::fields::{Field, Fields, list_items};

@@ -7,6 +7,7 @@ mod tunnel;
 mod verdicts;
 
 use std::mem;
+use std::net::SocketAddr;
 use std::time::Instant;
 
 use moorline_reactor::{Connected, Deadline, Findings, Outcome, ReadBuffer, Transport};
@@ -25,6 +26,8 @@ pub(crate) struct Opening {
     plan: &'static [Step],
     current: Option<Current>,
     deadline: Deadline,
+    /// The origin's address, if the proxy is to be given one.
+    destination: Option<SocketAddr>,
     pub(crate) findings: Findings,
     /// What has come from an HTTP/2 server, which may speak before it is asked.
     early: Vec<u8>,
@@ -58,27 +61,24 @@ pub(crate) enum Progress {
 }
 
 impl Opening {
-    pub(crate) fn new(route: &Route, socket: &Connected) -> Self {
+    pub(crate) fn new(route: &Route, socket: &Connected, destination: Option<SocketAddr>) -> Self {
         let (deadline, findings) = (socket.deadline(), socket.findings().clone());
         let plan = if socket.is_detached() { &[] } else { route.plan() };
-        Self { plan, current: None, deadline, findings, early: Vec::new() }
+        Self { plan, current: None, deadline, destination, findings, early: Vec::new() }
     }
 
     pub(crate) fn advance(&mut self, io: &mut Io<'_>) -> Result<Progress, Error> {
         self.deadline.allow_for_delay(Instant::now());
         loop {
             let progress = match (&mut self.current, self.plan) {
-                (Some(Current::Tunnel(tunnel)), _) => {
-                    let early = (!io.route.is_https()).then_some(&mut self.early);
-                    tunnel.advance(io.transport, io.buffer, early)?
-                }
+                (Some(Current::Tunnel(tunnel)), _) => tunnel.advance(io, &mut self.early)?,
                 (Some(Current::Handshake(handshake)), _) => {
                     handshake.advance(io, self.deadline.end(), &mut self.early)?
                 }
                 (None, []) => return Ok(Progress::Done),
                 (None, [Step::Tls, ..]) if *io.handshakes_left == 0 => Progress::Yield,
                 (None, [step, rest @ ..]) => {
-                    self.current = Some(begin(*step, io)?);
+                    self.current = Some(begin(*step, self.destination, io)?);
                     self.plan = rest;
                     continue;
                 }
@@ -109,21 +109,26 @@ impl Opening {
         self.consent_at().is_none() && self.deadline.has_passed(now)
     }
 
+    /// Adds to the error of a timeout what it may mean at this step.
+    pub(crate) fn explain_timeout(&self, error: Error) -> Error {
+        match &self.current {
+            Some(Current::Tunnel(tunnel)) => tunnel.explain_silence(error),
+            _ => error,
+        }
+    }
+
     /// What a failure at this step says of the address. `None` if no other would do better.
     pub(crate) fn judge(&self, route: &Route, error: &Error) -> Option<Outcome> {
         use ErrorKind::{OutOfResources, Panicked, Shutdown};
         if matches!(error.kind(), OutOfResources | Panicked | Shutdown) {
             return None;
         }
-        match (self.current.as_ref()?, error.status().map(|status| status.as_u16())) {
-            // Proxies say this both of their own trouble and of the origin's.
-            (Current::Tunnel(_), Some(500 | 503)) => Some(Outcome::FailedBeyond),
-            // The proxy works, and has given its answer.
-            (Current::Tunnel(_), Some(_)) => None,
-            (Current::Handshake(_), _) if route.tunnelling_proxy().is_some() => {
+        match self.current.as_ref()? {
+            Current::Tunnel(tunnel) => tunnel.judge(error),
+            Current::Handshake(_) if route.tunnelling_proxy().is_some() => {
                 Some(Outcome::FailedBeyond)
             }
-            _ => Some(Outcome::AddressFailed),
+            Current::Handshake(_) => Some(Outcome::AddressFailed),
         }
     }
 
@@ -135,12 +140,12 @@ impl Opening {
     }
 }
 
-fn begin(step: Step, io: &mut Io<'_>) -> Result<Current, Error> {
+fn begin(step: Step, destination: Option<SocketAddr>, io: &mut Io<'_>) -> Result<Current, Error> {
     let now = Instant::now();
     match step {
         Step::Tunnel => {
             (io.mark)(Phase::Tunnel, now);
-            Ok(Current::Tunnel(Tunnel::new(io.route, io.config)))
+            Ok(Current::Tunnel(Tunnel::new(io.route, destination, io.config)))
         }
         Step::Tls => {
             (io.mark)(Phase::Tls, now);

@@ -225,7 +225,7 @@ impl<'a> RequestHead<'a> {
     }
 
     fn proxy_credentials(&self) -> Option<&'a HeaderValue> {
-        self.route.forwarding_proxy()?.credentials.as_ref()
+        self.route.forwarding_proxy()?.credentials()
     }
 }
 

@@ -87,6 +87,10 @@ fn says_try_later(status: u16) -> bool {
 
 /// Whether an error [from downstream](is_downstream) may be gone at the next attempt.
 fn may_pass(error: &Error) -> bool {
+    #[cfg(feature = "socks")]
+    if let Some(cause) = error.socks_error() {
+        return cause.may_pass();
+    }
     match error.kind() {
         // The socket has failed under the handshake. What TLS itself refuses, it refuses again.
         ErrorKind::Tls => error.source().is_some_and(|cause| cause.is::<io::Error>()),

@@ -155,30 +155,35 @@ impl Route {
         }
     }
 
+    pub(crate) fn proxy(&self) -> Option<&ProxyServer> {
+        match &self.via {
+            Via::Proxy(server) => Some(server),
+            Via::Direct | Via::Unix(_) => None,
+        }
+    }
+
     /// The proxy that reads the requests, as opposed to one that only carries a tunnel.
     pub(crate) fn forwarding_proxy(&self) -> Option<&ProxyServer> {
-        match &self.via {
-            Via::Proxy(server) if !self.needs_tunnel() => Some(server),
-            _ => None,
-        }
+        self.proxy().filter(|proxy| !self.needs_tunnel(proxy))
     }
 
     pub(crate) fn tunnelling_proxy(&self) -> Option<&ProxyServer> {
-        match &self.via {
-            Via::Proxy(server) if self.needs_tunnel() => Some(server),
-            _ => None,
-        }
+        self.proxy().filter(|proxy| self.needs_tunnel(proxy))
     }
 
-    /// A proxy can read only plain HTTP/1.
-    fn needs_tunnel(&self) -> bool {
-        self.is_https() || self.protocol == Protocol::Http2
+    /// A proxy can read plain HTTP/1 at most.
+    fn needs_tunnel(&self, proxy: &ProxyServer) -> bool {
+        self.is_https() || self.protocol == Protocol::Http2 || !proxy.speaks_http()
+    }
+
+    pub(crate) fn origin(&self) -> Target {
+        Target::Tcp { host: self.host().to_owned(), port: self.port }
     }
 
     /// What the socket connects to.
     pub(crate) fn first_hop(&self) -> Target {
         match &self.via {
-            Via::Direct => Target::Tcp { host: self.host().to_owned(), port: self.port },
+            Via::Direct => self.origin(),
             Via::Proxy(server) => {
                 Target::Tcp { host: server.url.host().to_owned(), port: server.url.port() }
             }

@@ -95,7 +95,7 @@ impl AddressBook {
     }
 }
 
-fn interleave(addresses: Vec<SocketAddr>, turn: usize) -> Vec<SocketAddr> {
+pub(super) fn interleave(addresses: Vec<SocketAddr>, turn: usize) -> Vec<SocketAddr> {
     let prefers_v4 = addresses.first().is_some_and(SocketAddr::is_ipv4);
     let (first, second): (Vec<_>, Vec<_>) =
         addresses.into_iter().partition(|address| address.is_ipv4() == prefers_v4);

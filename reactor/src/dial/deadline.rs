@@ -43,7 +43,7 @@ impl Deadline {
     }
 
     /// The middle of the time that is left.
-    pub(super) fn halfway(&self, now: Instant) -> Option<Instant> {
+    pub fn halfway(&self, now: Instant) -> Option<Instant> {
         self.end.map(|end| now + end.saturating_duration_since(now) / 2)
     }
 }

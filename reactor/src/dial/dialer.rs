@@ -60,6 +60,12 @@ impl<Id> DialSender<Id> {
         self.0.send(Message::Report(id, peer, outcome));
     }
 
+    /// Tells that none of the addresses from a lookup of `host` worked, so that it is soon asked for
+    /// again.
+    pub fn doubt(&self, host: &str) {
+        self.0.send(Message::Doubt(host.to_owned()));
+    }
+
     /// Drops a dial and closes its sockets, with no call of the handler and no blame.
     pub fn cancel(&self, id: Id) {
         self.0.send(Message::Cancel(id));
@@ -80,6 +86,7 @@ impl<Id> DialSender<Id> {
 enum Message<Id> {
     Dial(Id, Order),
     Report(Id, Option<SocketAddr>, Outcome),
+    Doubt(String),
     Cancel(Id),
     /// A lookup has ended. This only wakes the reactor.
     Answered,
@@ -109,6 +116,7 @@ fn run<H: DialHandler>(mut poller: Poller<Message<H::Id>>, mut dials: Dials<H>) 
             match poller.next_message() {
                 Some(Message::Dial(id, order)) => dials.begin(id, order),
                 Some(Message::Report(id, peer, outcome)) => dials.handle_report(id, peer, outcome),
+                Some(Message::Doubt(host)) => dials.doubt(&host),
                 Some(Message::Cancel(id)) => dials.cancel(id),
                 Some(Message::Answered) => dials.take_answers(),
                 Some(Message::Timer(time)) => {

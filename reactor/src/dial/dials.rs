@@ -1,6 +1,7 @@
 //! The dials in flight, each from its name to its end.
 
 use std::collections::{BTreeSet, HashMap};
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,11 +10,11 @@ use mio::Registry;
 use slab::Slab;
 use socket2::SockAddr;
 
-use super::addresses::{AddressBook, Candidates};
+use super::addresses::{AddressBook, Candidates, interleave};
 use super::lookups::{Answer, Lookups};
 use super::names::{Advice, NameCache};
 use super::race::{Race, RaceContext};
-use super::{DialConfig, DialError, DialHandler, Order, Outcome, SocketOptions, Target};
+use super::{DialConfig, DialError, DialHandler, Order, Outcome, Purpose, SocketOptions, Target};
 use crate::timers::{Timers, earliest};
 
 pub(super) struct Dials<H: DialHandler> {
@@ -96,9 +97,11 @@ impl<H: DialHandler> Dials<H> {
         self.keys.insert(id, key);
         let dial = &mut self.dials[key];
         let now = Instant::now();
-        let Target::Tcp { host, .. } = &dial.order.target else { return self.start_race(key, now) };
+        let Target::Tcp { host, .. } = &dial.order.target else {
+            return self.use_addresses(key, now);
+        };
         match self.names.advise(host, now) {
-            Advice::Connect => self.start_race(key, now),
+            Advice::Connect => self.use_addresses(key, now),
             Advice::Fail(error) => self.fail(key, DialError::Resolve(error)),
             Advice::LookUp(kind) => {
                 let since = self.lookups.join(host, kind, key, now);
@@ -116,6 +119,10 @@ impl<H: DialHandler> Dials<H> {
         if let Some(&key) = self.keys.get(&id) {
             self.remove(key);
         }
+    }
+
+    pub(super) fn doubt(&mut self, host: &str) {
+        self.names.doubt(host, Instant::now());
     }
 
     pub(super) fn take_answers(&mut self) {
@@ -165,7 +172,7 @@ impl<H: DialHandler> Dials<H> {
             let dial = &mut self.dials[key];
             dial.lookup = None;
             match (&error, &mut dial.race, &dial.order.target) {
-                (None, None, _) => self.start_race(key, now),
+                (None, None, _) => self.use_addresses(key, now),
                 (Some(error), None, _) => self.fail(key, DialError::Resolve(error.clone())),
                 (None, Some(race), &Target::Tcp { port, .. }) => {
                     let (addresses, turn) = self.names.next_turn(&host, port);
@@ -184,7 +191,7 @@ impl<H: DialHandler> Dials<H> {
         // The cache may have dropped the name since the dial began.
         let fall_back_at = self.names.patience(host, now).and(awaited.fall_back_at);
         if fall_back_at.is_some_and(|time| time <= now) {
-            return self.start_race(key, now);
+            return self.use_addresses(key, now);
         }
         // If this thread was held up, the one that looks the name up may have been too.
         order.deadline.allow_for_delay(now);
@@ -196,8 +203,15 @@ impl<H: DialHandler> Dials<H> {
         }
     }
 
-    fn start_race(&mut self, key: usize, now: Instant) {
+    /// The dial's name has addresses. They are raced, unless they are all that was asked for.
+    fn use_addresses(&mut self, key: usize, now: Instant) {
         let dial = &mut self.dials[key];
+        if let (Purpose::LookUp, Target::Tcp { host, port }) =
+            (dial.order.purpose, &dial.order.target)
+        {
+            let (addresses, turn) = self.names.next_turn(host, *port);
+            return self.end_lookup(key, interleave(addresses, turn));
+        }
         self.handler.handle_resolved(dial.id, now);
         let (deadline, book) = (dial.order.deadline, &self.network.book);
         dial.race = Some(match &dial.order.target {
@@ -221,7 +235,7 @@ impl<H: DialHandler> Dials<H> {
         while let Some(socket) = race.advance(&mut self.network.context(key, now)) {
             let (peer, reactor) = (socket.peer(), self.next_reactor);
             self.next_reactor = (reactor + 1) % self.reactors;
-            if !order.needs_opening {
+            if order.purpose != Purpose::Open {
                 let id = *id;
                 self.succeed(key, peer, now);
                 return self.handler.handle_connected(id, socket, reactor);
@@ -247,6 +261,15 @@ impl<H: DialHandler> Dials<H> {
                 self.fail(key, error);
             }
         }
+    }
+
+    fn end_lookup(&mut self, key: usize, addresses: Vec<SocketAddr>) {
+        // Only a fixed list can be empty.
+        if addresses.is_empty() {
+            return self.fail(key, DialError::Resolve(Arc::new(io::ErrorKind::NotFound.into())));
+        }
+        let id = self.remove(key);
+        self.handler.handle_addresses(id, addresses);
     }
 
     fn succeed(&mut self, key: usize, peer: Option<SocketAddr>, now: Instant) {

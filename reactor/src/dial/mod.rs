@@ -35,9 +35,12 @@ pub trait DialHandler: Send + 'static {
     /// The dial has its addresses, and starts to connect.
     fn handle_resolved(&mut self, id: Self::Id, now: Instant);
 
+    /// An order to [look up](Purpose::LookUp) has ended with at least one address, the best first.
+    fn handle_addresses(&mut self, id: Self::Id, addresses: Vec<SocketAddr>);
+
     /// A socket has connected, and it is the turn of IO reactor `reactor` to adopt it.
     ///
-    /// Unless the order [`needs_opening`](Order::needs_opening), that ends the dial. Otherwise more
+    /// Unless the order is to [open](Purpose::Open), that ends the dial. Otherwise more
     /// sockets may follow, and each is owed a [`DialSender::report`] while the dial lasts.
     fn handle_connected(&mut self, id: Self::Id, socket: Connected, reactor: usize);
 
@@ -60,8 +63,20 @@ pub struct Order {
     pub preference: Preference,
     /// When to give up.
     pub deadline: Deadline,
-    /// Whether a socket is of use only after an opening on its IO reactor: a tunnel or a handshake.
-    pub needs_opening: bool,
+    /// How far to go.
+    pub purpose: Purpose,
+}
+
+/// What ends a dial in success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The addresses of a TCP target are known. They are for a proxy to connect to, so neither the
+    /// order's preference nor what sockets of ours can reach applies.
+    LookUp,
+    /// A socket has connected.
+    Connect,
+    /// A socket has been through an opening on its IO reactor: a tunnel or a handshake.
+    Open,
 }
 
 /// Which of a host's addresses a dial tries.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::unbounded;
 use moorline_reactor::{
     Connected, Context, Deadline, DialConfig, DialError, DialHandler, Dialer, Handler, Order,
-    Preference, Reactor, Sender, SocketOptions, Spawner, SystemResolver, Target,
+    Preference, Purpose, Reactor, Sender, SocketOptions, Spawner, SystemResolver, Target,
 };
 
 /// The message of the tests' handlers, which run it.
@@ -50,7 +50,7 @@ pub(crate) fn connect<const N: usize>() -> [(Connected, TcpStream); N] {
                     target,
                     preference: Preference::Last(Vec::new()),
                     deadline,
-                    needs_opening: false,
+                    purpose: Purpose::Connect,
                 },
             )
             .wake();
@@ -69,6 +69,10 @@ impl DialHandler for Deliver {
     type Id = ();
 
     fn handle_resolved(&mut self, (): (), _: Instant) {}
+
+    fn handle_addresses(&mut self, (): (), _: Vec<std::net::SocketAddr>) {
+        unreachable!("no lookup is ordered");
+    }
 
     fn handle_connected(&mut self, (): (), socket: Connected, _: usize) {
         _ = self.0.send(Ok(socket));

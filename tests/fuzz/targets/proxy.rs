@@ -7,6 +7,7 @@ use libfuzzer_sys::fuzz_target;
 use moorline::Proxy;
 
 const PASSWORD: &str = "open-sesame";
+const SCHEMES: [&str; 5] = ["http", "https", "socks", "socks5", "socks5h"];
 const ADDRESS: &str = "proxy.test:3128";
 
 fuzz_target!(|input: (&str, &str, &str)| {
@@ -14,7 +15,7 @@ fuzz_target!(|input: (&str, &str, &str)| {
     let is_other_scheme = |scheme: &str| {
         scheme.starts_with(|first: char| first.is_ascii_alphabetic())
             && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())
-            && !scheme.eq_ignore_ascii_case("http")
+            && !SCHEMES.iter().any(|known| scheme.eq_ignore_ascii_case(known))
     };
     let outcome = Proxy::all(text);
     if text.trim().split_once("://").is_some_and(|(scheme, _)| is_other_scheme(scheme)) {

@@ -109,6 +109,10 @@ impl DialHandler for DialReporter {
         self.engine.dials.mark(id, Phase::Connect, now);
     }
 
+    fn handle_addresses(&mut self, id: ConnectionId, addresses: Vec<SocketAddr>) {
+        self.engine.dials.set_destinations(id, addresses);
+    }
+
     fn handle_connected(&mut self, id: ConnectionId, socket: Connected, reactor: usize) {
         self.engine.dials.set_peer(id, socket.peer());
         self.engine.mailboxes.post_quietly(reactor, Mail::Adopt(id, Box::new(socket)));
@@ -124,9 +128,15 @@ impl DialHandler for DialReporter {
     fn handle_failed(&mut self, id: ConnectionId, error: DialError) {
         let engine = &self.engine;
         let Some(route) = engine.dials.route(id) else { return };
+        let is_of_lookup = engine.dials.awaits_destinations(id);
+        if matches!(error, DialError::Opening | DialError::TimedOut { .. })
+            && engine.dials.try_next_destination(id, Instant::now())
+        {
+            return;
+        }
         let target = match &route.via {
-            Via::Direct => "the host".to_owned(),
-            Via::Proxy(server) => format!("the proxy {server:?}"),
+            Via::Proxy(server) if !is_of_lookup => format!("the proxy {server:?}"),
+            Via::Direct | Via::Proxy(_) => "the host".to_owned(),
             Via::Unix(path) => format!("the socket {path:?}"),
         };
         let (peer, error) = match error {

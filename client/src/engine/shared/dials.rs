@@ -10,9 +10,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use moorline_pool::{Aim, ConnectionId, Home};
-use moorline_reactor::{Deadline, DialSender, Order, Outcome, Preference, Token};
+use moorline_reactor::{Deadline, DialSender, Order, Outcome, Preference, Purpose, Token};
 use parking_lot::Mutex;
 
+use super::destinations::Destinations;
 use crate::message::{Error, Phase};
 use crate::policy::route::Route;
 use crate::request::DialMarks;
@@ -26,6 +27,7 @@ pub(in crate::engine) struct Dials {
 struct Dial {
     record: DialRecord,
     deadline: Deadline,
+    destinations: Destinations,
     /// The most telling error of the openings that have failed, and its address.
     setback: Option<(Option<SocketAddr>, Error)>,
 }
@@ -54,25 +56,53 @@ impl Dials {
     pub(super) fn add(&self, id: ConnectionId, route: Arc<Route>, aim: Aim, timeout: Duration) {
         let now = Instant::now();
         let marks = DialMarks { phases: vec![(Phase::Dns, now)], peer: None };
+        let destinations = match route.proxy() {
+            Some(proxy) if proxy.needs_address() => Destinations::Awaited,
+            _ => Destinations::NotNeeded,
+        };
         let record = DialRecord { route, aim, marks, openings: Vec::new() };
-        let dial = Dial { record, deadline: Deadline::new(now, timeout), setback: None };
+        let dial =
+            Dial { record, deadline: Deadline::new(now, timeout), destinations, setback: None };
         self.in_flight.lock().insert(id, dial);
     }
 
     pub(in crate::engine) fn start(&self, id: ConnectionId) {
+        let now = Instant::now();
         // The order leaves under the lock, so that a `cancel` cannot overtake it.
-        let waker = self.edit(id, |Dial { record, deadline, .. }| {
-            let (target, needs_opening) =
-                (record.route.first_hop(), !record.route.plan().is_empty());
-            let preference = match &record.aim {
-                Aim::AnyBefore(last) => Preference::Last(last.clone()),
-                Aim::Only(peer) => Preference::Only(*peer),
-            };
-            self.dialer.dial(id, Order { target, preference, deadline: *deadline, needs_opening })
-        });
+        let waker = self.edit(id, |dial| self.dialer.dial(id, dial.next_order(now)));
         if let Some(waker) = waker {
             wake_after_callbacks(waker);
         }
+    }
+
+    /// The lookup of the origin has ended, so the dial can go on to its proxy.
+    pub(super) fn set_destinations(&self, id: ConnectionId, addresses: Vec<SocketAddr>) {
+        self.edit(id, |dial| dial.destinations = Destinations::Known(addresses.into()));
+        self.start(id);
+    }
+
+    pub(super) fn awaits_destinations(&self, id: ConnectionId) -> bool {
+        self.edit(id, |dial| matches!(dial.destinations, Destinations::Awaited)) == Some(true)
+    }
+
+    /// The address of the origin that the proxy is to be asked for, if it is given one.
+    pub(in crate::engine) fn destination(&self, id: ConnectionId) -> Option<SocketAddr> {
+        self.edit(id, |dial| dial.destinations.current())?
+    }
+
+    /// Starts the dial again, if the origin has another address and there is time for it.
+    pub(super) fn try_next_destination(&self, id: ConnectionId, now: Instant) -> bool {
+        let goes_on = self.edit(id, |Dial { record, deadline, destinations, .. }| {
+            let goes_on = !deadline.has_passed(now) && destinations.move_on();
+            if !goes_on && destinations.current().is_some() {
+                self.dialer.doubt(record.route.host());
+            }
+            goes_on
+        });
+        if goes_on == Some(true) {
+            self.start(id);
+        }
+        goes_on == Some(true)
     }
 
     pub(in crate::engine) fn route(&self, id: ConnectionId) -> Option<Arc<Route>> {
@@ -167,6 +197,23 @@ impl Dials {
 
     fn edit<R>(&self, id: ConnectionId, change: impl FnOnce(&mut Dial) -> R) -> Option<R> {
         self.in_flight.lock().get_mut(&id).map(change)
+    }
+}
+
+impl Dial {
+    fn next_order(&self, now: Instant) -> Order {
+        let DialRecord { route, aim, .. } = &self.record;
+        let (target, purpose) = match self.destinations {
+            Destinations::Awaited => (route.origin(), Purpose::LookUp),
+            _ if route.plan().is_empty() => (route.first_hop(), Purpose::Connect),
+            _ => (route.first_hop(), Purpose::Open),
+        };
+        let preference = match aim {
+            Aim::AnyBefore(last) => Preference::Last(last.clone()),
+            Aim::Only(peer) => Preference::Only(*peer),
+        };
+        let deadline = self.destinations.share_of(self.deadline, now);
+        Order { target, preference, deadline, purpose }
     }
 }
 

@@ -13,6 +13,7 @@
 //! - `shutdown`: the threads end.
 
 mod admit;
+mod destinations;
 mod dialing;
 mod dials;
 mod lanes;

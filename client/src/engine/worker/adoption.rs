@@ -18,7 +18,8 @@ impl Worker {
     /// Closes the socket if its dial has ended meanwhile.
     pub(super) fn adopt(&mut self, cx: &mut Context, id: ConnectionId, socket: Connected) {
         let Some(route) = self.engine.dials.route(id) else { return };
-        let state = State::Opening(Box::new(Opening::new(&route, &socket)));
+        let destination = route.proxy().and_then(|_| self.engine.dials.destination(id));
+        let state = State::Opening(Box::new(Opening::new(&route, &socket, destination)));
         let connection = Connection { id, route, peer: socket.peer(), state };
         let token = match cx.sockets.insert(socket, connection) {
             Ok(token) => token,
@@ -66,7 +67,7 @@ impl Worker {
             cx.sockets.get_mut(token)
             && opening.has_timed_out(now)
         {
-            let error = self.engine.connect_timeout(route);
+            let error = opening.explain_timeout(self.engine.connect_timeout(route));
             return self.fail_opening(cx, token, error);
         }
         self.drive_opening(cx, token);

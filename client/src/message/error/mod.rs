@@ -1,5 +1,7 @@
 //! The one public error.
 
+#[cfg(feature = "socks")]
+pub(super) mod socks;
 pub(super) mod tls;
 
 use std::borrow::Cow;

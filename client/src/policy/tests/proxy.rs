@@ -93,7 +93,11 @@ fn the_scheme_and_the_port_may_be_left_out() {
 #[test]
 fn a_proxy_that_cannot_be_used_is_an_error_and_never_direct() {
     for (value, reason) in [
-        ("socks5://me:hunter2@p:1080", "`socks5`"),
+        ("socks4://me:hunter2@p:1080", "`socks4`"),
+        #[cfg(not(feature = "socks"))]
+        ("socks5h://me:hunter2@p:1080", "feature `socks`"),
+        #[cfg(feature = "socks")]
+        (&format!("socks5h://me:{}@p", "hunter2".repeat(37)), "255 bytes"),
         ("https://me:hunter2@p", "`https`"),
         ("https:/me:hunter2@p", "`https`"),
         ("hunter2://me@p", "scheme"),

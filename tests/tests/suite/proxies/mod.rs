@@ -2,5 +2,7 @@
 
 mod forwarding;
 mod settings;
+#[cfg(feature = "socks")]
+mod socks;
 mod tinyproxy;
 mod variables;

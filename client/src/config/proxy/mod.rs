@@ -1,22 +1,33 @@
 //! Proxy settings, and how they are read from the environment.
 
+mod server;
+#[cfg(feature = "socks")]
+mod socks;
+
 use std::ffi::OsStr;
-use std::fmt;
 use std::sync::Arc;
 
 use http::HeaderValue;
 use http::header::PROXY_AUTHORIZATION;
-use percent_encoding::{AsciiSet, percent_encode, utf8_percent_encode};
+use percent_encoding::{AsciiSet, percent_encode};
 
+pub(crate) use self::server::{ProxyKind, ProxyServer};
 use super::no_proxy::NoProxy;
-use crate::message::headers::{self, basic_credentials};
-use crate::message::{Error, ErrorKind, Url, is_scheme};
+use crate::message::{Error, headers};
 
-/// Which requests go through which HTTP proxy.
+/// Which requests go through which proxy.
 ///
-/// `http` URLs are sent to the proxy in absolute form, and `https` URLs through a `CONNECT` tunnel.
-/// A proxy's URL is `http://[user:password@]host[:port]`, where `http://` may be left out and
-/// the port is 80 unless given. Any other scheme is an error, and never leads to a direct connection.
+/// A proxy's URL is `scheme://[user:password@]host[:port]`.
+///
+/// | Scheme | The proxy | Usual port |
+/// |---|---|---|
+/// | `http`, or none | is sent `http` requests in absolute form, and opens a `CONNECT` tunnel for `https` | 80 |
+/// | `socks5h`, `socks` | opens a SOCKS5 tunnel for both, and looks the host up | 1080 |
+/// | `socks5` | does the same, but the client looks the host up | 1080 |
+///
+/// SOCKS5 needs the Cargo feature `socks`. A scheme that cannot be used is an error, and never leads
+/// to a direct connection.
+///
 /// The user and password run to the last `@`, and need no escapes, apart from `%25` for a `%` that
 /// two hexadecimal digits follow.
 ///
@@ -44,7 +55,7 @@ impl Proxy {
 
     /// Sends both `http` and `https` requests through the proxy at `url`.
     pub fn all(url: &str) -> Result<Self, Error> {
-        let rule = Some(Rule::new(Ok(ProxyServer::parse(url, None, "the proxy")?)));
+        let rule = Some(Rule::new(Ok(ProxyServer::parse(url, HTTP_PORT, "the proxy")?)));
         Ok(Self { http: rule.clone(), https: rule, clears_earlier: false })
     }
 
@@ -62,24 +73,26 @@ impl Proxy {
     /// does by default. These proxies never apply to a loopback host.
     ///
     /// Lower case wins over upper case. `HTTP_PROXY` is ignored under CGI, that is if
-    /// `REQUEST_METHOD` is set, since a request can set it there. A proxy without a port is on
-    /// 1080, as in curl.
+    /// `REQUEST_METHOD` is set, since a request can set it there. An `http` proxy without a port
+    /// is on 1080, as in curl.
     pub fn from_env() -> Self {
         Self::from_variables(|name| std::env::var_os(name).map(|value| escape_non_utf8(&value)))
     }
 
-    /// Logs in to the proxy with Basic authentication, in place of any credentials in its URL.
-    pub fn basic_auth(self, user: &str, password: &str) -> Result<Self, Error> {
-        self.authorization(basic_credentials(user.as_bytes(), password.as_bytes())?)
+    /// Logs in to the proxy, in place of any credentials in its URL: to an HTTP proxy by Basic
+    /// authentication, and to a SOCKS5 proxy by RFC 1929, which allows 255 bytes for each.
+    pub fn basic_auth(mut self, user: &str, password: &str) -> Result<Self, Error> {
+        self.servers()
+            .try_for_each(|server| server.log_in(user.as_bytes(), password.as_bytes()))?;
+        Ok(self)
     }
 
     /// Logs in to the proxy with this `Proxy-Authorization` value, for a scheme other than Basic.
+    /// This fails for a SOCKS5 proxy.
     pub fn authorization(mut self, value: impl TryInto<HeaderValue>) -> Result<Self, Error> {
         let (_, mut credentials) = headers::checked(PROXY_AUTHORIZATION, value)?;
         credentials.set_sensitive(true);
-        for server in self.rules().flat_map(|rule| &mut rule.server) {
-            Arc::make_mut(server).credentials = Some(credentials.clone());
-        }
+        self.servers().try_for_each(|server| server.authorize(credentials.clone()))?;
         Ok(self)
     }
 
@@ -119,7 +132,7 @@ impl Proxy {
         let rule = |names: &[_]| {
             let (name, url) = first(names).or_else(|| first(&["all_proxy", "ALL_PROXY"]))?;
             let subject = format!("the proxy in {name}");
-            Some(Rule::new(ProxyServer::parse(&url, Some(CURL_DEFAULT_PORT), &subject)))
+            Some(Rule::new(ProxyServer::parse(&url, CURL_DEFAULT_PORT, &subject)))
         };
         // A CGI server hands a request's `Proxy` header on as `HTTP_PROXY` (RFC 3875 4.1.18).
         let http = match read("REQUEST_METHOD") {
@@ -131,6 +144,10 @@ impl Proxy {
         Self { http, https, clears_earlier: false }
             .except(LOOPBACK)
             .except(&exceptions.unwrap_or_default())
+    }
+
+    fn servers(&mut self) -> impl Iterator<Item = &mut ProxyServer> {
+        self.rules().flat_map(|rule| &mut rule.server).map(Arc::make_mut)
     }
 
     fn rules(&mut self) -> impl Iterator<Item = &mut Rule> {
@@ -147,64 +164,8 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
-    fn new(server: Result<Arc<ProxyServer>, Error>) -> Arc<Self> {
-        Arc::new(Self { server, exceptions: NoProxy::default() })
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct ProxyServer {
-    pub(crate) url: Url,
-    /// The value of `Proxy-Authorization`.
-    pub(crate) credentials: Option<HeaderValue>,
-}
-
-impl ProxyServer {
-    fn parse(text: &str, default_port: Option<u16>, subject: &str) -> Result<Arc<Self>, Error> {
-        let unusable = |why: &str| {
-            Error::new(ErrorKind::Proxy, format!("{subject} cannot be used: {why}"))
-                .with_setting("proxy")
-        };
-        let rest = without_scheme(text.trim()).map_err(|why| unusable(&why))?;
-        // A proxy's URL has no use for a path, so all before the last `@` is the user and password.
-        let (user_info, address) = rest.rsplit_once('@').unwrap_or(("", rest));
-        let may_be_path = !user_info.contains(':') && user_info.contains(['/', '?', '#']);
-        let authority = address.split(['/', '?', '#']).next().unwrap_or_default();
-        // Lists of proxies are often written as `host:port:user:password`.
-        let has_further_fields = authority.matches(':').count() > 1 && !address.starts_with('[');
-        if may_be_path || has_further_fields {
-            return Err(unusable(
-                "it is not clear which part is the host: write it as http://user:password@host:port, \
-                 with an IPv6 address in brackets",
-            ));
-        }
-        let user_info = utf8_percent_encode(user_info, ENDS_USER_INFO);
-        let mut url = Url::parse_with_port(&format!("http://{user_info}@{address}"), default_port)
-            .map_err(|error| unusable(error.message()))?;
-        Ok(Arc::new(Self { credentials: url.take_credentials(), url }))
-    }
-}
-
-impl fmt::Debug for ProxyServer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.url.host_and_port())
-    }
-}
-
-/// What follows the scheme, if there is one and it is `http`.
-fn without_scheme(text: &str) -> Result<&str, String> {
-    if let Some(rest) = text.strip_prefix("//") {
-        return Ok(rest);
-    }
-    let Some((before, rest)) = text.split_once(":/") else { return Ok(text) };
-    // Other text may be a user's name or part of a password, and so is never shown.
-    match KNOWN_SCHEMES.into_iter().find(|known| before.eq_ignore_ascii_case(known)) {
-        Some("http") => Ok(rest.trim_start_matches('/')),
-        Some(other) => Err(format!("its scheme is `{other}`, and only http is supported")),
-        None if is_scheme(before) && rest.starts_with('/') => {
-            Err("its scheme is unknown: start it with http://".to_owned())
-        }
-        None => Ok(text),
+    fn new(server: Result<ProxyServer, Error>) -> Arc<Self> {
+        Arc::new(Self { server: server.map(Arc::new), exceptions: NoProxy::default() })
     }
 }
 
@@ -218,9 +179,6 @@ fn escape_non_utf8(value: &OsStr) -> String {
         .collect()
 }
 
-const KNOWN_SCHEMES: [&str; 7] =
-    ["http", "https", "socks", "socks4", "socks4a", "socks5", "socks5h"];
-/// What one URL parser or another takes for the end of `user:password`.
-const ENDS_USER_INFO: &AsciiSet = &AsciiSet::EMPTY.add(b'/').add(b'?').add(b'#').add(b'\\');
+const HTTP_PORT: u16 = 80;
 const CURL_DEFAULT_PORT: u16 = 1080;
 const LOOPBACK: &str = "localhost, 127.0.0.0/8, ::1";

@@ -1,0 +1,162 @@
+//! One proxy: where it is, what it speaks and how to log in, as its URL tells.
+
+use std::fmt;
+
+use http::HeaderValue;
+use percent_encoding::percent_decode_str;
+
+#[cfg(feature = "socks")]
+use super::socks::{Login, Lookup};
+use crate::message::headers::basic_credentials;
+use crate::message::{Error, ErrorKind, Url, is_scheme};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ProxyServer {
+    /// Only its host and port count.
+    pub(crate) url: Url,
+    pub(crate) kind: ProxyKind,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum ProxyKind {
+    Http {
+        /// The value of `Proxy-Authorization`.
+        credentials: Option<HeaderValue>,
+    },
+    #[cfg(feature = "socks")]
+    Socks { lookup: Lookup, login: Option<Login> },
+}
+
+impl ProxyServer {
+    /// `http_port` is the port of an `http` proxy that names none. `subject` begins any error.
+    pub(super) fn parse(text: &str, http_port: u16, subject: &str) -> Result<Self, Error> {
+        let unusable = |why: &str| {
+            Error::new(ErrorKind::Proxy, format!("{subject} cannot be used: {why}"))
+                .with_setting("proxy")
+        };
+        let (scheme, rest) = split_scheme(text.trim()).map_err(unusable)?;
+        let (kind, default_port) = kind_and_port(scheme, http_port).map_err(|it| unusable(&it))?;
+        let (user_info, address) = split_user_info(rest).map_err(unusable)?;
+        let url = Url::parse_with_port(&format!("http://{address}"), Some(default_port))
+            .map_err(|error| unusable(error.message()))?;
+        let mut server = Self { url, kind };
+        if !user_info.is_empty() {
+            let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
+            let [user, password] =
+                [user, password].map(|it| Vec::from_iter(percent_decode_str(it)));
+            server.log_in(&user, &password).map_err(|error| unusable(error.message()))?;
+        }
+        Ok(server)
+    }
+
+    pub(super) fn log_in(&mut self, user: &[u8], password: &[u8]) -> Result<(), Error> {
+        match &mut self.kind {
+            ProxyKind::Http { credentials, .. } => {
+                *credentials = Some(basic_credentials(user, password)?);
+            }
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks { login, .. } => *login = Some(Login::new(user, password)?),
+        }
+        Ok(())
+    }
+
+    pub(super) fn authorize(&mut self, value: HeaderValue) -> Result<(), Error> {
+        match &mut self.kind {
+            ProxyKind::Http { credentials, .. } => *credentials = Some(value),
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks { .. } => {
+                let message = "a SOCKS5 proxy takes no header; log in to it with `basic_auth`";
+                return Err(Error::new(ErrorKind::Proxy, message).with_setting("proxy"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The value of `Proxy-Authorization`.
+    pub(crate) fn credentials(&self) -> Option<&HeaderValue> {
+        match &self.kind {
+            ProxyKind::Http { credentials, .. } => credentials.as_ref(),
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks { .. } => None,
+        }
+    }
+
+    pub(crate) fn speaks_http(&self) -> bool {
+        matches!(self.kind, ProxyKind::Http { .. })
+    }
+
+    /// Whether the proxy is to be given the origin's address, and not its name.
+    pub(crate) fn needs_address(&self) -> bool {
+        match self.kind {
+            ProxyKind::Http { .. } => false,
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks { lookup, .. } => lookup == Lookup::Local,
+        }
+    }
+}
+
+impl fmt::Debug for ProxyServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scheme = match self.kind {
+            ProxyKind::Http { .. } => "",
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks { lookup: Lookup::Local, .. } => "socks5://",
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks { lookup: Lookup::Remote, .. } => "socks5h://",
+        };
+        write!(f, "{scheme}{}", self.url.host_and_port())
+    }
+}
+
+/// One of the known schemes, and what follows it.
+fn split_scheme(text: &str) -> Result<(&'static str, &str), &'static str> {
+    if let Some(rest) = text.strip_prefix("//") {
+        return Ok(("http", rest));
+    }
+    let Some((before, rest)) = text.split_once(":/") else { return Ok(("http", text)) };
+    // Other text may be a user's name or part of a password, and so is never shown.
+    match KNOWN_SCHEMES.into_iter().find(|known| before.eq_ignore_ascii_case(known)) {
+        Some(scheme) => Ok((scheme, rest.trim_start_matches('/'))),
+        None if is_scheme(before) && rest.starts_with('/') => {
+            Err("its scheme is unknown: start it with http://, https://, socks5h:// or socks5://")
+        }
+        None => Ok(("http", text)),
+    }
+}
+
+fn kind_and_port(scheme: &str, http_port: u16) -> Result<(ProxyKind, u16), String> {
+    match scheme {
+        "http" => Ok((ProxyKind::Http { credentials: None }, http_port)),
+        #[cfg(feature = "socks")]
+        "socks" | "socks5" | "socks5h" => {
+            let lookup = if scheme == "socks5" { Lookup::Local } else { Lookup::Remote };
+            Ok((ProxyKind::Socks { lookup, login: None }, super::socks::PORT))
+        }
+        #[cfg(not(feature = "socks"))]
+        "socks" | "socks5" | "socks5h" => {
+            Err(format!("its scheme is `{scheme}`, which needs moorline's Cargo feature `socks`"))
+        }
+        "https" => Err("its scheme is `https`, which is not supported".to_owned()),
+        _ => Err(format!("its scheme is `{scheme}`, and of SOCKS only version 5 is supported")),
+    }
+}
+
+/// A proxy's URL has no use for a path, so all before the last `@` is the user and password.
+fn split_user_info(text: &str) -> Result<(&str, &str), &'static str> {
+    let (user_info, address) = text.rsplit_once('@').unwrap_or(("", text));
+    let may_be_path = !user_info.contains(':') && user_info.contains(['/', '?', '#']);
+    let authority = address.split(['/', '?', '#']).next().unwrap_or_default();
+    // Lists of proxies are often written as `host:port:user:password`.
+    let has_further_fields = authority.matches(':').count() > 1 && !address.starts_with('[');
+    if may_be_path || has_further_fields {
+        return Err("it is not clear which part is the host: write it as \
+                    scheme://user:password@host:port, with an IPv6 address in brackets");
+    }
+    if user_info.bytes().any(|byte| byte.is_ascii_control()) {
+        return Err("its user or password holds a control character");
+    }
+    Ok((user_info, address))
+}
+
+const KNOWN_SCHEMES: [&str; 7] =
+    ["http", "https", "socks", "socks4", "socks4a", "socks5", "socks5h"];

@@ -1,0 +1,140 @@
+//! Has a proxy open a tunnel to the origin. Only this file touches the socket.
+
+mod connect;
+#[cfg(feature = "socks")]
+mod socks;
+
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+
+use moorline_reactor::{Input, Outcome, ReadBuffer, Transport};
+
+use self::connect::Connect;
+#[cfg(feature = "socks")]
+use self::socks::{Destination, Socks, Stage};
+use super::{Io, Progress, unfinished};
+use crate::config::{Config, Protocol, ProxyKind};
+use crate::message::{Error, ErrorKind};
+use crate::policy::route::Route;
+
+pub(super) struct Tunnel {
+    unsent: Vec<u8>,
+    dialogue: Dialogue,
+}
+
+enum Dialogue {
+    Connect(Connect),
+    #[cfg(feature = "socks")]
+    Socks(Socks),
+}
+
+impl Tunnel {
+    /// `destination` is the origin's address, if the lookup is not left to the proxy.
+    pub(super) fn new(route: &Route, destination: Option<SocketAddr>, config: &Config) -> Self {
+        let proxy = route.proxy().expect("only a route with a proxy plans a tunnel");
+        let mut unsent = Vec::new();
+        let dialogue = match &proxy.kind {
+            ProxyKind::Http { credentials } => {
+                let authority =
+                    destination.map_or_else(|| route.host_and_port(), |it| it.to_string());
+                let credentials = credentials.as_ref();
+                Dialogue::Connect(Connect::new(&authority, credentials, config, &mut unsent))
+            }
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks { login, .. } => {
+                let destination = destination.map_or_else(
+                    || Destination::of(route.host(), route.port),
+                    Destination::Address,
+                );
+                let login = login.as_ref().map(|login| login.parts());
+                Dialogue::Socks(Socks::new(destination, login, &mut unsent))
+            }
+        };
+        Self { unsent, dialogue }
+    }
+
+    /// `early` takes what follows the proxy's answer, if the origin may speak first.
+    pub(super) fn advance(
+        &mut self,
+        io: &mut Io<'_>,
+        early: &mut Vec<u8>,
+    ) -> Result<Progress, Error> {
+        let input = self.send_and_receive(io.transport, io.buffer).map_err(|it| self.lost(it))?;
+        let rest = match &mut self.dialogue {
+            _ if input.is_empty() => return Ok(unfinished(io.transport)),
+            Dialogue::Connect(connect) => connect.handle_input(input)?,
+            #[cfg(feature = "socks")]
+            Dialogue::Socks(socks) => socks.handle_input(input, &mut self.unsent)?,
+        };
+        // There may be a next message to send.
+        let Some(rest) = rest else { return Ok(Progress::Yield) };
+        // In TLS and in HTTP/1 the client speaks first.
+        let may_speak_first = io.route.protocol == Protocol::Http2 && !io.route.is_https();
+        if !self.unsent.is_empty() || !(rest.is_empty() || may_speak_first) {
+            return Err(Error::if_http2_greeting(rest).unwrap_or_else(|| {
+                Error::new(ErrorKind::Protocol, "the proxy sent bytes of its own into the tunnel")
+            }));
+        }
+        early.extend(rest);
+        Ok(Progress::Done)
+    }
+
+    /// What a failure says of the proxy's address. `None` if no other would do better.
+    pub(super) fn judge(&self, error: &Error) -> Option<Outcome> {
+        match (&self.dialogue, error.status().map(|status| status.as_u16())) {
+            _ if error.kind() == ErrorKind::ProxyAuth => None,
+            #[cfg(feature = "socks")]
+            (Dialogue::Socks(socks), _) if socks.stage() == Stage::Request => {
+                Some(Outcome::FailedBeyond)
+            }
+            // Proxies say this both of their own trouble and of the origin's.
+            (_, Some(500 | 503)) => Some(Outcome::FailedBeyond),
+            // The proxy works, and has given its answer.
+            (_, Some(_)) => None,
+            (_, None) => Some(Outcome::AddressFailed),
+        }
+    }
+
+    /// Adds to the error of a timeout or a close what it may mean at this point.
+    pub(super) fn explain_silence(&self, error: Error) -> Error {
+        match &self.dialogue {
+            #[cfg(feature = "socks")]
+            Dialogue::Socks(socks) if socks.stage() == Stage::Greeting => {
+                let hint = "the greeting had no answer, so this may not be a SOCKS5 proxy";
+                let message = format!("{}; {hint}", error.message());
+                error.with_message(message)
+            }
+            _ => error,
+        }
+    }
+
+    fn send_and_receive<'a>(
+        &mut self,
+        transport: &mut Transport,
+        buffer: &'a mut ReadBuffer,
+    ) -> io::Result<&'a [u8]> {
+        let sent = self.send(transport);
+        if sent.is_ok() && !transport.is_readable() {
+            return Ok(&[]);
+        }
+        // What the proxy said before it closed tells more than the write that then failed.
+        match transport.read(buffer)? {
+            Input::Bytes([]) => sent.map(|()| &[][..]),
+            Input::Bytes(input) => Ok(input),
+            Input::End => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+
+    fn send(&mut self, transport: &mut Transport) -> io::Result<()> {
+        while transport.flush()? && transport.is_writable() && !self.unsent.is_empty() {
+            let written = transport.write(&[IoSlice::new(&self.unsent)])?;
+            self.unsent.drain(..written);
+        }
+        Ok(())
+    }
+
+    fn lost(&self, cause: io::Error) -> Error {
+        let error = Error::from_io(ErrorKind::Proxy, "the proxy dropped the connection", cause);
+        self.explain_silence(error)
+    }
+}
