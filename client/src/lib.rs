@@ -21,10 +21,11 @@
 //!
 //! # Cargo features
 //!
-//! All are off by default, and none brings a runtime.
+//! Only `aws-lc-rs` is on by default, and none brings a runtime.
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `aws-lc-rs` | the cryptography for TLS; without it, TLS uses the rustls provider that you install |
 //! | `json` | `RequestBuilder::json` and `ResponseExt::json` |
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
 //! | `socks` | SOCKS5 proxies, and `SocksError` |

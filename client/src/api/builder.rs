@@ -17,7 +17,7 @@ use super::settings::{Settings, invalid, shared_setters};
 use crate::config::tls::TlsSlot;
 use crate::config::{Config, MOST_STREAMS, Options, Protocol, Proxy};
 use crate::engine::{self, Engine, Life, Setup};
-use crate::message::{Error, ErrorKind, ResponseHead, Url};
+use crate::message::{Error, ResponseHead, Url};
 use crate::sync::refuse_to_block;
 
 /// The settings from which a [`Client`] is built.
@@ -141,11 +141,9 @@ impl ClientBuilder {
     #[cfg(feature = "testing")]
     pub fn mock(mut self, mock: &super::testing::Mock) -> Self {
         self.setup.mock = Some(mock.clone());
-        self.try_edit(|settings| {
-            settings.proxy.get_or_insert_with(Proxy::none);
-            settings.tls.get_or_insert(crate::config::tls::TlsConfig::trusting_nobody()?);
-            Ok(())
-        })
+        self.settings.proxy.get_or_insert_with(Proxy::none);
+        self.settings.shakes_hands = false;
+        self
     }
 
     fn try_edit(mut self, edit: impl FnOnce(&mut Settings) -> Result<(), Error>) -> Self {
@@ -381,7 +379,7 @@ impl Default for ClientBuilder {
             drain_timeout: Duration::from_millis(100),
             drain_limit: 64 * 1024,
             keep_alive: None,
-            tls: TlsSlot::new(Err(Error::new(ErrorKind::Tls, "TLS is not set up"))),
+            tls: TlsSlot::unneeded(),
             headers: Arc::default(),
             base_url: None,
             standard_headers: true,

@@ -14,6 +14,8 @@ pub(super) struct Settings {
     /// Its `tls`, `proxy`, `headers` and `base_url` are set at the end, from the fields below.
     pub(super) config: Config,
     pub(super) tls: Option<TlsConfig>,
+    /// A mocked client does not, and so gets no `tls` by default.
+    pub(super) shakes_hands: bool,
     pub(super) proxy: Option<Proxy>,
     pub(super) base_url: Option<Url>,
     /// Those that were set here, and not inherited.
@@ -31,7 +33,7 @@ pub(super) struct RouteSettings {
 impl Settings {
     pub(super) fn new(config: Config) -> Self {
         let (headers, routes) = (HeaderMap::new(), RouteSettings::default());
-        Self { config, tls: None, proxy: None, base_url: None, headers, routes }
+        Self { config, tls: None, shakes_hands: true, proxy: None, base_url: None, headers, routes }
     }
 
     pub(super) fn inheriting(client: &Config) -> Self {
@@ -52,8 +54,12 @@ impl Settings {
     /// This reads the system's roots and the proxy variables, unless a setting takes their place.
     pub(super) fn finish_for_client(mut self) -> Result<(Config, RouteSettings), Error> {
         self.take_base_url()?;
-        let Self { mut config, tls, proxy, headers, routes, .. } = self;
-        config.tls = TlsSlot::new(tls.map_or_else(|| TlsConfig::builder().build(), Ok));
+        let Self { mut config, tls, shakes_hands, proxy, headers, routes, .. } = self;
+        config.tls = match tls {
+            Some(tls) => TlsSlot::new(Ok(tls)),
+            None if shakes_hands => TlsSlot::new(TlsConfig::builder().build()),
+            None => TlsSlot::unneeded(),
+        };
         config.proxy = proxy.unwrap_or_else(Proxy::from_env);
         config.headers = default_headers(headers, &config)?;
         Ok((config, routes))

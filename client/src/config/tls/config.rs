@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use rustls::ClientConfig;
 use rustls::client::Resumption;
-use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
+use rustls::crypto::CryptoProvider;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::certificate::Certificate;
+use super::provider::provider;
 use super::verifier::Verifier;
 use super::{identity, roots};
 use crate::config::Protocol;
@@ -46,16 +47,6 @@ impl TlsConfig {
     /// Its verifier and its certificate resolver run on a reactor, so they must not block.
     pub fn from_rustls(config: impl Into<Arc<ClientConfig>>) -> Self {
         Self(config.into())
-    }
-
-    /// A config for a client that shakes no hands. It reads no root of the system's.
-    #[cfg(feature = "testing")]
-    pub(crate) fn trusting_nobody() -> Result<Self, Error> {
-        let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(|cause| tls_error(&cause))?;
-        let builder = builder.with_root_certificates(rustls::RootCertStore::empty());
-        Ok(Self::from_rustls(builder.with_no_client_auth()))
     }
 
     /// The config, and the names to offer by ALPN.
@@ -147,9 +138,13 @@ impl TlsConfigBuilder {
     /// Presents this certificate chain, which may be in any order, when a server asks for one. The
     /// key is an unencrypted PKCS #8, PKCS #1 or SEC1 key. If one file holds both, give it twice.
     pub fn identity_pem(mut self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
-        match identity::from_pem(chain.as_ref(), key.as_ref()) {
-            Ok(identity) => self.identity = Some(identity),
-            Err(mistake) => self.note("identity_pem", &mistake),
+        let read = |provider: Arc<CryptoProvider>| {
+            identity::from_pem(chain.as_ref(), key.as_ref(), provider.key_provider)
+        };
+        match provider().map(read) {
+            Ok(Ok(identity)) => self.identity = Some(identity),
+            Ok(Err(mistake)) => self.note("identity_pem", &mistake),
+            Err(missing) => self.error = self.error.or(Some(missing)),
         }
         self
     }
@@ -160,17 +155,10 @@ impl TlsConfigBuilder {
         if let Some(error) = self.error {
             return Err(error);
         }
-        let mut provider = default_provider();
-        // With X25519 second, its key share comes free with the hybrid one.
-        provider.kx_groups = vec![
-            kx_group::X25519MLKEM768,
-            kx_group::X25519,
-            kx_group::SECP256R1,
-            kx_group::SECP384R1,
-        ];
+        let provider = provider()?;
         let roots = roots::gather(self.roots, self.system_roots)?;
         let verifier = Verifier::new(roots, provider.signature_verification_algorithms);
-        let builder = ClientConfig::builder_with_provider(Arc::new(provider))
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|cause| tls_error(&cause))?
             .dangerous()

@@ -1,13 +1,17 @@
 //! A client's certificate chain and its key. Whether the certificate is good is for the server to
 //! judge.
 
-use rustls::crypto::aws_lc_rs::sign::any_supported_type;
+use rustls::crypto::KeyProvider;
 use rustls::sign::CertifiedKey;
 
 use super::certificate::{Certificate, Fields};
 use super::pem;
 
-pub(super) fn from_pem(chain_pem: &[u8], key_pem: &[u8]) -> Result<CertifiedKey, String> {
+pub(super) fn from_pem(
+    chain_pem: &[u8],
+    key_pem: &[u8],
+    keys: &dyn KeyProvider,
+) -> Result<CertifiedKey, String> {
     let read_chain = |pem| pem::certificates(pem).into_iter().collect::<Result<Vec<_>, _>>();
     let (chain, key) = match (read_chain(chain_pem), pem::key(key_pem)) {
         (Ok(chain), Ok(key)) => (chain, key),
@@ -17,7 +21,7 @@ pub(super) fn from_pem(chain_pem: &[u8], key_pem: &[u8]) -> Result<CertifiedKey,
         (Err(mistake), _) => return Err(format!("cannot use the chain: {mistake}")),
         (_, Err(mistake)) => return Err(format!("cannot use the key: {mistake}")),
     };
-    let key = any_supported_type(&key).map_err(|_| UNSUPPORTED_KEY)?;
+    let key = keys.load_private_key(key).map_err(|_| UNSUPPORTED_KEY)?;
 
     let public_key = key.public_key().ok_or(UNSUPPORTED_KEY)?;
     let mut links = Vec::from_iter(chain.into_iter().map(Link::new));

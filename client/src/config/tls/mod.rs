@@ -7,6 +7,7 @@ mod config;
 mod identity;
 mod mistake;
 mod pem;
+mod provider;
 mod roots;
 mod slot;
 mod verifier;

@@ -11,7 +11,7 @@ use rustls::client::ResolvesClientCert;
 use rustls::sign::CertifiedKey;
 
 use super::TlsConfig;
-use crate::message::Error;
+use crate::message::{Error, ErrorKind};
 
 pub(crate) struct TlsSlot {
     content: Mutex<Content>,
@@ -26,7 +26,7 @@ enum Content {
     Own { given: TlsConfig, in_use: TlsConfig },
     /// A lane has whatever its client has.
     Inherited(Arc<TlsSlot>),
-    /// Missing system roots fail HTTPS only.
+    /// A lack of roots or of a provider fails HTTPS only.
     Missing(Error),
 }
 
@@ -37,6 +37,13 @@ impl TlsSlot {
         let own = |given: TlsConfig| Content::Own { in_use: given.clone(), given };
         let content = Mutex::new(first.map_or_else(Content::Missing, own));
         Arc::new(Self { content, began_filled, offers_http2 })
+    }
+
+    /// For a client that shakes no hands, and so needs neither roots nor a provider.
+    pub(crate) fn unneeded() -> Arc<Self> {
+        let error = Error::new(ErrorKind::Tls, "TLS is not set up");
+        let content = Mutex::new(Content::Missing(error));
+        Arc::new(Self { content, began_filled: true, offers_http2: false })
     }
 
     pub(crate) fn inheriting(client: &Arc<Self>) -> Arc<Self> {
