@@ -159,11 +159,6 @@ impl Lease {
         self.client.prepare(request).on(self.reservation.clone(), &self.options)
     }
 
-    /// Whether the connection has closed, so that the lease takes no more requests.
-    pub fn is_closed(&self) -> bool {
-        self.close_reason().is_some()
-    }
-
     /// Why the lease takes no more requests, or `None` while it does. The call touches no socket.
     ///
     /// The reactor notices a close as it arrives, also while the lease is idle, and records it before

@@ -26,9 +26,7 @@ pub trait ResponseExt<B>: Sized {
     fn info(&self) -> &Info;
 
     /// The words after the status code, which may be none or not be UTF-8. HTTP/2 has no such phrase.
-    fn reason(&self) -> Option<&[u8]> {
-        None
-    }
+    fn reason(&self) -> Option<&[u8]>;
 
     /// Turns a response whose status is 400 or more into an error of kind [`ErrorKind::Status`].
     fn error_for_status(self) -> Result<Self, Error>;

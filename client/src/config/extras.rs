@@ -49,7 +49,7 @@ impl Options {
     }
 
     pub(crate) fn hooks(&self) -> Option<&Hooks> {
-        self.extras.as_ref()?.hooks.as_deref()
+        self.extras.as_ref()?.hooks.as_deref().filter(|hooks| hooks.is_any_set())
     }
 
     pub(crate) fn change_hooks(&mut self, change: impl FnOnce(&mut Hooks)) {

@@ -46,6 +46,20 @@ pub(crate) struct Authenticator {
 }
 
 impl Hooks {
+    /// A `refresh_timeout` alone is no reason to show an attempt to anybody.
+    pub(crate) fn is_any_set(&self) -> bool {
+        let Self {
+            before_attempt,
+            on_interim,
+            on_head,
+            on_redirect,
+            authenticator,
+            refresh_timeout: _,
+        } = self;
+        authenticator.is_some()
+            || before_attempt.len() + on_interim.len() + on_head.len() + on_redirect.len() > 0
+    }
+
     /// These are the hooks of a lane on another server than its `client`. Those that it has inherited
     /// must not give that server the client's secrets.
     pub(crate) fn distrust_inherited(&mut self, client: &Self) {

@@ -277,47 +277,25 @@ impl IntoUrl for &Url {
     }
 }
 
-impl IntoUrl for &str {
-    fn into_url(self) -> Result<Url, Error> {
-        self.parse()
-    }
+macro_rules! parsed_as_url {
+    ($($text:ty),*) => {$(
+        impl IntoUrl for $text {
+            fn into_url(self) -> Result<Url, Error> {
+                self.parse()
+            }
 
-    fn as_path(&self) -> Option<&str> {
-        base::unless_whole(self)
-    }
+            fn as_path(&self) -> Option<&str> {
+                base::unless_whole(self)
+            }
 
-    fn is_text(&self) -> bool {
-        true
-    }
+            fn is_text(&self) -> bool {
+                true
+            }
+        }
+    )*};
 }
 
-impl IntoUrl for String {
-    fn into_url(self) -> Result<Url, Error> {
-        self.parse()
-    }
-
-    fn as_path(&self) -> Option<&str> {
-        base::unless_whole(self)
-    }
-
-    fn is_text(&self) -> bool {
-        true
-    }
-}
-
-impl IntoUrl for &String {
-    fn into_url(self) -> Result<Url, Error> {
-        self.parse()
-    }
-
-    fn as_path(&self) -> Option<&str> {
-        base::unless_whole(self)
-    }
-
-    fn is_text(&self) -> bool {
-        true
-    }
-}
+parsed_as_url!(&str, String, &String);
 
 impl IntoUrl for Uri {
     fn into_url(self) -> Result<Url, Error> {

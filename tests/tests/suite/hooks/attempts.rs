@@ -1,6 +1,7 @@
 //! The hook that runs before each attempt.
 
 use std::io::{self, Cursor};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -259,4 +260,11 @@ fn a_lane_runs_its_clients_hooks_and_then_its_own() {
         sender.get(server.url("/")).succeed();
     }
     assert_eq!(values(&server, "x-by"), ["client,lane", "client", "client"]);
+}
+
+#[test]
+fn a_request_carries_nothing_for_hooks_if_only_their_timeout_is_set() {
+    let (client, note) = (builder().refresh_timeout(ms(100)).launch(), Arc::new(()));
+    let _request = client.get("http://origin.test/").extension(note.clone());
+    assert_eq!(Arc::strong_count(&note), 1);
 }

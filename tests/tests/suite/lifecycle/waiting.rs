@@ -54,10 +54,10 @@ fn an_idle_lease_tells_that_its_server_has_closed() {
     let client = audited();
     let lease = lease(&client, &server);
     lease.get(server.url("/")).fetch();
-    assert_eq!((lease.is_closed(), lease.close_reason()), (false, None));
+    assert_eq!(lease.close_reason(), None);
 
     gate.open();
-    eventually(|| lease.is_closed());
+    eventually(|| lease.close_reason().is_some());
     assert_eq!(lease.close_reason(), Some(CloseReason::ClosedByPeer));
     assert_eq!(lease.get(server.url("/")).fail().kind(), ErrorKind::ConnectionClosed);
 }
@@ -68,7 +68,7 @@ fn a_lease_has_its_reason_before_a_request_fails_for_it() {
     let lease = lease(&client, &server);
     lease.get(server.url("/")).fetch();
     lease.get(server.url("/")).fail();
-    assert!(lease.is_closed());
+    assert!(lease.close_reason().is_some());
 
     let lease = moorline_tests::lease(&client, &server);
     lease.get(server.url("/")).closing().fetch();
