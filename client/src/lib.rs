@@ -29,6 +29,7 @@
 //! | `json` | `RequestBuilder::json` and `ResponseExt::json` |
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
 //! | `socks` | SOCKS5 proxies, and `SocksError` |
+//! | `idna` | host names that are not ASCII |
 //! | `tower` | `tower_service::Service` for [`Client`] |
 //! | `metrics` | publishing through the `metrics` facade |
 //! | `serde` | `ClientSettings`, which a TOML or JSON file can hold |

@@ -17,7 +17,7 @@ use super::settings::{Settings, invalid, shared_setters};
 use crate::config::tls::TlsSlot;
 use crate::config::{Config, MOST_STREAMS, Options, Protocol, Proxy};
 use crate::engine::{self, Engine, Life, Setup};
-use crate::message::{Error, ResponseHead, Url};
+use crate::message::{Error, ResponseHead, parse_name};
 use crate::sync::refuse_to_block;
 
 /// The settings from which a [`Client`] is built.
@@ -303,12 +303,15 @@ impl ClientBuilder {
         host: &str,
         addresses: Vec<SocketAddr>,
     ) -> Self {
-        let host = host.trim().to_ascii_lowercase();
-        let is_name = format!("http://{host}").parse().is_ok_and(|url: Url| url.host() == host);
-        let error = (addresses.is_empty() || !is_name)
-            .then(|| invalid(setting, "needs a host name without a port, and an address".into()));
-        self.setup.dial.overrides.insert(host, addresses);
-        self.refuse(error)
+        let why = match parse_name(host.trim()) {
+            Ok(name) if !addresses.is_empty() => {
+                self.setup.dial.overrides.insert(name.to_ascii_lowercase(), addresses);
+                return self;
+            }
+            Err(error) if !host.is_ascii() => format!("cannot take its host: {}", error.message()),
+            _ => "needs a host name without a port, and an address".into(),
+        };
+        self.refuse(Some(invalid(setting, why)))
     }
 
     /// How long a name lookup's answer serves further dials. Zero asks each time. The default is 10

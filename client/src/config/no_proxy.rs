@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::{IpNet, Ipv4Net};
 
-use crate::message::Url;
+use crate::message::{Url, parse_name};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NoProxy {
@@ -45,7 +45,7 @@ impl Entry {
             _ => (text, ""),
         };
         let port = if port.is_empty() { None } else { Some(port.parse().ok()?) };
-        let hosts = Hosts::parse(&hosts.replace(['[', ']'], "").to_ascii_lowercase())?;
+        let hosts = Hosts::parse(&to_ascii(hosts)?.replace(['[', ']'], "").to_ascii_lowercase())?;
         Some(Self { hosts, port })
     }
 }
@@ -94,6 +94,15 @@ impl Hosts {
             _ => false,
         }
     }
+}
+
+/// Writes each label as a URL's host has it. A `*` can stand beside such a label, but not within it.
+fn to_ascii(hosts: &str) -> Option<String> {
+    let labels = hosts.split('.').map(|label| match label.is_ascii() {
+        true => Some(label.into()),
+        false => parse_name(label).ok(),
+    });
+    Some(labels.collect::<Option<Vec<_>>>()?.join("."))
 }
 
 /// An IPv4 range that is written as IPv6, such as `::ffff:10.0.0.0/104`, as IPv4.

@@ -32,7 +32,7 @@ pub(crate) use self::payload::{
 };
 pub(crate) use self::request::{BodyLength, Message, encode_form};
 pub(crate) use self::request_headers::RequestHeaders;
-pub(crate) use self::url::{BaseUrl, RouteUrl, ascii, host_and_port, is_scheme};
+pub(crate) use self::url::{BaseUrl, RouteUrl, ascii, host_and_port, is_scheme, parse_name};
 pub use self::url::{IntoUrl, Url};
 
 /// An error of the user's own, such as that of a body's source.

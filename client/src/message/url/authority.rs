@@ -2,11 +2,13 @@
 //!
 //! No message here quotes it: with a stray `/` in a password, the password is what is there.
 
+use std::borrow::Cow;
 use std::net::Ipv6Addr;
 
 use http::HeaderValue;
 use percent_encoding::percent_decode_str;
 
+use super::host::parse_name;
 use super::invalid;
 use crate::message::Error;
 use crate::message::headers::basic_credentials;
@@ -19,28 +21,18 @@ pub(super) fn split(text: &str) -> (&str, &str) {
 }
 
 /// The host, with any brackets, and the port.
-pub(super) fn parse_address(address: &str) -> Result<(&str, Option<u16>), Error> {
+pub(super) fn parse_address(address: &str) -> Result<(Cow<'_, str>, Option<u16>), Error> {
     let (host, port) = match address.rsplit_once(':') {
         Some((host, port)) if !address.ends_with(']') => (host, port),
         _ => (address, ""),
     };
-    if let Some(literal) = host.strip_prefix('[') {
-        if literal.strip_suffix(']').is_none_or(|ip| ip.parse::<Ipv6Addr>().is_err()) {
-            return Err(invalid("the URL's host is not a valid IPv6 address"));
+    let host = match host.strip_prefix('[') {
+        None => parse_name(host)?,
+        Some(rest) if rest.strip_suffix(']').is_some_and(|ip| ip.parse::<Ipv6Addr>().is_ok()) => {
+            Cow::Borrowed(host)
         }
-    } else if host.is_empty() {
-        return Err(invalid("the URL has no host"));
-    } else if !host.is_ascii() {
-        return Err(invalid("the URL's host is not ASCII: give it in its punycode (xn--) form"));
-    } else if host.len() > LONGEST_HOST {
-        return Err(invalid("the URL's host is longer than a DNS name can be"));
-    } else if !host.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'.' | b'-' | b'_')) {
-        return Err(invalid(if host.contains(':') {
-            "the URL's host holds a colon: put an IPv6 address in brackets"
-        } else {
-            "the URL's host holds a character that no host name can"
-        }));
-    }
+        Some(_) => return Err(invalid("the URL's host is not a valid IPv6 address")),
+    };
     match port.parse() {
         _ if port.is_empty() => Ok((host, None)),
         Ok(number @ 1..) if !port.starts_with('+') => Ok((host, Some(number))),
@@ -94,9 +86,6 @@ pub(super) fn check_password_is_whole(authority: &str, rest: &str) -> Result<(),
 }
 
 /// Whether it is more than one bare word, which a piece of a password could be as well.
-fn is_likely_server((host, port): (&str, Option<u16>)) -> bool {
+fn is_likely_server((host, port): (Cow<'_, str>, Option<u16>)) -> bool {
     port.is_some() || host.contains(['.', ':']) || host.eq_ignore_ascii_case("localhost")
 }
-
-/// 253, and a final dot.
-const LONGEST_HOST: usize = 254;

@@ -2,6 +2,7 @@
 
 mod authority;
 mod base;
+mod host;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use smallvec::SmallVec;
 
 use self::authority::{check_password_is_whole, parse_address, parse_user_info};
 pub(crate) use self::base::{BaseUrl, RouteUrl};
+pub(crate) use self::host::parse_name;
 use super::scan::all_bytes;
 use super::{Error, ErrorKind};
 
@@ -24,6 +26,8 @@ use super::{Error, ErrorKind};
 /// port, and percent-encodes what cannot be sent. Everything else stays as it is, `..` and the
 /// letter case of escapes included, so a signed URL stays valid. `user:password@` is sent as Basic
 /// authentication, and is never shown. A `/`, `?`, `#` or `\` in either must be percent-encoded.
+///
+/// With the `idna` feature, a host that is not ASCII is turned into its punycode (`xn--`) form.
 ///
 /// `Debug` shows the origin only, since paths and queries often hold secrets.
 ///
@@ -57,7 +61,7 @@ impl Url {
         self.secure
     }
 
-    /// The host. An IPv6 address has no brackets.
+    /// The host, in ASCII. An IPv6 address has no brackets.
     pub fn host(&self) -> &str {
         ascii(self.host_bytes())
     }

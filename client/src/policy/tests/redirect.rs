@@ -133,7 +133,7 @@ fn a_location_may_be_repeated_and_not_contradicted() {
 #[test]
 fn a_downgrade_or_an_unusable_location_is_an_error_that_quotes_no_secret() {
     for location in
-        ["http://shop.test/?hunter2", "app://hunter2", "//a:99999/hunter2", "//é/hunter2"]
+        ["http://shop.test/?hunter2", "app://hunter2", "//a:99999/hunter2", "//é＠a/hunter2"]
     {
         let error = hop(&get(START), 302, &[location]).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Redirect);

@@ -2,6 +2,8 @@
 
 mod base_url;
 mod building;
+#[cfg(feature = "idna")]
+mod idna;
 #[cfg(feature = "json")]
 mod json;
 mod refusals;

@@ -66,7 +66,8 @@ fn a_bad_url_is_refused_at_send_with_its_reason() {
     let (server, client) = (echo(), client());
     for (typed, reason) in [
         (format!("{}/path", server.address()), "no scheme"),
-        (server.url_at("bücher.test", "/"), "punycode"),
+        #[cfg(not(feature = "idna"))]
+        (server.url_at("bücher.test", "/"), "`idna` feature"),
         (server.url("/a HTTP/1.1\r\nX-Injected: 1"), "control character"),
     ] {
         let error = client.get(typed).send_then(|_| panic!("it was admitted")).unwrap_err();

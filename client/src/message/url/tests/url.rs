@@ -66,7 +66,10 @@ fn a_missing_or_unknown_scheme_is_named() {
 
 #[test]
 fn a_host_that_cannot_be_sent_says_what_to_do() {
-    assert_refused(&["http://bücher.test"], "punycode");
+    #[cfg(not(feature = "idna"))]
+    for cure in ["`idna` feature", "punycode"] {
+        assert_refused(&["http://bücher.test", "http://b%C3%BCcher.test"], cure);
+    }
     assert_refused(&["http://2001:db8::1/"], "brackets");
     assert_refused(
         &["http://[::1", "http://[a.test]", "http://[::1]x", "http://[::1%25lo]"],
@@ -75,6 +78,42 @@ fn a_host_that_cannot_be_sent_says_what_to_do() {
     assert_refused(&["http://a b/", "http://a%2eb/", "http://{host}/", "http://a\\b"], "character");
     assert_refused(&["http://a.test\\@b.test/"], "backslash");
     assert_refused(&[&format!("http://{}", "a".repeat(255))], "longer");
+}
+
+#[test]
+#[cfg(feature = "idna")]
+fn an_international_host_is_one_name_however_it_is_typed() {
+    for (typed, host) in [
+        ("bücher.example", "xn--bcher-kva.example"),
+        ("BÜCHER.Example", "xn--bcher-kva.example"),
+        ("bu\u{308}cher。example", "xn--bcher-kva.example"),
+        ("b%C3%bccher.example", "xn--bcher-kva.example"),
+        ("_a.bücher.example.", "_a.xn--bcher-kva.example."),
+        ("faß.example", "xn--fa-hia.example"),
+        ("ｓｈｏｐ１.example", "shop1.example"),
+    ] {
+        let url: Url = format!("https://me:pw@{typed}:8443/ü").parse().unwrap();
+        assert_eq!(url.as_str(), format!("https://{host}:8443/%C3%BC"));
+        assert_eq!((url.host(), url.port()), (host, 8443));
+    }
+}
+
+#[test]
+#[cfg(feature = "idna")]
+fn mapping_turns_no_name_into_another_authority() {
+    let refused = |hosts: &[&str], why| {
+        hosts.iter().for_each(|host| assert_refused(&[&format!("http://{host}/")], why));
+    };
+    refused(&["a.test／.b.test", "a.test＠b.test", "a.test：81", "a.test？.b.test"], "character");
+    refused(&["a.test＃.b", "a＼b", "a℀b.test", "ü%2Fb", "ü%40b", "ü％41", "［ü］"], "character");
+    refused(&["ü b.test", "ü\r\nb.test", "ü%00.test", "a\u{a0}b.test"], "character");
+    refused(
+        &["１２７.０.０.１", "127。0。0。1。", "127.0.0.\u{ad}1", "①", "０Ｘ７f.０xA"],
+        "IP address",
+    );
+    refused(&["\u{ad}", "ü..test", &"ü".repeat(60), &"ü.".repeat(40)], "DNS name");
+    refused(&[&"ü".repeat(100_000)], "longer");
+    refused(&["b%FCcher.test", "a\u{202e}b.test", "\u{308}a.test", "aא.test"], "UTS 46");
 }
 
 #[test]
