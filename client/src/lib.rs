@@ -27,6 +27,7 @@
 //! |---|---|
 //! | `aws-lc-rs` | the cryptography for TLS; without it, TLS uses the rustls provider that you install |
 //! | `json` | `RequestBuilder::json` and `ResponseExt::json` |
+//! | `multipart` | `RequestBuilder::multipart`, and the `multipart` module with its forms |
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
 //! | `socks` | SOCKS5 proxies, and `SocksError` |
 //! | `idna` | host names that are not ASCII |
@@ -84,6 +85,8 @@ pub use crate::api::from_file::{
 pub use crate::api::lane::LaneBuilder;
 pub use crate::api::lease::{Lease, LeaseBuilder};
 pub use crate::api::local::LocalConsumer;
+#[cfg(feature = "multipart")]
+pub use crate::api::multipart;
 pub use crate::api::pending::Pending;
 pub use crate::api::refresh::Refresh;
 pub use crate::api::request::RequestBuilder;

@@ -21,6 +21,10 @@ mod lanes {}
 #[doc = include_str!("../../docs/migrating.md")]
 mod migrating {}
 
+#[cfg(feature = "multipart")]
+#[doc = include_str!("../../docs/multipart.md")]
+mod multipart {}
+
 #[doc = include_str!("../../docs/pool.md")]
 mod pool {}
 

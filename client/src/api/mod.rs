@@ -9,6 +9,8 @@ mod hooks;
 pub(crate) mod lane;
 pub(crate) mod lease;
 pub(crate) mod local;
+#[cfg(feature = "multipart")]
+pub mod multipart;
 pub(crate) mod pending;
 pub(crate) mod refresh;
 pub(crate) mod request;

@@ -10,13 +10,17 @@ use bytes::Bytes;
 use http_body::Frame;
 
 use super::BlockingReads;
-use crate::message::{CheckedFrame, Error, PollChecked, PollFrame, Supply};
+#[cfg(feature = "multipart")]
+use super::chain::Chain;
+use crate::message::{CheckedFrame, Error, PollFrame, Supply};
 use crate::sync::pipe;
 
 pub(super) enum Frames {
     Polled(Box<PollFrame>),
     Read(pipe::Reader<Result<(), Error>>),
-    Rewound(Box<PollChecked>),
+    #[cfg(feature = "multipart")]
+    Chain(Box<Chain>),
+    Rewound(Box<Rewound>),
 }
 
 impl Frames {
@@ -24,11 +28,18 @@ impl Frames {
         match supply {
             Supply::Polled(poll_frame) => Self::Polled(poll_frame),
             Supply::Blocking(reader) => Self::Read(reads.start(reader)),
-            Supply::Rewound(poll_frame) => Self::Rewound(poll_frame),
+            #[cfg(feature = "multipart")]
+            Supply::Chain(links) => Self::Chain(Box::new(Chain::new(links))),
+            Supply::Rewound(body) => Self::Rewound(body.downcast().expect("`rewind` has made it")),
         }
     }
 
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<CheckedFrame> {
+    #[cfg_attr(not(feature = "multipart"), expect(clippy::only_used_in_recursion))]
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        reads: &dyn BlockingReads,
+    ) -> Poll<CheckedFrame> {
         match self {
             Self::Polled(poll_frame) => poll_frame(cx).map_err(Error::source_failed),
             Self::Read(pipe) => pipe.poll(usize::MAX, cx.waker()).map(|item| match item {
@@ -36,9 +47,21 @@ impl Frames {
                 pipe::Item::End(Err(error)) => Some(Err(error)),
                 pipe::Item::End(Ok(())) | pipe::Item::PastEnd => None,
             }),
-            Self::Rewound(poll_frame) => poll_frame(cx),
+            #[cfg(feature = "multipart")]
+            Self::Chain(chain) => chain.poll(cx, reads),
+            Self::Rewound(body) => match (body.kept.pop_front(), &mut body.rest) {
+                (Some(frame), _) => Poll::Ready(Some(Ok(frame))),
+                (None, Some(rest)) => rest.poll(cx, reads),
+                (None, None) => Poll::Ready(None),
+            },
         }
     }
+}
+
+/// A whole body: what was kept, and then the rest, if it had not ended.
+pub(super) struct Rewound {
+    kept: VecDeque<Frame<Bytes>>,
+    rest: Option<Frames>,
 }
 
 /// All that a body has given so far. The bytes are shared, not copied.
@@ -64,13 +87,8 @@ impl Kept {
         true
     }
 
-    /// The whole body: what was kept, and then the `rest`, if it has not ended.
-    pub(super) fn rewind(mut self, mut rest: Option<Frames>) -> Supply {
-        Supply::Rewound(Box::new(move |cx| match (self.frames.pop_front(), &mut rest) {
-            (Some(frame), _) => Poll::Ready(Some(Ok(frame))),
-            (None, Some(rest)) => rest.poll(cx),
-            (None, None) => Poll::Ready(None),
-        }))
+    pub(super) fn rewind(self, rest: Option<Frames>) -> Supply {
+        Supply::Rewound(Box::new(Rewound { kept: self.frames, rest }))
     }
 }
 

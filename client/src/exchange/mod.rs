@@ -15,6 +15,8 @@
 //! exchange ends by value, in one of `finish`, `handle_failure` and `give_up`.
 
 mod budget;
+#[cfg(feature = "multipart")]
+mod chain;
 mod decompress;
 mod frames;
 mod hedge;

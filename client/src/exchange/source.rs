@@ -144,7 +144,7 @@ impl Exchange {
                     Box::new(OpenStream::new(supply, common.handle.waker(), reads))
                 });
                 let taken = open.taken;
-                let piece = open.poll(message.body_length, &mut source.kept)?;
+                let piece = open.poll(message.body_length, &mut source.kept, reads)?;
                 source.was_fed |= open.taken > taken;
                 piece
             }
@@ -257,9 +257,14 @@ impl OpenStream {
         Self { frames: Frames::new(supply, reads), waker, taken: 0, last_piece: Bytes::new() }
     }
 
-    fn poll(&mut self, length: BodyLength, kept: &mut Option<Box<Kept>>) -> Result<Piece, Error> {
+    fn poll(
+        &mut self,
+        length: BodyLength,
+        kept: &mut Option<Box<Kept>>,
+        reads: &dyn BlockingReads,
+    ) -> Result<Piece, Error> {
         let cx = &mut Context::from_waker(&self.waker);
-        let frame = match catch("a request body's source", || self.frames.poll(cx))? {
+        let frame = match catch("a request body's source", || self.frames.poll(cx, reads))? {
             Poll::Pending => return Ok(Piece::Pending),
             Poll::Ready(None) => return self.end(length, None),
             Poll::Ready(Some(frame)) => frame?,

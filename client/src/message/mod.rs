@@ -8,6 +8,8 @@ mod head;
 pub(crate) mod headers;
 mod info;
 mod into_header;
+#[cfg(feature = "multipart")]
+pub(crate) mod multipart;
 mod names;
 mod packed;
 mod payload;
@@ -27,9 +29,7 @@ pub use self::info::{Info, Phase, Timings};
 pub use self::into_header::{IntoHeaderName, IntoHeaderValue};
 pub(crate) use self::names::NameCache;
 pub(crate) use self::packed::Header;
-pub(crate) use self::payload::{
-    CheckedFrame, NextFrame, Payload, PollChecked, PollFrame, Stream, Supply,
-};
+pub(crate) use self::payload::{CheckedFrame, NextFrame, Payload, PollFrame, Stream, Supply};
 pub(crate) use self::request::{BodyLength, Message, encode_form};
 pub(crate) use self::request_headers::RequestHeaders;
 pub(crate) use self::url::{BaseUrl, RouteUrl, ascii, host_and_port, is_scheme, parse_name};

@@ -1,5 +1,6 @@
 //! The body of a request, before any attempt has begun to send it.
 
+use std::any::Any;
 use std::io::Read;
 use std::task::{Context, Poll};
 
@@ -38,11 +39,27 @@ impl Payload {
     pub(super) fn try_clone(&self) -> Option<Self> {
         match self {
             Self::Bytes(bytes) => Some(Self::Bytes(bytes.clone())),
-            Self::Stream(stream) => match &stream.origin {
-                Origin::File(range) => Some(Self::Stream(Stream::from_file(range.clone()).into())),
-                Origin::Once(_) => None,
-            },
+            Self::Stream(stream) => {
+                let origin = match &stream.origin {
+                    Origin::Once(_) => return None,
+                    Origin::File(range) => Origin::File(range.clone()),
+                    #[cfg(feature = "multipart")]
+                    Origin::Chain(links) => Origin::Chain(copy(links)),
+                };
+                Some(Self::Stream(Box::new(Stream { length: stream.length, origin })))
+            }
         }
+    }
+
+    /// One body of several, each after the other.
+    #[cfg(feature = "multipart")]
+    pub(super) fn chain(links: Vec<Self>) -> Self {
+        let length = links.iter().try_fold(0, |sum: u64, link| sum.checked_add(link.length()?));
+        let origin = match links.iter().all(Self::can_be_copied) {
+            true => Origin::Chain(links),
+            false => Origin::Once(Some(Supply::Chain(links))),
+        };
+        Self::Stream(Box::new(Stream { length, origin }))
     }
 }
 
@@ -63,6 +80,9 @@ enum Origin {
     Once(Option<Supply>),
     /// Each attempt reads it anew.
     File(FileRange),
+    /// Each attempt has a copy of these.
+    #[cfg(feature = "multipart")]
+    Chain(Vec<Payload>),
 }
 
 /// What one attempt takes a body from.
@@ -70,15 +90,16 @@ pub(crate) enum Supply {
     /// It is polled on a reactor, so it must not block.
     Polled(Box<PollFrame>),
     Blocking(Box<dyn Read + Send>),
-    /// One of the others, with what an earlier attempt had taken of it put back.
-    Rewound(Box<PollChecked>),
+    #[cfg(feature = "multipart")]
+    Chain(Vec<Payload>),
+    /// One of the others as an earlier attempt had opened it, with what that had taken put back.
+    /// Its type is not known this far down.
+    Rewound(Box<dyn Any + Send>),
 }
 
 pub(crate) type PollFrame = dyn FnMut(&mut Context<'_>) -> Poll<NextFrame> + Send;
 
 pub(crate) type NextFrame = Option<Result<Frame<Bytes>, BoxError>>;
-
-pub(crate) type PollChecked = dyn FnMut(&mut Context<'_>) -> Poll<CheckedFrame> + Send;
 
 /// A [`NextFrame`] whose error has been made the request's.
 pub(crate) type CheckedFrame = Option<Result<Frame<Bytes>, Error>>;
@@ -113,6 +134,13 @@ impl Stream {
         match &mut self.origin {
             Origin::Once(source) => source.take(),
             Origin::File(range) => Some(Supply::Blocking(Box::new(range.clone()))),
+            #[cfg(feature = "multipart")]
+            Origin::Chain(links) => Some(Supply::Chain(copy(links))),
         }
     }
+}
+
+#[cfg(feature = "multipart")]
+fn copy(links: &[Payload]) -> Vec<Payload> {
+    links.iter().map(|link| link.try_clone().expect("`chain` has checked each link")).collect()
 }

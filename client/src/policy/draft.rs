@@ -10,23 +10,32 @@ use crate::message::{BodyLength, Error, ErrorKind, Message, RequestHeaders};
 /// It is boxed, since each call of a builder moves it. The box is used again, and so costs nothing.
 pub(crate) struct Draft {
     pub(crate) message: Message,
-    /// The `Content-Type` that the body's form implies. It is used if the headers have none.
-    pub(crate) implied_type: Option<&'static str>,
+    pub(crate) format: Option<Format>,
+}
+
+/// How we have encoded a body, which implies its `Content-Type`.
+#[derive(Clone, Copy)]
+pub(crate) enum Format {
+    UrlEncoded,
+    #[cfg(feature = "json")]
+    Json,
+    #[cfg(feature = "multipart")]
+    Multipart(crate::message::multipart::Boundary),
 }
 
 impl Draft {
     #[inline(always)]
     pub(crate) fn new(message: Message) -> Box<Self> {
         let Ok(Some(mut spare)) = SPARE.try_with(Cell::take) else {
-            return Box::new(Self { message, implied_type: None });
+            return Box::new(Self { message, format: None });
         };
-        spare.implied_type = None;
+        spare.format = None;
         spare.message = message;
         spare
     }
 
     pub(crate) fn try_clone(&self) -> Option<Box<Self>> {
-        Some(Box::new(Self { message: self.message.try_clone()?, implied_type: self.implied_type }))
+        Some(Box::new(Self { message: self.message.try_clone()?, format: self.format }))
     }
 
     #[inline(always)]
@@ -46,8 +55,20 @@ impl Draft {
         if let Some(credentials) = message.url.take_credentials() {
             imply(AUTHORIZATION, credentials)?;
         }
-        if let Some(media_type) = self.implied_type {
-            imply(CONTENT_TYPE, HeaderValue::from_static(media_type))?;
+        match self.format {
+            None => {}
+            Some(Format::UrlEncoded) => {
+                imply(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"))?;
+            }
+            #[cfg(feature = "json")]
+            Some(Format::Json) => {
+                imply(CONTENT_TYPE, HeaderValue::from_static("application/json"))?
+            }
+            #[cfg(feature = "multipart")]
+            Some(Format::Multipart(boundary)) => {
+                let media_type = boundary.content_type(message.headers.get(&CONTENT_TYPE))?;
+                message.headers.set(CONTENT_TYPE, media_type)?;
+            }
         }
         let declared = take_framing(&mut message.headers)?;
         let expects_body = matches!(message.method, Method::POST | Method::PUT | Method::PATCH);

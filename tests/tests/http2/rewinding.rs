@@ -54,6 +54,29 @@ fn a_reader_that_is_disowned_goes_again_whatever_its_length() {
 }
 
 #[test]
+#[cfg(feature = "multipart")]
+fn a_form_that_is_disowned_within_a_reader_goes_again_with_all_its_parts() {
+    use moorline::multipart::{Form, Part};
+
+    let rig = Rig::scripted(Script { refills_streams: false, ..Script::default() });
+    let reader = |letter| Part::reader(Cursor::new(vec![letter; MIB]), Some(MIB as u64));
+    let form = Form::new().part("a", reader(b'<')).part("b", reader(b'>'));
+    let call = rig.open(Method::POST, |request| request.multipart(form));
+    call.until(|record| record.upload.len() == 65_535);
+    let start = call.record().upload;
+    call.reset(REFUSED_STREAM);
+
+    let call = call.again(&rig.origin);
+    call.grant(3 * MIB);
+    call.drain();
+    let mut upload = call.record().upload;
+    assert!(upload.starts_with(&start) && upload.ends_with(b"--\r\n"));
+    upload.retain(|byte| b"<>".contains(byte));
+    assert_same(&upload, &[vec![b'<'; MIB], vec![b'>'; MIB]].concat());
+    call.serve();
+}
+
+#[test]
 fn a_streamed_body_that_may_have_been_taken_is_not_replayed() {
     let rig = Rig::new();
     rig.warm();

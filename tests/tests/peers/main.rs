@@ -6,6 +6,8 @@
 
 mod apache;
 mod http2;
+#[cfg(feature = "multipart")]
+mod multipart;
 mod nginx;
 mod node;
 mod rotation;

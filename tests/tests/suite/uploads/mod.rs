@@ -7,6 +7,8 @@ mod early_bodies;
 mod expect;
 mod failures;
 mod files;
+#[cfg(feature = "multipart")]
+mod multipart;
 mod pump;
 mod slow_readers;
 mod sources;

@@ -1,5 +1,7 @@
 //! Builds a request, and sends it.
 
+mod body;
+
 use std::borrow::Borrow;
 use std::fmt;
 use std::path::Path;
@@ -7,8 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, EXPECT};
-use http::{HeaderMap, HeaderValue, Method, Response, Version};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Method, Response, Version};
 
 use super::client::Client;
 use super::pending::Pending;
@@ -131,7 +133,7 @@ impl RequestBuilder {
     }
 }
 
-/// Headers, query and body.
+/// Headers and query.
 impl RequestBuilder {
     /// Adds a header, which takes the place of a default header of the same name.
     ///
@@ -179,38 +181,6 @@ impl RequestBuilder {
         self.edit(|message| message.url.append_query(&encode_form(pairs)))
     }
 
-    /// Sets the body: bytes, a string, or any other [`Upload`].
-    pub fn body(self, body: impl Into<Upload>) -> Self {
-        self.typed_body(body.into(), None)
-    }
-
-    /// Sets the body to these pairs as a form, and `Content-Type` unless it is set.
-    pub fn form<K: AsRef<str>, V: AsRef<str>>(
-        self,
-        pairs: impl IntoIterator<Item: Borrow<(K, V)>>,
-    ) -> Self {
-        self.typed_body(encode_form(pairs).into(), Some("application/x-www-form-urlencoded"))
-    }
-
-    /// Sets the body to `value` as JSON, and `Content-Type` unless it is set.
-    #[cfg(feature = "json")]
-    pub fn json(self, value: &(impl serde::Serialize + ?Sized)) -> Self {
-        match serde_json::to_vec(value) {
-            Ok(json) => self.typed_body(json.into(), Some("application/json")),
-            Err(cause) => self.edit(|_| {
-                let kind = crate::ErrorKind::InvalidRequest;
-                Err(Error::new(kind, "the body cannot be written as JSON").with_source(cause))
-            }),
-        }
-    }
-
-    /// Sends `Expect: 100-continue`, and holds the body back until the server asks for it or a
-    /// second has passed. A server that refuses the request is then sent none of it. After a 417
-    /// the request goes again without the header, which a request with no body never has.
-    pub fn expect_continue(self) -> Self {
-        self.edit(|message| message.headers.set(EXPECT, HeaderValue::from_static("100-continue")))
-    }
-
     /// Gives the client's hooks a value for this request, such as a trace context, in place of any
     /// earlier one of its type. They find it in [`AttemptHead::extensions`](crate::AttemptHead::extensions).
     pub fn extension(mut self, value: impl Clone + Send + Sync + 'static) -> Self {
@@ -227,13 +197,6 @@ impl RequestBuilder {
         };
         let (client, reservation) = (self.client.clone(), self.reservation.clone());
         Some(Self { client, reservation, draft, options: self.options.clone() })
-    }
-
-    fn typed_body(mut self, body: Upload, media_type: Option<&'static str>) -> Self {
-        if let Ok(draft) = &mut self.draft {
-            (draft.message.body, draft.implied_type) = (body.0, media_type);
-        }
-        self
     }
 
     #[inline]
