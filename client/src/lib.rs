@@ -27,6 +27,7 @@
 //! |---|---|
 //! | `aws-lc-rs` | the cryptography for TLS; without it, TLS uses the rustls provider that you install |
 //! | `json` | `RequestBuilder::json` and `ResponseExt::json` |
+//! | `cookies` | `ClientBuilder::cookie_store`, and the `cookies` module with its jar |
 //! | `multipart` | `RequestBuilder::multipart`, and the `multipart` module with its forms |
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
 //! | `socks` | SOCKS5 proxies, and `SocksError` |
@@ -98,6 +99,8 @@ pub use crate::api::upload::Upload;
 pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;
 pub use crate::config::{Hedge, Proxy, Replay, Retry, Verdict, tls};
+#[cfg(feature = "cookies")]
+pub use crate::hooks::cookies;
 pub use crate::hooks::{AttemptHead, Redirect};
 #[cfg(feature = "socks")]
 pub use crate::message::SocksError;

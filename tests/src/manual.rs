@@ -3,6 +3,10 @@
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
+#[cfg(feature = "cookies")]
+#[doc = include_str!("../../docs/cookies.md")]
+mod cookies {}
+
 #[doc = include_str!("../../docs/driver.md")]
 mod driver {}
 

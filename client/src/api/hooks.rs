@@ -128,6 +128,29 @@ macro_rules! hook_setters {
                     self.edit(|it| it.config.options.change_hooks(edit))
                 }
             }
+
+            #[cfg(feature = "cookies")]
+            use crate::hooks::cookies::{CookieStore, Jar};
+
+            /// Cookies. The last of these calls counts.
+            #[cfg(feature = "cookies")]
+            impl $builder {
+                /// Whether to keep the cookies that servers set in a new [`Jar`], and send them
+                /// back. The default is false.
+                ///
+                /// A lane shares its client's store. One that has a secret default header, TLS
+                /// settings, a Unix socket or an `on_unauthorized` of its own gets a new jar instead.
+                pub fn cookie_store(self, enabled: bool) -> Self {
+                    let jar = enabled.then(|| Arc::new(Jar::new()) as _);
+                    self.edit(|it| it.config.options.set_cookie_store(jar))
+                }
+
+                /// Keeps cookies in `store`: a [`Jar`] that you seed, read or share, or a
+                /// [`CookieStore`] of your own.
+                pub fn cookie_provider(self, store: Arc<dyn CookieStore>) -> Self {
+                    self.edit(|it| it.config.options.set_cookie_store(Some(store)))
+                }
+            }
         };
     };
 }

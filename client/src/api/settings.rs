@@ -73,9 +73,12 @@ impl Settings {
         let Self { mut config, tls, proxy, headers: own, routes, .. } = self;
         // Such a lane is somebody else to the server, or has another server.
         let has_own_secret = own.keys().any(|name| is_secret(&own, name));
-        if has_own_secret || tls.is_some() || config.unix_socket != client.unix_socket {
+        let is_apart = has_own_secret || tls.is_some() || config.unix_socket != client.unix_socket;
+        if is_apart {
             config.options.separate_credentials();
         }
+        #[cfg(feature = "cookies")]
+        config.options.separate_cookies(&client.options, is_apart);
         if let Some(tls) = tls {
             config.tls = TlsSlot::new(Ok(tls));
         }

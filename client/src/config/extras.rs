@@ -6,6 +6,8 @@ use http::Extensions;
 
 use super::{Hedge, Options, Retry};
 use crate::hooks::Hooks;
+#[cfg(feature = "cookies")]
+use crate::hooks::cookies::{CookieHooks, CookieStore, Jar};
 use crate::message::Error;
 
 /// A request has this only if one of them is on. It shares its client's until it changes one.
@@ -78,5 +80,22 @@ impl Options {
         let mut extras = self.extras.take().map(Arc::unwrap_or_clone).unwrap_or_default();
         change(&mut extras);
         self.extras = extras.is_any_on().then(|| Arc::new(extras));
+    }
+}
+
+#[cfg(feature = "cookies")]
+impl Options {
+    pub(crate) fn set_cookie_store(&mut self, store: Option<Arc<dyn CookieStore>>) {
+        self.change_hooks(|hooks| hooks.cookies = store.map(|store| Arc::new(CookieHooks(store))));
+    }
+
+    /// Gives a lane a new jar in place of the store that it has inherited from its `client`, if it
+    /// `is_apart` from that by its settings, or logs in by itself.
+    pub(crate) fn separate_cookies(&mut self, client: &Self, is_apart: bool) {
+        let Some((own, inherited)) = self.hooks().zip(client.hooks()) else { return };
+        let logs_in = own.authenticator.is_some() && !own.has_authenticator_of(inherited);
+        if own.has_cookies_of(inherited) && (is_apart || logs_in) {
+            self.set_cookie_store(Some(Arc::new(Jar::new())));
+        }
     }
 }

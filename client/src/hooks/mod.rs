@@ -3,6 +3,8 @@
 //! `request/hooks.rs` is their only caller.
 
 mod attempt;
+#[cfg(feature = "cookies")]
+pub mod cookies;
 mod credentials;
 
 use std::any::Any;
@@ -24,6 +26,9 @@ pub(crate) struct Hooks {
     pub(crate) on_redirect: Vec<Arc<OnRedirect>>,
     pub(crate) authenticator: Option<Authenticator>,
     pub(crate) refresh_timeout: Duration,
+    /// They are apart from the lists, since a later setting replaces them.
+    #[cfg(feature = "cookies")]
+    pub(crate) cookies: Option<Arc<cookies::CookieHooks>>,
 }
 
 type BeforeAttempt = dyn Fn(&mut AttemptHead) -> Result<(), BoxError> + Send + Sync;
@@ -55,7 +60,13 @@ impl Hooks {
             on_redirect,
             authenticator,
             refresh_timeout: _,
+            #[cfg(feature = "cookies")]
+            cookies,
         } = self;
+        #[cfg(feature = "cookies")]
+        if cookies.is_some() {
+            return true;
+        }
         authenticator.is_some()
             || before_attempt.len() + on_interim.len() + on_head.len() + on_redirect.len() > 0
     }
@@ -77,6 +88,13 @@ impl Hooks {
         let both = self.authenticator.as_ref().zip(client.authenticator.as_ref());
         both.is_some_and(|(own, inherited)| Arc::ptr_eq(&own.hook, &inherited.hook))
     }
+
+    /// Whether these hooks of a lane have the cookie store that was set on its `client`.
+    #[cfg(feature = "cookies")]
+    pub(crate) fn has_cookies_of(&self, client: &Self) -> bool {
+        let both = self.cookies.as_ref().zip(client.cookies.as_ref());
+        both.is_some_and(|(own, inherited)| Arc::ptr_eq(own, inherited))
+    }
 }
 
 impl Default for Hooks {
@@ -88,6 +106,8 @@ impl Default for Hooks {
             on_redirect: Vec::new(),
             authenticator: None,
             refresh_timeout: Duration::from_secs(30),
+            #[cfg(feature = "cookies")]
+            cookies: None,
         }
     }
 }

@@ -46,6 +46,8 @@ impl Request {
         trim(&mut draft.headers);
         let mut attempt = AttemptHead::new(draft);
         let epoch = add_credentials(&mut attempt, message, hooks)?;
+        #[cfg(feature = "cookies")]
+        call_cookie_store(hooks, |store| store.before_attempt(&mut attempt))?.transpose()?;
         for hook in &hooks.before_attempt {
             catch("the `before_attempt` hook", || hook(&mut attempt))
                 .map_err(|error| error.with_setting("before_attempt"))?
@@ -67,6 +69,12 @@ impl Request {
     /// Shows the hooks a final head, whatever is to become of it.
     #[inline]
     pub(crate) fn show_head(&self, head: &Head<'_>) -> Result<(), Error> {
+        #[cfg(feature = "cookies")]
+        if let Some(attempt) = self.attempt_head()
+            && let Some(hooks) = self.common.options.hooks()
+        {
+            call_cookie_store(hooks, |it| it.on_head(attempt, &ResponseHead::new(head, None)))?;
+        }
         self.show(head, "on_head", |hooks| &hooks.on_head)
     }
 
@@ -244,6 +252,15 @@ fn add_credentials(
         headers.get_all(name).iter().try_for_each(|value| attempt.add_header(name, value))?;
     }
     Ok(Some(epoch))
+}
+
+#[cfg(feature = "cookies")]
+fn call_cookie_store<R>(
+    hooks: &Hooks,
+    call: impl FnOnce(&hooks::cookies::CookieHooks) -> R,
+) -> Result<Option<R>, Error> {
+    let called = hooks.cookies.as_deref().map(|store| catch("the cookie store", || call(store)));
+    called.transpose().map_err(|error| error.with_setting("cookie_provider"))
 }
 
 /// For a request whose 401 was too long or too slow to be kept.

@@ -1,6 +1,8 @@
 //! The user's code around each attempt.
 
 mod attempts;
+#[cfg(feature = "cookies")]
+mod cookies;
 mod heads;
 mod origins;
 mod refreshing;
