@@ -22,7 +22,7 @@ pub use self::hedge::Hedge;
 pub(crate) use self::hedge::HedgeDelay;
 pub(crate) use self::lane::{InLane, Lane, LaneKeeper};
 pub use self::proxy::Proxy;
-pub(crate) use self::proxy::{ProxyKind, ProxyServer};
+pub(crate) use self::proxy::{ProxyKind, ProxyServer, ProxyTls};
 pub use self::retry::{Retry, Verdict};
 use self::tls::{TlsConfig, TlsSlot};
 use crate::message::{BaseUrl, Error, ErrorKind, ResponseHead};

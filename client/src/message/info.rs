@@ -67,9 +67,9 @@ pub struct Timings {
     pub queue: Duration,
     /// Looking the name up.
     pub dns: Duration,
-    /// Connecting, with a proxy's tunnel.
+    /// Connecting, with a proxy's handshake and tunnel.
     pub connect: Duration,
-    /// The TLS handshake.
+    /// The TLS handshake with the origin.
     pub tls: Duration,
     /// Writing the request.
     pub write: Duration,
@@ -89,7 +89,7 @@ impl Timings {
         match phase {
             Phase::Prepare | Phase::Queue => &mut self.queue,
             Phase::Dns => &mut self.dns,
-            Phase::Connect | Phase::Tunnel => &mut self.connect,
+            Phase::Connect | Phase::ProxyTls | Phase::Tunnel => &mut self.connect,
             Phase::Tls => &mut self.tls,
             Phase::Write => &mut self.write,
             Phase::FirstByte => &mut self.first_byte,
@@ -110,9 +110,11 @@ pub enum Phase {
     Dns,
     /// It waits for a connect.
     Connect,
+    /// It waits for the TLS handshake with an `https` proxy.
+    ProxyTls,
     /// It waits for a proxy to open a tunnel.
     Tunnel,
-    /// It waits for a TLS handshake.
+    /// It waits for the TLS handshake with the origin.
     Tls,
     /// It is being written.
     Write,
@@ -129,6 +131,7 @@ impl fmt::Display for Phase {
             Self::Queue => "while waiting for a connection",
             Self::Dns => "while resolving",
             Self::Connect => "while connecting",
+            Self::ProxyTls => "in the TLS handshake with the proxy",
             Self::Tunnel => "while opening the tunnel",
             Self::Tls => "in the TLS handshake",
             Self::Write => "while writing",

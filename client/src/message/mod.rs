@@ -20,7 +20,7 @@ mod url;
 
 #[cfg(feature = "socks")]
 pub use self::error::socks::SocksError;
-pub(crate) use self::error::tls::{CertificateRefusal, handshake_error, tls_error};
+pub(crate) use self::error::tls::{CertificateRefusal, blame_proxy, handshake_error, tls_error};
 pub use self::error::{Delivery, Error, ErrorKind};
 pub(crate) use self::fields::{Field, Fields, list_items};
 pub use self::head::ResponseHead;

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use moorline_reactor::{Connected, Deadline, Findings, Outcome, ReadBuffer, Transport};
 
-use self::handshake::Handshake;
+use self::handshake::{Handshake, Party};
 pub(crate) use self::lessons::Lessons;
 use self::tunnel::Tunnel;
 pub(crate) use self::verdicts::Verdict;
@@ -76,7 +76,9 @@ impl Opening {
                     handshake.advance(io, self.deadline.end(), &mut self.early)?
                 }
                 (None, []) => return Ok(Progress::Done),
-                (None, [Step::Tls, ..]) if *io.handshakes_left == 0 => Progress::Yield,
+                (None, [Step::ProxyTls | Step::Tls, ..]) if *io.handshakes_left == 0 => {
+                    Progress::Yield
+                }
                 (None, [step, rest @ ..]) => {
                     self.current = Some(begin(*step, self.destination, io)?);
                     self.plan = rest;
@@ -125,7 +127,9 @@ impl Opening {
         }
         match self.current.as_ref()? {
             Current::Tunnel(tunnel) => tunnel.judge(error),
-            Current::Handshake(_) if route.tunnelling_proxy().is_some() => {
+            Current::Handshake(Handshake { party: Party::Origin, .. })
+                if route.proxy().is_some() =>
+            {
                 Some(Outcome::FailedBeyond)
             }
             Current::Handshake(_) => Some(Outcome::AddressFailed),
@@ -143,13 +147,17 @@ impl Opening {
 fn begin(step: Step, destination: Option<SocketAddr>, io: &mut Io<'_>) -> Result<Current, Error> {
     let now = Instant::now();
     match step {
+        Step::ProxyTls => {
+            (io.mark)(Phase::ProxyTls, now);
+            Handshake::begin(Party::Proxy, io, now).map(Current::Handshake)
+        }
         Step::Tunnel => {
             (io.mark)(Phase::Tunnel, now);
             Ok(Current::Tunnel(Tunnel::new(io.route, destination, io.config)))
         }
         Step::Tls => {
             (io.mark)(Phase::Tls, now);
-            Handshake::begin(io, now).map(Current::Handshake)
+            Handshake::begin(Party::Origin, io, now).map(Current::Handshake)
         }
     }
 }

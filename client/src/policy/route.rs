@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::proxy;
 use crate::config::tls::TlsConfig;
-use crate::config::{Config, InLane, Lane, Options, Protocol, ProxyServer};
+use crate::config::{Config, InLane, Lane, Options, Protocol, ProxyServer, ProxyTls};
 use crate::message::{Error, ErrorKind, Url, ascii, host_and_port};
 
 /// The pool's key. Making one for a usual request allocates nothing and touches no counter.
@@ -46,6 +46,8 @@ pub(crate) enum Via {
 /// One step in opening a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
+    /// Shake hands with the proxy.
+    ProxyTls,
     /// Ask the proxy for a tunnel.
     Tunnel,
     /// Shake hands with the origin.
@@ -144,14 +146,26 @@ impl Route {
         }
     }
 
+    /// Whether a handshake of the route takes its settings from the client or lane.
+    pub(crate) fn uses_tls_slot(&self) -> bool {
+        self.security == Security::Tls || self.proxy_tls() == Some(&ProxyTls::Clients)
+    }
+
+    fn proxy_tls(&self) -> Option<&ProxyTls> {
+        self.proxy()?.tls()
+    }
+
     /// What must be done on a socket to the [`first_hop`](Self::first_hop), in order, before it can
     /// carry requests.
     pub(crate) fn plan(&self) -> &'static [Step] {
-        match (self.tunnelling_proxy(), self.is_https()) {
-            (None, false) => &[],
-            (None, true) => &[Step::Tls],
-            (Some(_), false) => &[Step::Tunnel],
-            (Some(_), true) => &[Step::Tunnel, Step::Tls],
+        match (self.proxy_tls(), self.tunnelling_proxy(), self.is_https()) {
+            (None, None, false) => &[],
+            (None, None, true) => &[Step::Tls],
+            (None, Some(_), false) => &[Step::Tunnel],
+            (None, Some(_), true) => &[Step::Tunnel, Step::Tls],
+            (Some(_), None, _) => &[Step::ProxyTls],
+            (Some(_), Some(_), false) => &[Step::ProxyTls, Step::Tunnel],
+            (Some(_), Some(_), true) => &[Step::ProxyTls, Step::Tunnel, Step::Tls],
         }
     }
 

@@ -11,8 +11,9 @@ use http::HeaderValue;
 use http::header::PROXY_AUTHORIZATION;
 use percent_encoding::{AsciiSet, percent_encode};
 
-pub(crate) use self::server::{ProxyKind, ProxyServer};
+pub(crate) use self::server::{ProxyKind, ProxyServer, ProxyTls};
 use super::no_proxy::NoProxy;
+use super::tls::TlsConfig;
 use crate::message::{Error, headers};
 
 /// Which requests go through which proxy.
@@ -22,6 +23,7 @@ use crate::message::{Error, headers};
 /// | Scheme | The proxy | Usual port |
 /// |---|---|---|
 /// | `http`, or none | is sent `http` requests in absolute form, and opens a `CONNECT` tunnel for `https` | 80 |
+/// | `https` | does the same, over [TLS](Self::tls) | 443 |
 /// | `socks5h`, `socks` | opens a SOCKS5 tunnel for both, and looks the host up | 1080 |
 /// | `socks5` | does the same, but the client looks the host up | 1080 |
 ///
@@ -94,6 +96,16 @@ impl Proxy {
         credentials.set_sensitive(true);
         self.servers().try_for_each(|server| server.authorize(credentials.clone()))?;
         Ok(self)
+    }
+
+    /// Sets the roots, and any client certificate, for the handshake with an `https` proxy. It has no
+    /// effect on a proxy of another scheme.
+    ///
+    /// Without this call the proxy is checked by the TLS settings of the client or lane, and is shown
+    /// no certificate. A request's own TLS settings are only ever for its origin.
+    pub fn tls(mut self, config: TlsConfig) -> Self {
+        self.servers().for_each(|server| server.replace_tls(&config));
+        self
     }
 
     /// Adds hosts that are reached directly, in the form of `no_proxy`. Entries are set apart by

@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 
 #[cfg(feature = "socks")]
 use super::socks::{Login, Lookup};
+use crate::config::tls::TlsConfig;
 use crate::message::headers::basic_credentials;
 use crate::message::{Error, ErrorKind, Url, is_scheme};
 
@@ -22,9 +23,19 @@ pub(crate) enum ProxyKind {
     Http {
         /// The value of `Proxy-Authorization`.
         credentials: Option<HeaderValue>,
+        /// It is there for an `https` proxy.
+        tls: Option<ProxyTls>,
     },
     #[cfg(feature = "socks")]
     Socks { lookup: Lookup, login: Option<Login> },
+}
+
+/// The settings of the handshake with a proxy.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum ProxyTls {
+    /// Those that the client or lane has at the time of each dial, without its certificate.
+    Clients,
+    Own(TlsConfig),
 }
 
 impl ProxyServer {
@@ -72,6 +83,20 @@ impl ProxyServer {
         Ok(())
     }
 
+    pub(super) fn replace_tls(&mut self, config: &TlsConfig) {
+        if let ProxyKind::Http { tls: Some(tls), .. } = &mut self.kind {
+            *tls = ProxyTls::Own(config.clone());
+        }
+    }
+
+    pub(crate) fn tls(&self) -> Option<&ProxyTls> {
+        match &self.kind {
+            ProxyKind::Http { tls, .. } => tls.as_ref(),
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks { .. } => None,
+        }
+    }
+
     /// The value of `Proxy-Authorization`.
     pub(crate) fn credentials(&self) -> Option<&HeaderValue> {
         match &self.kind {
@@ -98,7 +123,8 @@ impl ProxyServer {
 impl fmt::Debug for ProxyServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scheme = match self.kind {
-            ProxyKind::Http { .. } => "",
+            ProxyKind::Http { tls: None, .. } => "",
+            ProxyKind::Http { tls: Some(_), .. } => "https://",
             #[cfg(feature = "socks")]
             ProxyKind::Socks { lookup: Lookup::Local, .. } => "socks5://",
             #[cfg(feature = "socks")]
@@ -126,7 +152,8 @@ fn split_scheme(text: &str) -> Result<(&'static str, &str), &'static str> {
 
 fn kind_and_port(scheme: &str, http_port: u16) -> Result<(ProxyKind, u16), String> {
     match scheme {
-        "http" => Ok((ProxyKind::Http { credentials: None }, http_port)),
+        "http" => Ok((ProxyKind::Http { credentials: None, tls: None }, http_port)),
+        "https" => Ok((ProxyKind::Http { credentials: None, tls: Some(ProxyTls::Clients) }, 443)),
         #[cfg(feature = "socks")]
         "socks" | "socks5" | "socks5h" => {
             let lookup = if scheme == "socks5" { Lookup::Local } else { Lookup::Remote };
@@ -136,7 +163,6 @@ fn kind_and_port(scheme: &str, http_port: u16) -> Result<(ProxyKind, u16), Strin
         "socks" | "socks5" | "socks5h" => {
             Err(format!("its scheme is `{scheme}`, which needs moorline's Cargo feature `socks`"))
         }
-        "https" => Err("its scheme is `https`, which is not supported".to_owned()),
         _ => Err(format!("its scheme is `{scheme}`, and of SOCKS only version 5 is supported")),
     }
 }

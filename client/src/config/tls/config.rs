@@ -191,6 +191,6 @@ impl fmt::Debug for TlsConfigBuilder {
 }
 
 pub(crate) const ALPN_HTTP2: &[u8] = b"h2";
-const ALPN_HTTP1: &[u8] = b"http/1.1";
+pub(crate) const ALPN_HTTP1: &[u8] = b"http/1.1";
 /// rustls keeps eight for each name, so this is 256 servers. Its default is 32.
 const SESSIONS: usize = 2048;

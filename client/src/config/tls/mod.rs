@@ -12,7 +12,7 @@ mod roots;
 mod slot;
 mod verifier;
 
-pub(crate) use self::config::ALPN_HTTP2;
+pub(crate) use self::config::{ALPN_HTTP1, ALPN_HTTP2};
 pub(crate) use self::slot::TlsSlot;
 pub use config::{TlsConfig, TlsConfigBuilder};
 pub use rustls;

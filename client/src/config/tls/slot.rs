@@ -23,18 +23,33 @@ pub(crate) struct TlsSlot {
 
 enum Content {
     /// `in_use` is `given`, but for the sessions that it can resume.
-    Own { given: TlsConfig, in_use: TlsConfig },
+    Own { given: TlsConfig, in_use: InUse },
     /// A lane has whatever its client has.
     Inherited(Arc<TlsSlot>),
     /// A lack of roots or of a provider fails HTTPS only.
     Missing(Error),
 }
 
+#[derive(Clone)]
+struct InUse {
+    whole: TlsConfig,
+    /// It is kept, because rustls resumes only the sessions that were made with the same resolver.
+    anonymous: TlsConfig,
+}
+
+impl InUse {
+    fn new(whole: TlsConfig) -> Self {
+        let mut config = whole.to_rustls();
+        config.client_auth_cert_resolver = Arc::new(NoCertificate);
+        Self { whole, anonymous: TlsConfig::from_rustls(config) }
+    }
+}
+
 impl TlsSlot {
     pub(crate) fn new(first: Result<TlsConfig, Error>) -> Arc<Self> {
         let began_filled = first.is_ok();
         let offers_http2 = first.as_ref().map_or(true, TlsConfig::offers_http2);
-        let own = |given: TlsConfig| Content::Own { in_use: given.clone(), given };
+        let own = |given: TlsConfig| Content::Own { in_use: InUse::new(given.clone()), given };
         let content = Mutex::new(first.map_or_else(Content::Missing, own));
         Arc::new(Self { content, began_filled, offers_http2 })
     }
@@ -62,9 +77,18 @@ impl TlsSlot {
 
     /// What a handshake that begins now is to use.
     pub(crate) fn current(&self) -> Result<TlsConfig, Error> {
+        self.in_use().map(|in_use| in_use.whole)
+    }
+
+    /// Like [`current`](Self::current), but it shows no client certificate.
+    pub(crate) fn current_anonymous(&self) -> Result<TlsConfig, Error> {
+        self.in_use().map(|in_use| in_use.anonymous)
+    }
+
+    fn in_use(&self) -> Result<InUse, Error> {
         match &*self.content.lock() {
             Content::Own { in_use, .. } => Ok(in_use.clone()),
-            Content::Inherited(client) => client.current(),
+            Content::Inherited(client) => client.in_use(),
             Content::Missing(error) => Err(error.clone()),
         }
     }
@@ -83,7 +107,7 @@ impl TlsSlot {
 
     /// Returns what was there. Its drop may run the user's code.
     pub(crate) fn replace(&self, given: TlsConfig) -> impl Sized + use<> {
-        let in_use = without_sessions(&given);
+        let in_use = InUse::new(without_sessions(&given));
         mem::replace(&mut *self.content.lock(), Content::Own { given, in_use })
     }
 }
@@ -111,5 +135,18 @@ impl ResolvesClientCert for Forwarder {
 
     fn has_certs(&self) -> bool {
         self.0.has_certs()
+    }
+}
+
+#[derive(Debug)]
+struct NoCertificate;
+
+impl ResolvesClientCert for NoCertificate {
+    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        None
+    }
+
+    fn has_certs(&self) -> bool {
+        false
     }
 }

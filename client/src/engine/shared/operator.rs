@@ -9,7 +9,7 @@ use moorline_pool::{Limits, Page, RouteReport, RouteSettings, Stats};
 use super::Engine;
 use crate::config::Lane;
 use crate::config::tls::TlsConfig;
-use crate::policy::route::{Route, Security};
+use crate::policy::route::Route;
 
 impl Engine {
     pub(crate) fn stats(&self, lane: Option<&Lane>) -> Stats {
@@ -75,7 +75,7 @@ impl Engine {
         self.lessons.forget_verdicts();
         let is_affected = |route: &Arc<Route>| {
             let follows = |other: &Arc<Lane>| lane.is_some() || other.config.tls.is_inherited();
-            route.security == Security::Tls && route.lane.as_ref().is_none_or(follows)
+            route.uses_tls_slot() && route.lane.as_ref().is_none_or(follows)
         };
         let (mut next, now) = (Some(first_page(lane)), Instant::now());
         while let Some(page) = next {

@@ -291,7 +291,7 @@ pub enum ErrorKind {
     ConnectTimeout,
     /// TLS failed, as it does when a certificate is refused.
     Tls,
-    /// The proxy cannot be used, or refused the tunnel.
+    /// The proxy cannot be used, failed in TLS, or refused the tunnel.
     Proxy,
     /// The proxy wants credentials, or other ones, for the tunnel.
     ProxyAuth,

@@ -72,6 +72,20 @@ pub(crate) fn handshake_error(cause: io::Error) -> Error {
     }
 }
 
+/// Makes a failure of TLS that of the proxy. The cures that name a setting are for an origin.
+pub(crate) fn blame_proxy(error: Error) -> Error {
+    if error.kind() != ErrorKind::Tls {
+        return error;
+    }
+    let cure = error.setting().map_or("", |_| "; `Proxy::tls` takes the settings for a proxy");
+    let message = format!("TLS with the proxy failed: {}{cure}", error.message());
+    error.edit(|details| {
+        details.kind = ErrorKind::Proxy;
+        details.message = message.into();
+        details.setting = Some("proxy");
+    })
+}
+
 fn explain(cause: &rustls::Error) -> Error {
     use rustls::Error::*;
     failure(match cause {

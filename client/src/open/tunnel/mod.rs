@@ -14,7 +14,7 @@ use self::connect::Connect;
 use self::socks::{Destination, Socks, Stage};
 use super::{Io, Progress, unfinished};
 use crate::config::{Config, Protocol, ProxyKind};
-use crate::message::{Error, ErrorKind};
+use crate::message::{Error, ErrorKind, blame_proxy};
 use crate::policy::route::Route;
 
 pub(super) struct Tunnel {
@@ -34,7 +34,7 @@ impl Tunnel {
         let proxy = route.proxy().expect("only a route with a proxy plans a tunnel");
         let mut unsent = Vec::new();
         let dialogue = match &proxy.kind {
-            ProxyKind::Http { credentials } => {
+            ProxyKind::Http { credentials, .. } => {
                 let authority =
                     destination.map_or_else(|| route.host_and_port(), |it| it.to_string());
                 let credentials = credentials.as_ref();
@@ -135,6 +135,7 @@ impl Tunnel {
 
     fn lost(&self, cause: io::Error) -> Error {
         let error = Error::from_io(ErrorKind::Proxy, "the proxy dropped the connection", cause);
-        self.explain_silence(error)
+        // In TLS 1.3 a proxy's refusal of our certificate comes only now.
+        self.explain_silence(blame_proxy(error))
     }
 }

@@ -83,6 +83,8 @@ fn the_scheme_and_the_port_may_be_left_out() {
         ("\"http://p:3128\"", "p:3128"),
         ("http:/me:pw@p:3128", "p:3128"),
         ("//p:3128", "p:3128"),
+        ("https://p", "p:443"),
+        ("https:/me:pw@p:80", "p:80"),
         ("p:3128/path?query#fragment", "p:3128"),
         ("me:p%40ss@[::1]:3128", "[::1]:3128"),
     ] {
@@ -98,8 +100,7 @@ fn a_proxy_that_cannot_be_used_is_an_error_and_never_direct() {
         ("socks5h://me:hunter2@p:1080", "feature `socks`"),
         #[cfg(feature = "socks")]
         (&format!("socks5h://me:{}@p", "hunter2".repeat(37)), "255 bytes"),
-        ("https://me:hunter2@p", "`https`"),
-        ("https:/me:hunter2@p", "`https`"),
+        ("socks4a:/me:hunter2@p", "`socks4a`"),
         ("hunter2://me@p", "scheme"),
         ("http://hunter2/more@p", "which part is the host"),
         ("http://me:hunter2\tmore@p", "control character"),

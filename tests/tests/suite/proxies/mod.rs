@@ -1,6 +1,7 @@
 //! Requests through a proxy.
 
 mod forwarding;
+mod https;
 mod settings;
 #[cfg(feature = "socks")]
 mod socks;
