@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::CertificateChain;
 use super::url::Url;
 
 /// The record of one request: its final URL, its connection, and where its time went.
@@ -33,6 +34,8 @@ pub struct Info {
     pub peer: Option<SocketAddr>,
     /// The connection's number, as in the log, if the request got one.
     pub connection_id: Option<u64>,
+    /// The certificates of an `https` origin, if the request got a connection. They are never a proxy's.
+    pub server_certificates: Option<CertificateChain>,
     /// Whether the connection came from the pool, so that the request waited for no handshake.
     pub reused: bool,
     /// How many times the request to `url` was written: 1 as a rule, and one more after a retry,

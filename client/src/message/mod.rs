@@ -1,6 +1,7 @@
 //! What is said to a server, and what is reported to the caller. These are plain values.
 
 pub(crate) mod body_fields;
+mod certificates;
 mod error;
 mod fields;
 pub(crate) mod file;
@@ -18,6 +19,8 @@ mod request_headers;
 mod scan;
 mod url;
 
+pub use self::certificates::CertificateChain;
+pub(crate) use self::certificates::ChainSupply;
 #[cfg(feature = "socks")]
 pub use self::error::socks::SocksError;
 pub(crate) use self::error::tls::{CertificateRefusal, blame_proxy, handshake_error, tls_error};

@@ -53,7 +53,7 @@ impl Request {
     /// The lease must have been released, so that the callback can have the same connection.
     pub(crate) fn succeed(mut self: Box<Self>, trailers: Option<Box<HeaderMap>>, now: Instant) {
         contain("a response's callback", move || {
-            let info = self.common.trace.report(self.message.url.take(), now);
+            let info = self.common.trace.last_report(self.message.url.take(), now);
             self.finish_meter(None);
             self.end(Ok(Finished { info, trailers }));
         });

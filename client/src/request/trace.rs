@@ -94,6 +94,7 @@ impl Trace {
     pub(super) fn begin_retry(&mut self) {
         self.info.retries += 1;
         self.info.connection_id = None;
+        self.info.server_certificates = None;
         self.info.reused = false;
     }
 
@@ -102,15 +103,32 @@ impl Trace {
         self.enter(earlier.phase, now);
         self.status = earlier.status;
         let Info { peer, connection_id, reused, upload_cut, decompressed, .. } = earlier.info;
-        let url = None;
-        self.info =
-            Info { url, peer, connection_id, reused, upload_cut, decompressed, ..self.info };
+        let (url, server_certificates) = (None, earlier.info.server_certificates.clone());
+        self.info = Info {
+            url,
+            peer,
+            connection_id,
+            server_certificates,
+            reused,
+            upload_cut,
+            decompressed,
+            ..self.info
+        };
     }
 
     /// The record as it stands at `now`.
     #[inline(always)]
     pub(crate) fn report(&mut self, url: Url, now: Instant) -> Info {
+        let info = self.last_report(url, now);
+        self.info.server_certificates.clone_from(&info.server_certificates);
+        info
+    }
+
+    /// Like [`report`](Self::report), but it gives the certificates away, and so touches no count.
+    #[inline(always)]
+    pub(crate) fn last_report(&mut self, url: Url, now: Instant) -> Info {
         self.enter(self.phase, now);
-        Info { url: Some(url), ..self.info }
+        let server_certificates = self.info.server_certificates.take();
+        Info { url: Some(url), server_certificates, ..self.info }
     }
 }

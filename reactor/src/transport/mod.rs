@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use mio::Registry;
 use mio::event::Event;
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, HandshakeKind};
 
 pub use self::buffer::ReadBuffer;
@@ -82,6 +82,12 @@ impl Transport {
     /// chose one. The answer is final once the handshake has ended.
     pub fn alpn_protocol(&self) -> Option<&[u8]> {
         self.session()?.alpn_protocol()
+    }
+
+    /// The certificates that the server has sent, its own first. A resumed session has those of the
+    /// handshake that began it.
+    pub fn server_certificates(&self) -> Option<&[CertificateDer<'static>]> {
+        self.session()?.peer_certificates()
     }
 
     /// Whether a TLS 1.3 server has asked for our certificate, and shown no sign yet that it accepts

@@ -16,3 +16,5 @@ pub(crate) use self::config::{ALPN_HTTP1, ALPN_HTTP2};
 pub(crate) use self::slot::TlsSlot;
 pub use config::{TlsConfig, TlsConfigBuilder};
 pub use rustls;
+
+pub use crate::message::CertificateChain;

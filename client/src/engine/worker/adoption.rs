@@ -8,7 +8,7 @@ use moorline_reactor::{Connected, Findings, Token};
 
 use super::connection::{Connection, Holder, Open, State};
 use super::{Context, Worker};
-use crate::message::{Error, ErrorKind};
+use crate::message::{ChainSupply, Error, ErrorKind};
 use crate::open::{Io, Opening, Progress, Verdict};
 use crate::policy::deadlines;
 use crate::sync::contain;
@@ -141,10 +141,13 @@ impl Worker {
             ttl: deadlines::jittered(config.connection_ttl, fastrand::f64()),
             idle_life: config.idle_timeout,
         };
+        // On a plain route, any TLS is the proxy's.
+        let certificates = transport.server_certificates().filter(|_| route.is_https());
         connection.state = State::Open(Open {
             wire,
             holder: Holder::New(Box::new(marks)),
             meter: engine.meters.connection(route),
+            certificates: certificates.and_then(ChainSupply::new),
             is_steered: false,
         });
         let next = engine.change_pool(|pool, actions| match reached {

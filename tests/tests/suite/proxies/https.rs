@@ -110,6 +110,16 @@ fn each_handshake_has_its_own_name_and_resumes_its_own_session() {
 }
 
 #[test]
+fn a_response_has_the_origins_certificates_and_never_the_proxys() {
+    let (proxy, identity, plain) = (trusted_proxy(), AUTHORITY.server(), echo());
+    let secure = Server::builder().tls(identity.tls()).replying(|_| ok(""));
+    let chain =
+        |origin: &Server| through(&proxy).get(origin.url("/")).succeed().server_certificates;
+    assert_eq!(*chain(&secure).unwrap(), [identity.certificate()]);
+    assert_eq!(chain(&plain), None);
+}
+
+#[test]
 fn an_error_says_whose_certificate_was_refused() {
     let (bad_proxy, good_proxy) = (relaying(AUTHORITY.expired().tls()), trusted_proxy());
     let origin = Server::builder().tls(AUTHORITY.expired().tls()).replying(|_| ok(""));

@@ -3,6 +3,7 @@
 mod certificates;
 mod pem;
 mod rotation;
+mod server_chain;
 mod sessions;
 mod trust;
 mod verdicts;
