@@ -33,6 +33,7 @@
 //! | `socks` | SOCKS5 proxies, and `SocksError` |
 //! | `idna` | host names that are not ASCII |
 //! | `tower` | `tower_service::Service` for [`Client`] |
+//! | `futures-io` | `AsyncRead` and `AsyncWrite` for an [`Upgraded`] stream |
 //! | `metrics` | publishing through the `metrics` facade |
 //! | `serde` | `ClientSettings`, which a TOML or JSON file can hold |
 //! | `testing` | the `testing` module: scripted replies with no socket, and errors to order |
@@ -95,6 +96,7 @@ pub use crate::api::response::ResponseExt;
 pub use crate::api::shutdown::Shutdown;
 #[cfg(feature = "testing")]
 pub use crate::api::testing;
+pub use crate::api::upgrade::{ReadHalf, Upgrade, Upgraded, WriteHalf};
 pub use crate::api::upload::Upload;
 pub use crate::api::upload::channel::UploadSender;
 pub use crate::api::upload::pump::Pump;

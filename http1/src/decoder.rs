@@ -127,6 +127,12 @@ impl Decoder {
         }
     }
 
+    /// Has all further input yielded as [`Event::Data`], until the stream ends. This is for the bytes
+    /// behind a head after which the connection has [left HTTP](crate::NoReuse::LeftHttp).
+    pub fn pass_through(&mut self) {
+        self.state = State::UntilClose;
+    }
+
     /// Whether the final head has been yielded.
     #[inline]
     pub fn has_head(&self) -> bool {

@@ -204,6 +204,8 @@ pub enum CloseReason {
     Outrun,
     /// The TLS settings with which it was opened were replaced.
     TlsReplaced,
+    /// It left HTTP by an upgrade or a `CONNECT`. It is still open, but no longer the pool's.
+    Upgraded,
     /// The client shut down.
     Shutdown,
 }
@@ -227,6 +229,7 @@ impl CloseReason {
         Self::OnDemand,
         Self::Outrun,
         Self::TlsReplaced,
+        Self::Upgraded,
         Self::Shutdown,
     ];
 }
@@ -251,6 +254,7 @@ impl fmt::Display for CloseReason {
             Self::OnDemand => "closed on demand",
             Self::Outrun => "outrun in a hedge",
             Self::TlsReplaced => "TLS settings replaced",
+            Self::Upgraded => "upgraded",
             Self::Shutdown => "shutdown",
         })
     }

@@ -58,3 +58,6 @@ mod tls {}
 
 #[doc = include_str!("../../docs/troubleshooting.md")]
 mod troubleshooting {}
+
+#[doc = include_str!("../../docs/upgrades.md")]
+mod upgrades {}

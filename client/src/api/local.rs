@@ -10,6 +10,7 @@ use http::Response;
 use super::client::Client;
 use super::lease::{Lease, LeaseBuilder};
 use super::request::RequestBuilder;
+use super::upload::Upload;
 use crate::message::{Error, ResponseHead};
 use crate::recipient::Consumer;
 use crate::request::{Finished, Flow, Handle};
@@ -26,6 +27,11 @@ pub trait LocalConsumer: Sized + 'static {
 
     /// Takes the next bytes of the body, after any decompression. `data` is never empty.
     fn data(&mut self, data: &[u8]) -> Flow;
+
+    /// Decides whether to go on sending, as [`Consumer::half_closed`] does.
+    fn half_closed(&mut self) -> bool {
+        false
+    }
 
     /// Takes the outcome: the body is whole, or the request has failed.
     fn end(self, result: Result<Finished, Error>);
@@ -62,7 +68,18 @@ impl RequestBuilder {
     /// driver's turns. Otherwise it is [`send_to`](Self::send_to), with one allocation more.
     pub fn send_to_local(self, consumer: impl LocalConsumer) -> Result<Handle, Error> {
         self.client().engine().driver_here("send_to_local", "`send_to`")?;
-        self.send_to(BoundConsumer(ThreadBound::new(RefCell::new(consumer))))
+        self.send_to(BoundConsumer::new(consumer))
+    }
+
+    /// Asks for an upgrade now, and hands what the server says to `consumer`, which need not be `Send`,
+    /// in the driver's turns. Otherwise it is [`send_upgrade_to`](Self::send_upgrade_to).
+    pub fn send_upgrade_to_local(
+        self,
+        outgoing: impl Into<Upload>,
+        consumer: impl LocalConsumer,
+    ) -> Result<Handle, Error> {
+        self.client().engine().driver_here("send_upgrade_to_local", "`send_upgrade_to`")?;
+        self.send_upgrade_to(outgoing, BoundConsumer::new(consumer))
     }
 }
 
@@ -114,6 +131,12 @@ fn bind<T, F: FnOnce(T) + 'static>(callback: F) -> impl FnOnce(T) + Send + use<T
 
 struct BoundConsumer<C>(ThreadBound<RefCell<C>>);
 
+impl<C: LocalConsumer> BoundConsumer<C> {
+    fn new(consumer: C) -> Self {
+        Self(ThreadBound::new(RefCell::new(consumer)))
+    }
+}
+
 impl<C: LocalConsumer> Consumer for BoundConsumer<C> {
     fn head(&mut self, head: &ResponseHead<'_>, handle: &Handle) -> Flow {
         self.0.get().map_or(Flow::Cancel, |consumer| consumer.borrow_mut().head(head, handle))
@@ -121,6 +144,10 @@ impl<C: LocalConsumer> Consumer for BoundConsumer<C> {
 
     fn data(&mut self, data: &[u8]) -> Flow {
         self.0.get().map_or(Flow::Cancel, |consumer| consumer.borrow_mut().data(data))
+    }
+
+    fn half_closed(&mut self) -> bool {
+        self.0.get().is_some_and(|consumer| consumer.borrow_mut().half_closed())
     }
 
     fn end(self, result: Result<Finished, Error>) {

@@ -21,4 +21,5 @@ pub(crate) mod shutdown;
 pub mod testing;
 #[cfg(feature = "tower")]
 mod tower;
+pub(crate) mod upgrade;
 pub(crate) mod upload;

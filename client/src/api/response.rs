@@ -70,16 +70,8 @@ impl<B> ResponseExt<B> for Response<B> {
     }
 
     fn error_for_status_ref(&self) -> Result<&Self, Error> {
-        let status = self.status();
         // A status from 600 up is not valid, and is to be taken for a 5xx (RFC 9110 15).
-        if status < StatusCode::BAD_REQUEST {
-            return Ok(self);
-        }
-        let message = match status.canonical_reason() {
-            Some(_) => format!("the server answered {status}"),
-            None => format!("the server answered with status {}", status.as_u16()),
-        };
-        Err(error(self, ErrorKind::Status, message).with_status(status))
+        if self.status() < StatusCode::BAD_REQUEST { Ok(self) } else { Err(status_error(self, "")) }
     }
 
     fn text(&self) -> Result<String, Error>
@@ -120,6 +112,16 @@ impl<B> ResponseExt<B> for Response<B> {
             error(self, ErrorKind::Decode, message).with_source(cause)
         })
     }
+}
+
+/// An error that names the status of `response`, and goes on with `sequel`.
+pub(super) fn status_error<B>(response: &Response<B>, sequel: &str) -> Error {
+    let status = response.status();
+    let message = match status.canonical_reason() {
+        Some(_) => format!("the server answered {status}{sequel}"),
+        None => format!("the server answered with status {}{sequel}", status.as_u16()),
+    };
+    error(response, ErrorKind::Status, message).with_status(status)
 }
 
 /// The `charset` parameter of `Content-Type` (RFC 9110 8.3.1), or else UTF-8.

@@ -20,6 +20,7 @@ impl Client {
     /// Requests that wait for a connection are still sent during the grace, unless
     /// [`stop_sending`](Self::stop_sending) was called.
     /// A [`Lease`](crate::Lease) that is held gets the grace too, and takes requests during it.
+    /// An [`Upgraded`](crate::Upgraded) stream fails at once, and only what was written to it has the grace.
     ///
     /// The call returns when every callback has run, every connection is closed and the reactors
     /// have ended. On a reactor it fails and does nothing, so use

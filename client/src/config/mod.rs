@@ -166,6 +166,8 @@ pub(crate) struct Routing {
     pub(crate) unix_socket: Option<Arc<Path>>,
     pub(crate) protocol: Option<Protocol>,
     pub(crate) state_token: Option<StateToken>,
+    /// A proxy must not read the request, even if that is plain HTTP/1.1.
+    pub(crate) needs_tunnel: bool,
 }
 
 /// It often names a user, so `Debug` hides it.

@@ -10,6 +10,7 @@
 //! | by the clock | `next_timeout`, `handle_timeout` | `timeouts` |
 //! | for a hedge | `poll_lateness`, `is_outrun` | `hedge` |
 //! | for the diagnosis | `poll_lasting` | `lasting` |
+//! | after an upgrade | `poll_switch` | `switch` |
 //!
 //! Sending and receiving go on side by side, so an answer that comes during an upload is seen. The
 //! exchange ends by value, in one of `finish`, `handle_failure` and `give_up`.
@@ -24,6 +25,7 @@ mod keeping;
 mod lasting;
 mod sink;
 mod source;
+mod switch;
 #[cfg(test)]
 mod tests;
 mod timeouts;
@@ -42,6 +44,8 @@ pub(crate) use self::sink::Interest;
 use self::sink::Sink;
 use self::source::Source;
 pub(crate) use self::source::{Backlog, BlockingReads, Piece};
+use self::switch::Switch;
+pub(crate) use self::switch::SwitchStep;
 use crate::config::Asked;
 use crate::message::{Delivery, Error, ErrorKind, Message, Phase};
 use crate::policy::history::Binding;
@@ -59,6 +63,8 @@ pub(crate) struct Exchange {
     /// Only a request that may be hedged has one, until its head comes.
     watch: Option<Box<Watch>>,
     lasting: Lasting,
+    /// It is there once the connection has left HTTP.
+    switch: Option<Switch>,
     /// When a byte last moved, the caller last resumed, or the wait for `100 Continue` ran out.
     /// Every timeout but the deadline counts from here.
     last_activity: Instant,
@@ -108,10 +114,15 @@ impl Exchange {
             sink: Sink::new(request.max_body_size()),
             watch: None,
             lasting: Lasting::No,
+            switch: None,
             last_activity: now,
             last_chance: None,
             request,
         }
+    }
+
+    pub(crate) fn request(&self) -> &Request {
+        &self.request
     }
 
     pub(crate) fn message(&self) -> &Message {
@@ -139,6 +150,7 @@ impl Exchange {
         }
         if raised.unread {
             self.sink.leave_unread();
+            self.close_if_dropped(now);
         }
         if (raised.resume || raised.unread) && self.sink.resume() {
             self.lasting.note_pause(false);
@@ -154,7 +166,7 @@ impl Exchange {
 
     /// Whether nothing is left to do: nobody will read the response, and the upload is over.
     pub(crate) fn is_unwanted(&self) -> bool {
-        self.sink.is_unread() && !self.is_sending()
+        self.sink.is_unread() && !self.is_sending() && (!self.is_switched() || self.is_closing())
     }
 
     /// Whether `error` looks like that of a pooled connection that died while it was idle.
@@ -170,6 +182,9 @@ impl Exchange {
 
     /// The response is whole, or is one that [`Interest::Discards`].
     pub(crate) fn finish(self) -> Ending {
+        if let Some(error) = self.switch_failure() {
+            return self.give_up(error);
+        }
         let at = self.last_activity;
         match self.into_parts() {
             (request, sink::Outcome::Resend(resend)) => Ending::Resend(request, resend),

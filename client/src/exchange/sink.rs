@@ -9,12 +9,15 @@ use http::HeaderMap;
 use super::decompress::Decompressor;
 use super::hedge::{HeldHead, is_poor};
 use super::keeping::{Keeping, MOST_KEPT};
+use super::lasting::Lasting;
+use super::switch::Switch;
 use super::{DecodeQueue, Exchange, Scratch, Windows};
 use crate::message::body_fields::is_about_coded_bytes;
 use crate::message::{
     Decompressed, Delivery, Error, Fields, Head, OwnedHead, Phase, ResponseHead, header_map,
 };
 use crate::policy::next::{Circumstances, Next, Resend};
+use crate::policy::upgrade;
 use crate::request::{Bid, BufferCache, KeptResponse, Request};
 use crate::sync::contain;
 
@@ -105,6 +108,10 @@ impl Exchange {
 
     /// Some bytes of a response have come, or the wire goes on with some that it had kept.
     pub(crate) fn handle_input(&mut self, now: Instant) {
+        // A server that talks and does not read must not keep a stream that nobody holds.
+        if self.is_closing() {
+            return;
+        }
         self.last_activity = now;
         self.reach(Delivery::ResponseBegun);
         self.source.drop_kept();
@@ -137,7 +144,9 @@ impl Exchange {
             had_interim: matches!(self.sink.stage, Stage::AwaitingHead { had_interim: true }),
             is_closing,
         };
-        self.heed_answer(matches!(head.status, 200..300), head.fields);
+        let is_success =
+            matches!(head.status, 200..300) || self.request.is_switched_by(head.status);
+        self.heed_answer(is_success, head.fields);
         let trace = &mut self.request.common.trace;
         if trace.phase() != Phase::Body {
             trace.enter(Phase::Body, now);
@@ -188,6 +197,9 @@ impl Exchange {
         now: Instant,
     ) -> Result<(), Error> {
         match self.request.handle_head(head, circumstances, now) {
+            Next::Deliver if self.request.is_switched_by(head.status) => {
+                self.deliver_switch(head, buffers, now)
+            }
             Next::Deliver => self.deliver_head(head, buffers, now),
             Next::Fail(error) => Err(error),
             Next::Resend(resend) if resend.waits() => {
@@ -303,6 +315,27 @@ impl Exchange {
         Ok(())
     }
 
+    /// What follows this head is no body, so nothing that is said of one holds.
+    #[cold]
+    fn deliver_switch(
+        &mut self,
+        head: &Head<'_>,
+        buffers: &mut BufferCache,
+        now: Instant,
+    ) -> Result<(), Error> {
+        upgrade::check_protocol(&mut self.request.message, head)?;
+        self.switch = Some(Switch::default());
+        self.lasting = Lasting::No;
+        self.sink.stage = Stage::Body;
+        self.sink.allowance = u64::MAX;
+        self.request.begin_switch();
+        let head = Head { body_length: None, ..*head };
+        if !self.request.deliver_head(&ResponseHead::new(&head, None), false, buffers, now)? {
+            self.sink.pace = Pace::Paused;
+        }
+        Ok(())
+    }
+
     fn keep_head(&mut self, head: &Head<'_>, resend: Resend, now: Instant) {
         self.cut_upload();
         let is_too_long = head.body_length.is_some_and(|length| length > MOST_KEPT);
@@ -360,6 +393,8 @@ impl Exchange {
             left.ok_or_else(|| Error::body_too_large(self.request.max_body_size()))?;
         if let Some(keeping) = &mut self.sink.keeping {
             keeping.response.body.extend_from_slice(data);
+        } else if self.is_switched() && self.sink.is_unread {
+            // The server may not read on before it is rid of this.
         } else if !data.is_empty() && !self.request.deliver_data(data, buffers)? {
             self.sink.pace = Pace::Paused;
             self.lasting.note_pause(true);

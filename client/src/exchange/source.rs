@@ -131,6 +131,7 @@ impl Exchange {
     /// A stream that has been polled can move to another connection only if it is disowned. So a
     /// wire should not call this for one before the head has left.
     pub(crate) fn poll_body(&mut self, reads: &dyn BlockingReads) -> Result<Piece, Error> {
+        let is_last_call = self.is_last_call();
         let source = &mut self.source;
         if !matches!(source.state, State::Ready | State::Starved) {
             return Ok(Piece::Pending);
@@ -144,7 +145,10 @@ impl Exchange {
                     Box::new(OpenStream::new(supply, common.handle.waker(), reads))
                 });
                 let taken = open.taken;
-                let piece = open.poll(message.body_length, &mut source.kept, reads)?;
+                let piece = match open.poll(message.body_length, &mut source.kept, reads)? {
+                    Piece::Pending if is_last_call => open.end(message.body_length, None)?,
+                    piece => piece,
+                };
                 source.was_fed |= open.taken > taken;
                 piece
             }
@@ -170,6 +174,7 @@ impl Exchange {
             self.reach(Delivery::MaybeSent);
         }
         self.source.backlog = backlog;
+        self.note_switched_sent(bytes, backlog);
         if self.source.state == State::Taken && backlog == Backlog::Empty {
             self.source.end(State::Sent);
             if let Some(watch) = &mut self.watch {
@@ -224,6 +229,13 @@ impl Source {
     /// Stops waiting for `100 Continue`.
     pub(super) fn proceed(&mut self) {
         if self.state == State::HeldBack {
+            self.state = State::Ready;
+        }
+    }
+
+    /// Has a stream that had nothing polled once more.
+    pub(super) fn ask_again(&mut self) {
+        if self.state == State::Starved {
             self.state = State::Ready;
         }
     }

@@ -26,7 +26,7 @@ enum Wait {
     /// For the rest of a response that is to be retried.
     Kept(Instant),
     /// For the reactor to decode for others, for the wire to get rid of a response, or for another
-    /// attempt, which has limits of its own.
+    /// attempt, which has limits of its own. Or for anything on an upgraded connection.
     Unlimited,
 }
 
@@ -108,6 +108,8 @@ impl Exchange {
         }
         let options = &self.request.common.options;
         match self.interest() {
+            _ if self.is_closing() => Wait::Server(options.read_timeout),
+            _ if self.is_switched() => Wait::Unlimited,
             Interest::Paused if self.holds_head() => Wait::Unlimited,
             Interest::Paused => Wait::Reader(options.stall_timeout),
             Interest::Queued(DecodeQueue::Window) => Wait::Window(options.stall_timeout),

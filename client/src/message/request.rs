@@ -4,6 +4,8 @@ use std::borrow::Borrow;
 use std::{fmt, mem};
 
 use http::Method;
+use http::header::HOST;
+use http::uri::Authority;
 
 use super::{Payload, RequestHeaders, Url};
 
@@ -36,6 +38,18 @@ impl Message {
     pub(crate) fn new(method: Method, url: Url) -> Self {
         let (headers, body) = (RequestHeaders::default(), Payload::default());
         Self { method, url, headers, body, body_length: BodyLength::Absent }
+    }
+
+    /// Where a `CONNECT` is to lead, if its `Host` says so. Otherwise the URL does.
+    pub(crate) fn connect_target(&self) -> Option<&[u8]> {
+        let host = || self.headers.get(&HOST).filter(|host| Self::is_connect_target(host));
+        (self.method == Method::CONNECT).then(host)?
+    }
+
+    /// Whether `text` is a host and a port, and nothing else (RFC 9112 3.2.3).
+    pub(crate) fn is_connect_target(text: &[u8]) -> bool {
+        let is_whole = |it: Authority| !it.host().is_empty() && it.port_u16().is_some();
+        !text.contains(&b'@') && Authority::try_from(text).is_ok_and(is_whole)
     }
 
     /// Moves everything out. Only a drop may follow.

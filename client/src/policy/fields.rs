@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
-use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Version};
+use http::header::{CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, TRANSFER_ENCODING};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Version};
 
 use super::history::Withheld;
 use super::proxy;
@@ -80,6 +80,15 @@ impl<'a> RequestHead<'a> {
             self.defaults.host.as_ref().filter(|_| !self.is_abroad).map(HeaderValue::as_bytes);
         let own = self.message.headers.get(&HOST).or(default);
         own.filter(|_| !self.withheld.credentials).unwrap_or(self.message.url.authority())
+    }
+
+    /// The target of a `CONNECT`, or `None` for another method.
+    #[inline]
+    pub(crate) fn connect_target(&self) -> Option<Vec<u8>> {
+        (self.message.method == Method::CONNECT).then(|| {
+            let named = self.message.connect_target();
+            named.map_or_else(|| self.route.host_and_port().into_bytes(), <[u8]>::to_vec)
+        })
     }
 
     /// Yields every field apart from `Host` and those that frame the body.
@@ -215,6 +224,7 @@ impl<'a> RequestHead<'a> {
     fn suits_attempt(&self, Header { name, value, .. }: Header<'_>) -> Option<bool> {
         match name {
             b"host" => Some(false),
+            b"proxy-authorization" if self.logs_in_for_tunnel() => None,
             // Through a tunnel, or with the proxy bypassed, this field would reach the origin.
             b"proxy-authorization" if self.has_proxy_settings => {
                 Some(self.route.forwarding_proxy().is_some() && self.proxy_credentials().is_none())
@@ -222,6 +232,13 @@ impl<'a> RequestHead<'a> {
             b"expect" if self.withheld.expectation && says(value, b"100-continue") => Some(false),
             _ => None,
         }
+    }
+
+    /// The server of a `CONNECT` is a proxy too, and the request's own credentials are meant for it.
+    fn logs_in_for_tunnel(&self) -> bool {
+        self.route.forwarding_proxy().is_none()
+            && self.message.connect_target().is_some()
+            && self.message.headers.contains(&PROXY_AUTHORIZATION)
     }
 
     fn proxy_credentials(&self) -> Option<&'a HeaderValue> {

@@ -11,6 +11,7 @@ pub(crate) mod redirect;
 pub(crate) mod replay;
 pub(crate) mod retry;
 pub(crate) mod route;
+pub(crate) mod upgrade;
 
 #[cfg(test)]
 pub(crate) mod tests;

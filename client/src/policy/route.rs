@@ -22,6 +22,8 @@ pub(crate) struct Route {
     pub(crate) via: Via,
     /// It is `Negotiated` only if a handshake will offer both versions.
     pub(crate) protocol: Protocol,
+    /// Its requests are plain HTTP/1.1 and go through a proxy, which must not read them.
+    hides_from_proxy: bool,
     /// The client's setting, for the pool to plan the first dials by.
     pub(crate) max_streams: u32,
     pub(crate) lane: Option<Arc<Lane>>,
@@ -83,12 +85,16 @@ impl Route {
             Protocol::Negotiated if !offers_http2 => Protocol::Http1,
             protocol => protocol,
         };
+        let hides_from_proxy = own.is_some_and(|own| own.needs_tunnel)
+            && !url.is_https()
+            && matches!(&via, Via::Proxy(proxy) if proxy.speaks_http());
         Ok(Self {
             host: SmallVec::from_slice(url.host_bytes()),
             port: url.port(),
             security,
             via,
             protocol,
+            hides_from_proxy,
             max_streams: config.max_streams,
             lane: options.lane.clone(),
         })
@@ -187,7 +193,10 @@ impl Route {
 
     /// A proxy can read plain HTTP/1 at most.
     fn needs_tunnel(&self, proxy: &ProxyServer) -> bool {
-        self.is_https() || self.protocol == Protocol::Http2 || !proxy.speaks_http()
+        self.is_https()
+            || self.protocol == Protocol::Http2
+            || !proxy.speaks_http()
+            || self.hides_from_proxy
     }
 
     pub(crate) fn origin(&self) -> Target {

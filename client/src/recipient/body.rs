@@ -114,6 +114,33 @@ impl Body {
         }
     }
 
+    pub(crate) fn info_at_head(&self) -> &Info {
+        &self.info
+    }
+
+    pub(crate) fn poll_read(
+        &mut self,
+        into: &mut [u8],
+        waker: &Waker,
+    ) -> Poll<Result<usize, Error>> {
+        if into.is_empty() {
+            return Poll::Ready(Ok(0));
+        }
+        let data = ready!(self.poll_data(into.len(), waker))?.unwrap_or_default();
+        into[..data.len()].copy_from_slice(&data);
+        Poll::Ready(Ok(data.len()))
+    }
+
+    /// Ready once [`filled`](Self::filled) has the next bytes, or none at the end.
+    pub(crate) fn poll_fill(&mut self, waker: &Waker) -> Poll<Result<(), Error>> {
+        self.front = ready!(self.poll_data(usize::MAX, waker))?.unwrap_or_default();
+        Poll::Ready(Ok(()))
+    }
+
+    pub(crate) fn filled(&self) -> &[u8] {
+        &self.front
+    }
+
     /// How many bytes are to come, if that is known and nothing can follow them, not even an error.
     fn exact_size(&self) -> Option<u64> {
         let can_fail_late = match &self.end {
@@ -187,12 +214,7 @@ impl Body {
 impl io::Read for Body {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         refuse_to_block("Body::read")?;
-        if into.is_empty() {
-            return Ok(0);
-        }
-        let data = block_on(|waker| self.poll_data(into.len(), waker))?.unwrap_or_default();
-        into[..data.len()].copy_from_slice(&data);
-        Ok(data.len())
+        Ok(block_on(|waker| self.poll_read(into, waker))?)
     }
 }
 
@@ -200,8 +222,8 @@ impl io::Read for Body {
 impl io::BufRead for Body {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         refuse_to_block("Body::fill_buf")?;
-        self.front = block_on(|waker| self.poll_data(usize::MAX, waker))?.unwrap_or_default();
-        Ok(&self.front)
+        block_on(|waker| self.poll_fill(waker))?;
+        Ok(self.filled())
     }
 
     fn consume(&mut self, amount: usize) {

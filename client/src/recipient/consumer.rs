@@ -46,6 +46,13 @@ pub trait Consumer: Send + Sized + 'static {
     /// Takes the next bytes of the body, after any decompression. `data` is never empty.
     fn data(&mut self, data: &[u8]) -> Flow;
 
+    /// Hears that the server has ended its direction of an
+    /// [upgraded](crate::RequestBuilder::send_upgrade_to) connection, and tells whether ours stays open.
+    /// By default it does not: what the upload has ready is sent, and `end` follows.
+    fn half_closed(&mut self) -> bool {
+        false
+    }
+
     /// Takes the outcome: the body is whole, or the request has failed. After a panic in `head` or
     /// `data`, the error is [`ErrorKind::Panicked`](crate::ErrorKind::Panicked).
     fn end(self, result: Result<Finished, Error>);
@@ -109,6 +116,13 @@ pub(crate) struct Feeder<C> {
 impl<C> Feeder<C> {
     pub(crate) fn new(consumer: C) -> Self {
         Self { consumer: Some(consumer), way_back: None }
+    }
+}
+
+impl<C: Consumer> Feeder<C> {
+    pub(crate) fn half_closed(&mut self) -> bool {
+        wake_waiters();
+        self.consumer.as_mut().is_some_and(Consumer::half_closed)
     }
 }
 

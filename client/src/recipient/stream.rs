@@ -16,14 +16,11 @@ use crate::sync::{oneshot, pipe};
 
 type Promise = oneshot::Sender<Result<Response<Body>, Error>>;
 
-pub(crate) struct Streamer {
-    state: State,
-    /// The limit of [`Body::bytes`].
-    most_collected: u64,
-}
+pub(crate) struct Streamer(State);
 
 enum State {
-    AwaitingHead(Promise),
+    /// With the limit of [`Body::bytes`].
+    AwaitingHead(Promise, u64),
     Streaming {
         pipe: pipe::Writer<End>,
         handle: Handle,
@@ -37,30 +34,39 @@ enum State {
 
 impl Streamer {
     pub(crate) fn new(promise: Promise, max_body_size: Option<u64>) -> Self {
-        let most_collected = max_body_size.unwrap_or(COLLECTED_BODY_SIZE);
-        Self { state: State::AwaitingHead(promise), most_collected }
+        Self(State::AwaitingHead(promise, max_body_size.unwrap_or(COLLECTED_BODY_SIZE)))
     }
-}
 
-impl Recipient for Streamer {
-    fn head(&mut self, head: &ResponseHead<'_>, mut arrival: Arrival<'_>) -> Result<Flow, Error> {
+    /// A streamer that has had `head`, and the response that it fills.
+    pub(crate) fn open(
+        head: &ResponseHead<'_>,
+        mut arrival: Arrival<'_>,
+        most_collected: u64,
+    ) -> Result<(Self, Response<Body>), Error> {
         let mut response = arrival.copy(head)?;
         let info = arrival.info();
         response.extensions_mut().insert(info.clone());
 
         let (pipe, reader) = pipe::pipe();
-        let body = Body::new(reader, head, &arrival, info, self.most_collected);
+        let body = Body::new(reader, head, &arrival, info, most_collected);
         let handle = arrival.handle.clone();
         let (spare, expected) = (mem::take(response.body_mut()), head.body_length().unwrap_or(0));
-        let streaming = State::Streaming { pipe, handle, spare, expected };
-        if let State::AwaitingHead(promise) = mem::replace(&mut self.state, streaming) {
-            promise.send(Ok(response.map(|_| body)));
+        Ok((Self(State::Streaming { pipe, handle, spare, expected }), response.map(|_| body)))
+    }
+}
+
+impl Recipient for Streamer {
+    fn head(&mut self, head: &ResponseHead<'_>, arrival: Arrival<'_>) -> Result<Flow, Error> {
+        let State::AwaitingHead(_, most_collected) = self.0 else { return Ok(Flow::Cancel) };
+        let (streaming, response) = Self::open(head, arrival, most_collected)?;
+        if let State::AwaitingHead(promise, _) = mem::replace(self, streaming).0 {
+            promise.send(Ok(response));
         }
         Ok(Flow::Continue)
     }
 
     fn data(&mut self, data: &[u8], buffers: &mut BufferCache) -> Flow {
-        let State::Streaming { pipe, handle, spare, expected } = &mut self.state else {
+        let State::Streaming { pipe, handle, spare, expected } = &mut self.0 else {
             return Flow::Cancel;
         };
         if spare.capacity() < data.len() {
@@ -84,21 +90,21 @@ impl Recipient for Streamer {
     }
 
     fn last_read(&self) -> Option<Instant> {
-        let State::Streaming { pipe, .. } = &self.state else { return None };
+        let State::Streaming { pipe, .. } = &self.0 else { return None };
         pipe.last_read()
     }
 
     fn probe_reader(&self) -> Option<ReaderProbe> {
-        let State::Streaming { pipe, .. } = &self.state else { return None };
+        let State::Streaming { pipe, .. } = &self.0 else { return None };
         Some(Box::new(pipe.watch_reader()))
     }
 
     fn end(&mut self, result: Result<Finished, Error>) {
-        match (mem::replace(&mut self.state, State::Ended), result) {
+        match (mem::replace(&mut self.0, State::Ended), result) {
             (State::Streaming { pipe, .. }, result) => pipe.end(result),
-            (State::AwaitingHead(promise), Err(error)) => promise.send(Err(error)),
-            // Only a response that has had its head can succeed, and none ends twice.
-            (State::AwaitingHead(_), Ok(_)) | (State::Ended, _) => {}
+            (State::AwaitingHead(promise, _), Err(error)) => promise.send(Err(error)),
+            // Only a response that has had its head can succeed, and only the first end counts.
+            (State::AwaitingHead(..), Ok(_)) | (State::Ended, _) => {}
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The only caller of a request's recipient. The calls run on an IO reactor, with no lock held.
+//! With `switcher`, the only caller of a request's recipient. The calls run on an IO reactor, with no lock held.
 
 use std::time::Instant;
 

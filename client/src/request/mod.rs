@@ -15,6 +15,7 @@ mod race;
 mod racer;
 mod recipient;
 pub(crate) mod signals;
+mod switcher;
 mod trace;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use self::hooks::Hooked;
 pub(crate) use self::racer::{Bid, Racer};
 pub(crate) use self::recipient::{Arrival, ReaderProbe, Recipient};
 pub use self::recipient::{Finished, Flow};
+pub(crate) use self::switcher::Switcher;
 pub(crate) use self::trace::{DialMarks, Trace};
 use crate::config::{COLLECTED_BODY_SIZE, Options};
 use crate::message::{Error, Message, Url};

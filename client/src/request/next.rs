@@ -27,7 +27,7 @@ impl Request {
             return next;
         }
         let next = match self.ask_hooks(head, next, now) {
-            Ok(Next::Deliver) => self.retry_head(head, now),
+            Ok(Next::Deliver) if !self.is_switched_by(head.status) => self.retry_head(head, now),
             Ok(next) => next,
             Err(error) => Next::Fail(error),
         };

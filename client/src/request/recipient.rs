@@ -5,7 +5,7 @@ use std::time::Instant;
 use bytes::BytesMut;
 use http::{HeaderMap, Response};
 
-use super::{BufferCache, Handle, Racer, Trace};
+use super::{BufferCache, Handle, Racer, Switcher, Trace};
 use crate::message::{Error, Info, ResponseHead, Url};
 
 /// Takes one response: `head` at most once, any `data`, and then `end` exactly once.
@@ -35,6 +35,11 @@ pub(crate) trait Recipient: Send {
 
     /// Only the recipient of a request that may be hedged is one.
     fn as_racer(&mut self) -> Option<&mut Racer> {
+        None
+    }
+
+    /// Only the recipient of a request that asks for an upgrade is one.
+    fn as_switcher(&mut self) -> Option<&mut dyn Switcher> {
         None
     }
 }

@@ -20,7 +20,7 @@ use moorline_reactor::{ReadBuffer, Transport};
 use self::http1::Http1;
 use self::http2::Http2;
 use crate::config::{Config, DefaultHeaders};
-use crate::exchange::{self, BlockingReads, DecodeQueue, Ending, Exchange};
+use crate::exchange::{self, BlockingReads, DecodeQueue, Ending, Exchange, SwitchStep};
 use crate::message::{Delivery, Error, ErrorKind, Head, ResponseHead};
 use crate::policy::pace::Lateness;
 use crate::policy::route::Route;
@@ -92,6 +92,8 @@ pub(crate) enum Event {
     Released(LeaseId, IdleTerms, Instant),
     /// The lease has ended without an answer, and the connection can serve another.
     Returned(LeaseId),
+    /// The connection has left HTTP. It ends the lease, and belongs to the exchange in this slot.
+    Switched(Slot),
     /// The wire wants a call of `flush` at the end of the turn.
     Unflushed,
     /// The connection can carry this many leases from now on.
@@ -289,12 +291,28 @@ fn note_duration(slot: Slot, exchange: &mut Exchange, now: Instant, events: &mut
     }
 }
 
+/// Takes a switched exchange through the steps that are due. Returns whether its source has begun anew.
+fn follow_switch(
+    slot: Slot,
+    exchange: &mut Exchange,
+    events: &mut VecDeque<Event>,
+) -> Result<bool, Error> {
+    let (mut has_begun, now) = (false, Instant::now());
+    while let Some(step) = exchange.poll_switch(now)? {
+        match step {
+            SwitchStep::LeavePool => events.push_back(Event::Switched(slot)),
+            SwitchStep::BeginSending => has_begun = true,
+        }
+    }
+    Ok(has_begun)
+}
+
 /// Reports that the caller of `exchange` has stopped waiting, for the reason in `error`.
 fn note_give_up(slot: Slot, exchange: &mut Exchange, error: &Error, events: &mut VecDeque<Event>) {
     exchange.stop_watching(Instant::now());
     // A stall is the caller's own doing, and says nothing of the server or the queue. Nor has the
-    // caller of a hedge's loser run out of time.
-    if error.kind() != ErrorKind::Stalled && !exchange.is_outrun() {
+    // caller of a hedge's loser run out of time, and an upgraded stream has no lease.
+    if error.kind() != ErrorKind::Stalled && !exchange.is_outrun() && !exchange.is_switched() {
         let give_up = GiveUp {
             is_cancel: error.kind() == ErrorKind::Cancelled,
             was_answered: exchange.delivery() == Delivery::ResponseBegun,

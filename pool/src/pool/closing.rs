@@ -26,6 +26,7 @@ impl<T: Types> Pool<T> {
                 CloseReason::FoundDead => self.note_silence(lease, now, actions),
                 CloseReason::ServerDeclined
                 | CloseReason::UseLimit
+                | CloseReason::Upgraded
                 | CloseReason::ClientDeclined => self.note_answer(lease, now),
                 _ => {}
             }

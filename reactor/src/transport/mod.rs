@@ -151,6 +151,12 @@ impl Transport {
         _ = self.socket.end_writing();
     }
 
+    /// Sends `close_notify` behind what was written, if there is TLS, and only once. Reading goes on.
+    /// [`flush`](Self::flush) tells when it has left.
+    pub fn end_tls(&mut self) -> io::Result<()> {
+        self.tls.as_mut().map_or(Ok(()), |tls| tls.close(&mut self.socket))
+    }
+
     /// Reads the socket once, whatever [`is_readable`](Self::is_readable) says. TLS keeps no data
     /// back, so a caller that stops reading leaves everything in the kernel.
     #[inline]

@@ -1,7 +1,7 @@
 //! The client against real servers, each started on loopback by its test.
 //!
-//! They need Debian's `nginx-light`, `apache2-bin`, `nodejs`, `nghttp2-server`, `haproxy` and
-//! `python3-grpcio`, so they run only when asked for:
+//! They need Debian's `nginx-light`, `apache2-bin`, `nodejs`, `nghttp2-server`, `haproxy`,
+//! `python3-grpcio` and `python3-websockets`, so they run only when asked for:
 //! `cargo test -p moorline-tests --test peers -- --ignored`.
 
 mod apache;
@@ -11,6 +11,7 @@ mod multipart;
 mod nginx;
 mod node;
 mod rotation;
+mod websocket;
 
 /// The value of a field that the response must have.
 #[track_caller]

@@ -31,4 +31,5 @@ mod steering;
 mod testing;
 mod timeouts;
 mod tls;
+mod upgrades;
 mod uploads;

@@ -128,7 +128,7 @@ impl RequestBuilder {
     }
 
     #[inline]
-    fn submit(self, recipient: impl Recipient + 'static) -> Result<Handle, Error> {
+    pub(super) fn submit(self, recipient: impl Recipient + 'static) -> Result<Handle, Error> {
         self.client.engine().send(self.draft?, self.options, self.reservation.as_deref(), recipient)
     }
 }
@@ -200,9 +200,17 @@ impl RequestBuilder {
     }
 
     #[inline]
-    fn edit(mut self, change: impl FnOnce(&mut Message) -> Result<(), Error>) -> Self {
+    fn edit(self, change: impl FnOnce(&mut Message) -> Result<(), Error>) -> Self {
+        self.edit_with_options(|message, _| change(message))
+    }
+
+    #[inline]
+    pub(super) fn edit_with_options(
+        mut self,
+        change: impl FnOnce(&mut Message, &mut Options) -> Result<(), Error>,
+    ) -> Self {
         if let Ok(draft) = &mut self.draft
-            && let Err(error) = change(&mut draft.message)
+            && let Err(error) = change(&mut draft.message, &mut self.options)
         {
             self.draft = Err(refusal(error, &draft.message.url));
         }

@@ -61,8 +61,9 @@ impl UploadSender {
     /// request's result says why.
     pub async fn send(&mut self, data: impl Into<Bytes>) -> Result<(), Error> {
         self.process.refuse_if_forked()?;
-        let room = future::poll_fn(|cx| self.pipe.poll_room(cx.waker())).await;
-        self.push(room, data.into())
+        future::poll_fn(|cx| self.poll_room(cx.waker())).await?;
+        self.push(data.into());
+        Ok(())
     }
 
     /// Adds `data` to the body, and blocks this thread until there is room. The call fails on a
@@ -70,7 +71,20 @@ impl UploadSender {
     pub fn send_blocking(&mut self, data: impl Into<Bytes>) -> Result<(), Error> {
         self.process.refuse_if_forked()?;
         refuse_to_block("send_blocking")?;
-        self.push(block_on(|waker| self.pipe.poll_room(waker)), data.into())
+        block_on(|waker| self.poll_room(waker))?;
+        self.push(data.into());
+        Ok(())
+    }
+
+    /// Adds a copy of `data` to the body if there is room now, and tells whether there was. The call
+    /// never waits, so it works on a reactor. It fails if the request has ended.
+    pub fn try_send(&mut self, data: &[u8]) -> Result<bool, Error> {
+        self.process.refuse_if_forked()?;
+        let has_room = self.poll_room(Waker::noop())?.is_ready();
+        if has_room {
+            self.push(Bytes::copy_from_slice(data));
+        }
+        Ok(has_room)
     }
 
     /// Ends the body, so that the request can complete.
@@ -95,8 +109,13 @@ impl UploadSender {
         }
     }
 
-    fn push(&self, room: Result<(), pipe::Closed>, data: Bytes) -> Result<(), Error> {
-        room.map(|()| self.pipe.push(data)).map_err(|pipe::Closed| {
+    /// Each piece must wait for [`poll_room`](Self::poll_room).
+    pub(in crate::api) fn push(&self, data: Bytes) {
+        self.pipe.push(data);
+    }
+
+    pub(in crate::api) fn poll_room(&self, waker: &Waker) -> Poll<Result<(), Error>> {
+        self.pipe.poll_room(waker).map_err(|pipe::Closed| {
             Error::new(ErrorKind::Upload, "the request has ended, and takes no more of its body")
                 .with_context(Phase::Write, Delivery::MaybeSent, Info::default())
         })

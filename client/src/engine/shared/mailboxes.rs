@@ -46,6 +46,8 @@ pub(in crate::engine) enum Mail {
     Release(Token),
     /// No attempt may begin any more, so explicit leases are of no more use.
     StopSending,
+    /// A shutdown has begun, which ends upgraded streams.
+    ShutDown,
     /// The grace period of a shutdown is over.
     Abort,
     Stop,

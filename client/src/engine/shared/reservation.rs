@@ -80,7 +80,10 @@ impl Reservation {
             || own_tls == self.own_tls.as_ref() && route.differs_only_in_identity(&self.route);
         if *route != *self.route && !is_alike() {
             let message = format!("the lease is on {}, and the request is for {route}", self.route);
-            return Err(Error::new(ErrorKind::InvalidRequest, message));
+            let error = Error::new(ErrorKind::InvalidRequest, message);
+            // A route's name leaves out its version, which for an upgrade is always HTTP/1.1.
+            let is_other_version = route.protocol != self.route.protocol;
+            return Err(if is_other_version { error.with_setting("version") } else { error });
         }
         let ahead = self.line.waiting.fetch_add(1, Relaxed);
         let place = LinePlace(self.line.clone());

@@ -27,6 +27,7 @@ pub(super) struct Stopping {
     /// When to abort, if a shutdown that nobody waits for has set a time.
     grace_ends: Mutex<Option<Instant>>,
     has_stopped_sending: AtomicBool,
+    is_shutting_down: AtomicBool,
 }
 
 impl Engine {
@@ -44,12 +45,25 @@ impl Engine {
         end: Option<Instant>,
     ) -> Result<oneshot::Receiver<()>, Error> {
         self.process.refuse_if_forked()?;
-        self.close();
+        self.close_with_streams();
         let mut grace_ends = self.stopping.grace_ends.lock();
         *grace_ends = earliest(*grace_ends, end);
         drop(grace_ends);
         self.watch_grace(Instant::now());
         Ok(self.threads.watch())
+    }
+
+    /// A connection may be upgraded behind [`Mail::ShutDown`], so each asks this then.
+    pub(in crate::engine) fn is_shutting_down(&self) -> bool {
+        self.stopping.is_shutting_down.load(SeqCst)
+    }
+
+    /// An upgraded stream outlives its client's drop, but would hold a shutdown for all its grace.
+    fn close_with_streams(&self) {
+        if !self.stopping.is_shutting_down.swap(true, SeqCst) {
+            self.mailboxes.post_to_all(|| Mail::ShutDown);
+        }
+        self.close();
     }
 
     /// Aborts if the grace is over. Otherwise the connecting reactor's timer leads here again.
@@ -83,7 +97,7 @@ impl Engine {
     pub(crate) fn shutdown(&self, grace: Duration) -> Result<(), Error> {
         self.process.refuse_if_forked()?;
         refuse_to_block("shutdown")?;
-        self.close();
+        self.close_with_streams();
         if let Some(reactor) = resident(&self.mailboxes) {
             reactor.turn_for(grace);
             reactor.abandon();

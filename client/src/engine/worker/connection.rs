@@ -52,6 +52,8 @@ pub(super) enum Holder {
     Pool,
     /// The user, by an explicit lease.
     User(Box<Reserved>),
+    /// The exchange of this number, after an upgrade. The pool has forgotten the connection.
+    Stream(u64),
 }
 
 impl Worker {
@@ -158,6 +160,7 @@ impl Worker {
                 Event::Released(lease, terms, at) => self.release(cx, token, lease, terms, at),
                 Event::Returned(_) if reserved(cx, token).is_some() => self.advance_line(cx, token),
                 Event::Returned(lease) => self.hand_back(cx, token, lease),
+                Event::Switched(slot) => self.leave_pool(cx, token, slot),
                 Event::Unflushed => self.unflushed.push_back(token),
                 Event::Capacity(capacity) => self.set_capacity(cx, token, capacity),
                 Event::Retired(reason) => self.retire(cx, token, reason),
@@ -190,18 +193,27 @@ impl Worker {
         let Some(Connection { id, route, state: State::Open(open), .. }) = cx.close(token) else {
             return;
         };
-        let now = Instant::now();
-        self.engine.change_pool(|pool, actions| pool.remove(id, reason, now, actions));
-        if let Holder::User(mut reserved) = open.holder {
-            self.close_line(&mut reserved, reason);
+        if let Holder::Stream(_) = open.holder {
+            log::debug!("upgraded connection {id} to {route} closed");
+        } else {
+            self.remove_from_pool(id, open.holder, reason);
+            log::debug!("connection {id} to {route} closed: {reason}");
+            open.meter.close(reason);
         }
-        log::debug!("connection {id} to {route} closed: {reason}");
-        open.meter.close(reason);
         if cx.sockets.is_empty() || reason == CloseReason::IdleTimeout {
             self.scratch.exchange.buffers.release_large();
         }
         for exchange in open.wire.into_exchanges() {
             self.handle_ending(exchange.give_up(error(self)));
+        }
+    }
+
+    /// Frees a connection's slots, and ends any explicit lease of it.
+    pub(super) fn remove_from_pool(&self, id: ConnectionId, holder: Holder, reason: CloseReason) {
+        let now = Instant::now();
+        self.engine.change_pool(|pool, actions| pool.remove(id, reason, now, actions));
+        if let Holder::User(mut reserved) = holder {
+            self.close_line(&mut reserved, reason);
         }
     }
 
@@ -298,6 +310,6 @@ pub(super) fn open(cx: &mut Context, token: Token) -> Option<&mut Open> {
 pub(super) fn reserved(cx: &mut Context, token: Token) -> Option<&mut Reserved> {
     match &mut open(cx, token)?.holder {
         Holder::User(reserved) => Some(reserved),
-        Holder::New(_) | Holder::Pool => None,
+        Holder::New(_) | Holder::Pool | Holder::Stream(_) => None,
     }
 }

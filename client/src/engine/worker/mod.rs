@@ -9,6 +9,7 @@
 //! - `sampling`: the pool hears how requests went at each of a host's addresses;
 //! - `hedging`: a late request gets a copy;
 //! - `reserved`: requests line up on an explicit lease;
+//! - `upgrades`: a connection leaves HTTP, and the pool;
 //! - `decoding`: exchanges wait for their share of the reactor's time.
 
 mod adoption;
@@ -19,6 +20,7 @@ mod hedging;
 mod reserved;
 mod runner;
 mod sampling;
+mod upgrades;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -154,6 +156,11 @@ impl Handler for Worker {
             Mail::StopSending => {
                 for token in cx.sockets.tokens() {
                     self.guarded(cx, token, |worker, cx| worker.stop_line(cx, token));
+                }
+            }
+            Mail::ShutDown => {
+                for token in cx.sockets.tokens() {
+                    self.guarded(cx, token, |worker, cx| worker.wind_up(cx, token));
                 }
             }
             Mail::Abort => self.abort_all(cx),

@@ -6,6 +6,7 @@ use std::time::Instant;
 use moorline_pool::{Outcome, Sample};
 use moorline_reactor::Token;
 
+use super::connection::{Connection, State};
 use super::{Context, Worker};
 use crate::exchange::Ending;
 use crate::message::{BodyLength, Delivery, Error, ErrorKind, Message, Phase};
@@ -15,13 +16,20 @@ use crate::sync::contain;
 use crate::wire::Event;
 
 impl Worker {
-    /// Reports the requests that end in the events from `first` on. This comes before their leases
+    /// Reports the requests that end or switch in the events from `first` on. This comes before their leases
     /// end, so that no waiter is handed a connection whose address has just proved sick.
     #[inline(never)]
     pub(super) fn sample(&self, cx: &mut Context, token: Token, first: usize) {
         let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
         let mut has_lost_one = false;
         for event in self.events.range(first..) {
+            if let (Event::Switched(slot), State::Open(open)) = (event, &mut connection.state)
+                && let Some(request) = open.wire.exchange(slot.number).map(|it| it.request())
+                && let Some(outcome) = answer(request)
+            {
+                let sample = Sample { endpoint: endpoint(&request.message), outcome };
+                self.report_sample(connection, sample, Instant::now());
+            }
             let Event::Ended(ending) = event else { continue };
             let (request, now) = match ending {
                 Ending::Answered { request, at, .. } => (request, *at),
@@ -43,17 +51,20 @@ impl Worker {
                 Ending::Answered { .. } | Ending::Resend(..) => answer(request),
             };
             let Some(outcome) = outcome else { continue };
-            let (id, route) = (connection.id, &connection.route);
             let sample = Sample { endpoint: endpoint(&request.message), outcome };
-            let changed = self
-                .engine
-                .change_pool(|pool, actions| pool.handle_sample(id, sample, now, actions));
-            if let Some(address) = changed {
-                contain("reporting an address's state", || {
-                    log::info!("address {} of {route} is now {}", address.address, address.state);
-                    self.engine.meters.address_changed(route, address.state);
-                });
-            }
+            self.report_sample(connection, sample, now);
+        }
+    }
+
+    fn report_sample(&self, connection: &Connection, sample: Sample, now: Instant) {
+        let (id, route) = (connection.id, &connection.route);
+        let changed =
+            self.engine.change_pool(|pool, actions| pool.handle_sample(id, sample, now, actions));
+        if let Some(address) = changed {
+            contain("reporting an address's state", || {
+                log::info!("address {} of {route} is now {}", address.address, address.state);
+                self.engine.meters.address_changed(route, address.state);
+            });
         }
     }
 }

@@ -26,6 +26,7 @@ use super::{Error, ErrorKind};
 /// port, and percent-encodes what cannot be sent. Everything else stays as it is, `..` and the
 /// letter case of escapes included, so a signed URL stays valid. `user:password@` is sent as Basic
 /// authentication, and is never shown. A `/`, `?`, `#` or `\` in either must be percent-encoded.
+/// `ws` and `wss` are read as `http` and `https`.
 ///
 /// With the `idna` feature, a host that is not ASCII is turned into its punycode (`xn--`) form.
 ///
@@ -187,8 +188,10 @@ impl Url {
         target: &str,
         default_port: Option<u16>,
     ) -> Result<Self, Error> {
-        let secure = scheme.eq_ignore_ascii_case("https");
-        if !secure && !scheme.eq_ignore_ascii_case("http") {
+        let is = |name: &str| scheme.eq_ignore_ascii_case(name);
+        // A WebSocket's URL names the resource of its handshake (RFC 6455 3).
+        let secure = is("https") || is("wss");
+        if !secure && !is("http") && !is("ws") {
             let message = format!("the URL's scheme `{scheme:.16}` is neither http nor https");
             return Err(Error::new(ErrorKind::InvalidUrl, message));
         }

@@ -1,6 +1,6 @@
 //! Heads between their neutral form and HTTP/1's.
 
-use http::{Method, Version};
+use http::Version;
 use moorline_http1::encode::{self, BodyFraming};
 use moorline_http1::{self as http1, Framing};
 
@@ -11,8 +11,8 @@ use crate::policy::fields::{Field, RequestHead};
 /// Appends a request's head. `encoded_defaults` is from [`encode_defaults`], for the client's own.
 pub(super) fn encode(out: &mut Vec<u8>, head: &RequestHead<'_>, encoded_defaults: &[u8]) -> Asked {
     let (method, url) = (&head.message.method, head.url());
-    if method == Method::CONNECT {
-        encode::request_line(out, "CONNECT", head.route.host_and_port().as_bytes());
+    if let Some(target) = head.connect_target() {
+        encode::request_line(out, "CONNECT", &target);
     } else if head.route.forwarding_proxy().is_some() {
         encode::request_line(out, method.as_str(), url.as_bytes());
     } else {

@@ -9,7 +9,7 @@
 //! ```
 //!
 //! A `Transaction` joins an exchange to a `Writer` and a `Reader`. It ends here, in `conclude`,
-//! `handle_failure` or `give_up`.
+//! `handle_failure` or `give_up`. After an upgrade it goes on with no framing, until the connection ends.
 
 mod head;
 mod keep_alive;

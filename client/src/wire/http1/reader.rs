@@ -273,6 +273,9 @@ impl Reader {
             Err(NoReuse::ConnectionClose | NoReuse::Http10 | NoReuse::BodyUntilClose)
         );
         exchange.handle_head(&head, says_close || feed.is_ending, scratch, feed.now)?;
+        if exchange.is_switched() {
+            self.decoder.pass_through();
+        }
         self.discard_if_superseded(Some(exchange), feed.config, feed.now);
         Ok(())
     }

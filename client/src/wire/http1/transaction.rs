@@ -15,7 +15,7 @@ use crate::exchange::{Exchange, Interest};
 use crate::message::Error;
 use crate::policy::deadlines::{self, earliest};
 use crate::wire::send_queue::{Look, SendQueue};
-use crate::wire::{Event, Io, READS_PER_TURN, Slot, lost};
+use crate::wire::{Event, Io, READS_PER_TURN, Slot, follow_switch, lost};
 
 pub(super) struct Transaction {
     pub(super) slot: Slot,
@@ -55,7 +55,11 @@ impl Transaction {
         let traffic = io.transport.traffic();
         let activity = self.exchange.as_ref().map(Exchange::last_activity);
         self.send(io)?;
-        let can_read_on = self.receive(io)?;
+        let received = self.receive(io);
+        if self.is_switched() {
+            return self.advance_stream(received, io);
+        }
+        let can_read_on = received?;
         let Some(exchange) = &mut self.exchange else {
             return Ok(progress(self.reader.is_drained(), can_read_on));
         };
@@ -85,7 +89,8 @@ impl Transaction {
         if exchange.is_unwanted() && self.may_have_upload_in_kernel() {
             self.look_at_send_queue(transport, now);
         }
-        if self.is_unwanted() { Err(Error::cancelled()) } else { Ok(()) }
+        // A stream that has been sent to its end is done, and not given up.
+        if self.is_unwanted() && !self.is_switched() { Err(Error::cancelled()) } else { Ok(()) }
     }
 
     pub(super) fn is_unwanted(&self) -> bool {
@@ -134,7 +139,7 @@ impl Transaction {
         config: &Config,
         now: Instant,
     ) -> bool {
-        if !exchange.is_sent() {
+        if !exchange.is_sent() || exchange.is_switched() {
             return false;
         }
         if self.is_outrun {
@@ -179,6 +184,33 @@ impl Transaction {
         self.reader.verdict()
     }
 
+    fn is_switched(&self) -> bool {
+        self.exchange.as_ref().is_some_and(Exchange::is_switched)
+    }
+
+    /// The rest of `advance`, once the connection has left HTTP.
+    fn advance_stream(
+        &mut self,
+        received: Result<bool, Error>,
+        io: &mut Io<'_>,
+    ) -> Result<Progress, Error> {
+        let exchange = self.exchange.as_mut().expect("it has just been found switched");
+        if follow_switch(self.slot, exchange, io.events)? {
+            self.writer.begin_stream();
+            self.send_queue = SendQueue::default();
+        }
+        let can_read_on = received?;
+        if !exchange.is_sending() {
+            self.writer.end();
+        }
+        let can_write_on = exchange.has_output() && io.transport.is_writable();
+        let is_done = exchange.is_done();
+        if exchange.is_unwanted() && self.may_have_upload_in_kernel() {
+            self.look_at_send_queue(io.transport, Instant::now());
+        }
+        Ok(progress(is_done || self.is_unwanted(), can_read_on || can_write_on))
+    }
+
     fn send(&mut self, io: &mut Io<'_>) -> Result<(), Error> {
         let Some(exchange) = self.exchange.as_mut().filter(|it| it.is_sending()) else {
             return Ok(());
@@ -187,6 +219,10 @@ impl Transaction {
             Ok(()) => {}
             Err(WriteError::Source(error)) => return Err(error),
             Err(WriteError::Socket(error)) => {
+                if exchange.is_switched() {
+                    let copy = io::Error::new(error.kind(), error.to_string());
+                    exchange.fail_writing(lost(copy), Instant::now());
+                }
                 exchange.cut_upload();
                 self.write_error = Some(error);
             }
@@ -297,7 +333,9 @@ impl Transaction {
     /// Whether the server has said yes to an upload whose end it may not have yet. A close would
     /// lose that end, if the server then sent a byte.
     fn may_have_upload_in_kernel(&self) -> bool {
-        let is_accepted = |it: &Exchange| matches!(it.status(), Some(200..300)) && it.is_sent();
+        let is_accepted = |it: &Exchange| {
+            (matches!(it.status(), Some(200..300)) || it.is_switched()) && it.is_sent()
+        };
         self.exchange.as_ref().is_some_and(is_accepted)
             && self.send_queue.may_hold_bytes(self.writer.written())
     }

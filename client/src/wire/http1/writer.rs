@@ -64,6 +64,11 @@ impl Writer {
         self.stage = Stage::Ended;
     }
 
+    /// The request is out, and the connection has left HTTP.
+    pub(super) fn begin_stream(&mut self) {
+        self.stage = Stage::Rest(Output::new(Framing::Stream));
+    }
+
     pub(super) fn written(&self) -> u64 {
         self.written
     }
@@ -108,8 +113,7 @@ impl Writer {
             }
             unsent = &bytes[written..];
         }
-        let mut output =
-            Box::new(Output { queue: VecDeque::new(), is_chunked, held_head: Bytes::new() });
+        let mut output = Output::new(if is_chunked { Framing::Chunks } else { Framing::Length });
         if is_streamed && length.is_zero() {
             output.held_head = Bytes::copy_from_slice(unsent);
         } else {
@@ -123,14 +127,41 @@ impl Writer {
 struct Output {
     /// No entry is empty.
     queue: VecDeque<Bytes>,
-    is_chunked: bool,
+    framing: Framing,
     /// The head of a stream that claims to be empty is the whole request. So it waits until the
     /// stream has ended without a byte.
     held_head: Bytes,
 }
 
+/// How the server learns where the pieces end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Framing {
+    Length,
+    Chunks,
+    /// By a half-close.
+    Stream,
+    /// The same, and the last piece has been taken.
+    EndedStream,
+}
+
 impl Output {
+    fn new(framing: Framing) -> Box<Self> {
+        Box::new(Self { queue: VecDeque::new(), framing, held_head: Bytes::new() })
+    }
+
     fn advance(
+        &mut self,
+        exchange: &mut Exchange,
+        io: &mut Io<'_>,
+        written: &mut u64,
+    ) -> Result<Backlog, WriteError> {
+        Ok(match self.write_pieces(exchange, io, written)? {
+            Backlog::Empty if self.framing == Framing::EndedStream => half_close(io.transport),
+            backlog => backlog,
+        })
+    }
+
+    fn write_pieces(
         &mut self,
         exchange: &mut Exchange,
         io: &mut Io<'_>,
@@ -202,7 +233,7 @@ impl Output {
 
     fn push_data(&mut self, data: Bytes) {
         match NonZeroUsize::new(data.len()) {
-            Some(size) if self.is_chunked => {
+            Some(size) if self.framing == Framing::Chunks => {
                 self.push(encode::chunk_start(size).into());
                 self.push(data);
                 self.push(Bytes::from_static(encode::CHUNK_END));
@@ -215,7 +246,9 @@ impl Output {
     fn push_end(&mut self, trailers: Option<HeaderMap>, config: &Config) {
         let held_head = mem::take(&mut self.held_head);
         self.push(held_head);
-        if self.is_chunked {
+        if self.framing == Framing::Stream {
+            self.framing = Framing::EndedStream;
+        } else if self.framing == Framing::Chunks {
             let mut end = encode::LAST_CHUNK.to_vec();
             for (name, value) in &trailers.unwrap_or_default() {
                 encode::field(&mut end, name.as_str(), value.as_bytes());
@@ -233,6 +266,15 @@ impl Output {
             self.queue.push_back(piece);
         }
     }
+}
+
+/// All data has left by now, so it is no failure if the server has closed and takes no `close_notify`.
+fn half_close(transport: &mut Transport) -> Backlog {
+    if let Ok(false) = transport.end_tls().and_then(|()| transport.flush()) {
+        return Backlog::Unwritten;
+    }
+    transport.end_writing();
+    Backlog::Empty
 }
 
 /// Up to this size, copying the body behind the head is cheaper than a vectored write.

@@ -5,7 +5,7 @@ use std::mem;
 use std::time::Instant;
 
 use bytes::{Buf, Bytes};
-use http::{HeaderMap, Method};
+use http::HeaderMap;
 use moorline_http2::{self as http2, Connection, OpenError, RequestField, StreamId};
 use smallvec::SmallVec;
 
@@ -71,11 +71,11 @@ pub(super) fn open(
         }
     });
     let message = head.message;
-    let tunnel = (message.method == Method::CONNECT).then(|| io.route.host_and_port());
+    let tunnel = head.connect_target();
     let head = http2::RequestHead {
         method: message.method.as_str(),
         scheme: io.route.scheme(),
-        authority: tunnel.as_ref().map_or(head.authority(), |target| target.as_bytes()),
+        authority: tunnel.as_deref().unwrap_or(head.authority()),
         path: head.url().target(),
         body: match message.body_length {
             BodyLength::Absent => http2::BodyLength::None,

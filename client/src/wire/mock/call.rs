@@ -15,7 +15,7 @@ use super::reply::{Reply, Step};
 use super::script::Mock;
 use crate::exchange::{Backlog, Exchange, Interest, Piece};
 use crate::message::{Delivery, Error, list_items};
-use crate::wire::{Event, Io, Slot, WRITES_PER_TURN, chosen_idle_life};
+use crate::wire::{Event, Io, Slot, WRITES_PER_TURN, chosen_idle_life, follow_switch};
 
 pub(super) struct Call {
     pub(super) slot: Slot,
@@ -88,11 +88,21 @@ impl Call {
                 self.follow(self.mock.respond(record)?);
             }
         }
-        if self.is_early || !self.exchange.is_sending() { self.play(io) } else { Ok(()) }
+        if self.is_early || !self.exchange.is_sending() || self.exchange.is_switched() {
+            self.play(io)?;
+        }
+        if self.exchange.is_switched() {
+            self.verdict = Err(CloseReason::Upgraded);
+            follow_switch(self.slot, &mut self.exchange, io.events)?;
+        }
+        Ok(())
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.exchange.is_done() || self.exchange.interest() == Interest::Discards
+        let exchange = &self.exchange;
+        exchange.is_done()
+            || exchange.interest() == Interest::Discards
+            || (exchange.is_switched() && exchange.is_unwanted())
     }
 
     pub(super) fn can_upload(&self) -> bool {

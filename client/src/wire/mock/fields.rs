@@ -43,8 +43,9 @@ impl OwnedFields {
 
 #[track_caller]
 pub(crate) fn final_status(status: impl TryInto<StatusCode>) -> StatusCode {
-    let status = status.try_into().ok().filter(|status| !status.is_informational());
-    status.expect("the status of a response must be from 200 to 999")
+    let is_final = |status: &StatusCode| !status.is_informational() || *status == 101;
+    let status = status.try_into().ok().filter(is_final);
+    status.expect("the status of a response must be from 200 to 999, or 101")
 }
 
 #[track_caller]

@@ -61,7 +61,10 @@ fn a_missing_or_unknown_scheme_is_named() {
         ["", "shop.test", "shop.test:80/a", "//shop.test", "/a", "a/?to=http://b", "://a"];
     assert_refused(&without, "no scheme");
     assert_refused(&["ftp://a/"], "`ftp`");
-    assert_refused(&["file:///a", "ws://a", "http+unix://a", "htps://a"], "neither http nor https");
+    assert_refused(
+        &["file:///a", "wsx://a", "http+unix://a", "htps://a"],
+        "neither http nor https",
+    );
 }
 
 #[test]
