@@ -24,7 +24,7 @@
 //! | A body | [`noise`], [`Frames`], [`ReadWith`] |
 //! | A check for leaks | [`scenario`], [`Audited`] |
 //! | Process-wide state | [`child`], [`process`], [`logs`] |
-//! | A real server | [`Nginx`], [`Daemon`] |
+//! | A real server | [`Nginx`], [`apache`], [`Daemon`] |
 //!
 //! ```
 //! use std::io::{Read, Write};
@@ -76,6 +76,7 @@ pub use client::settings::{
     AUTHORITY, audited, builder, builder_with_environment, builder_with_system_resolver, client,
     dialing_after, slow_to_dial, trusting,
 };
+pub use daemon::apache::apache;
 pub use daemon::nginx::Nginx;
 pub use daemon::{Daemon, Scratch};
 pub use mode::{Launch, Mode};

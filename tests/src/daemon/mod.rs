@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 use crate::{PATIENCE, Refusing, eventually, ms};
 
+pub(crate) mod apache;
 pub(crate) mod nginx;
 
 /// A temporary directory and free ports, from which to configure a [`Daemon`].

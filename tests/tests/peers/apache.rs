@@ -3,34 +3,16 @@
 //! It sends that field only in answer to a request that says `Connection: keep-alive`.
 
 use moorline::{Client, CloseReason};
-use moorline_tests::{Audited, Daemon, Scratch, eventually, scenario, success, text};
+use moorline_tests::{Audited, Daemon, Scratch, apache, eventually, scenario, success, text};
 
 use crate::header;
 
 /// httpd with `MaxKeepAliveRequests 5`, and the URL of a page that says `hello`.
 fn start(idle_seconds: u32) -> (Daemon, String) {
-    let mut scratch = Scratch::new();
-    let (address, root) = (scratch.reserve(), scratch.path().display().to_string());
+    let scratch = Scratch::new();
     scratch.write("page", "hello");
-    let configuration = format!(
-        "LoadModule mpm_event_module /usr/lib/apache2/modules/mod_mpm_event.so
-        LoadModule authz_core_module /usr/lib/apache2/modules/mod_authz_core.so
-        ServerName localhost
-        Listen {address}
-        User #65534
-        Group #65534
-        PidFile httpd.pid
-        DefaultRuntimeDir .
-        ErrorLog /dev/stderr
-        DocumentRoot {root}
-        StartServers 1
-        KeepAliveTimeout {idle_seconds}
-        MaxKeepAliveRequests 5
-        "
-    );
-    scratch.write("httpd.conf", configuration);
-    let daemon =
-        Daemon::start(scratch, "apache2", &["-d", &root, "-f", "httpd.conf", "-DFOREGROUND"]);
+    let settings = format!("KeepAliveTimeout {idle_seconds}\nMaxKeepAliveRequests 5");
+    let (daemon, address) = apache(scratch, &[], &settings);
     (daemon, format!("http://{address}/page"))
 }
 

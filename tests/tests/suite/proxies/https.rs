@@ -10,9 +10,9 @@ use moorline::{
 };
 use moorline_tests::{
     AUTHORITY, Authority, Daemon, Fetch, Gate, Identity, KIB, Launch, MIB, Peer, Protocol, Scratch,
-    Server, assert_no_busy_loop, assert_same, builder, builder_with_environment, cause, child,
-    client, echo, eventually, https, last_login, last_request, metered, ms, noise, ok, read_all,
-    scenario, secure_echo, trusting, verdict,
+    Server, apache, assert_no_busy_loop, assert_same, builder, builder_with_environment, cause,
+    child, client, echo, eventually, https, last_login, last_request, metered, ms, noise, ok,
+    read_all, scenario, secure_echo, trusting, verdict,
 };
 use rustix::event::{PollFd, PollFlags, poll};
 use rustls::ServerConfig;
@@ -268,31 +268,16 @@ fn a_variable_can_name_an_https_proxy() {
 }
 
 /// Apache httpd as a forward proxy, which opens tunnels to the port of `origin` only.
-fn apache(origin: &Server) -> (Daemon, SocketAddr) {
-    let (mut scratch, identity) = (Scratch::new(), AUTHORITY.server());
-    let (address, root) = (scratch.reserve(), scratch.path().display().to_string());
+fn apache_proxy(origin: &Server) -> (Daemon, SocketAddr) {
+    let (scratch, identity, port) = (Scratch::new(), AUTHORITY.server(), origin.port());
     scratch.write("identity.pem", identity.certificate_pem + &identity.key_pem);
-    let modules = ["mpm_event", "authz_core", "ssl", "proxy", "proxy_connect", "proxy_http"]
-        .map(|name| format!("LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n"));
-    let (modules, tunnel_port) = (modules.concat(), origin.port());
-    let configuration = format!(
-        "{modules}
-        ServerName localhost
-        Listen {address}
-        User #65534
-        Group #65534
-        PidFile httpd.pid
-        DefaultRuntimeDir .
-        ErrorLog /dev/stderr
-        StartServers 1
-        SSLEngine on
+    let settings = format!(
+        "SSLEngine on
         SSLCertificateFile identity.pem
         ProxyRequests on
-        AllowCONNECT {tunnel_port}
-        "
+        AllowCONNECT {port}"
     );
-    scratch.write("httpd.conf", configuration);
-    (Daemon::start(scratch, "apache2", &["-d", &root, "-f", "httpd.conf", "-DFOREGROUND"]), address)
+    apache(scratch, &["ssl", "proxy", "proxy_connect", "proxy_http"], &settings)
 }
 
 #[test]
@@ -307,7 +292,7 @@ fn apache_carries_either_scheme_in_either_version() {
             (protocol.server().tls(AUTHORITY.server().tls()), Client::builder()),
         ] {
             let origin = origin.replying(|request| ok(&request.body));
-            let (_daemon, address) = apache(&origin);
+            let (_daemon, address) = apache_proxy(&origin);
             let proxy = Proxy::all(&format!("https://{address}")).unwrap();
             let client = settings.tls(AUTHORITY.trust()).proxy(proxy).launch();
             for length in [0, 10, 8 * MIB] {
