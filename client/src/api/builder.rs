@@ -158,14 +158,16 @@ hook_setters!(ClientBuilder);
 
 /// The pool.
 impl ClientBuilder {
-    /// The most connections over all routes, dials included. The default is 200.
+    /// The most requests in flight, idle connections and dials over all routes. Under HTTP/1.1 that
+    /// is the most connections, and under HTTP/2 each request on a shared one counts. The default
+    /// is 200.
     pub fn max_total(mut self, limit: usize) -> Self {
         self.setup.limits.max_total = limit;
         self.not_zero("max_total", limit)
     }
 
-    /// The most connections on one route, dials included. A route is a scheme, host and port, with
-    /// its proxy and TLS identity. The default is 50.
+    /// The limit for one route, counted as for [`max_total`](Self::max_total). A route is a scheme,
+    /// host and port, with its proxy, TLS identity and lane. The default is 50.
     pub fn max_per_route(mut self, limit: usize) -> Self {
         self.setup.limits.max_per_route = limit;
         self.not_zero("max_per_route", limit)

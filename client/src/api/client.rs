@@ -189,7 +189,7 @@ impl Client {
             .map_or_else(|_| Snapshot::empty(), |engine| Snapshot::take(engine, self.own_lane()))
     }
 
-    /// Changes the most connections over all routes, [`max_total`](ClientBuilder::max_total).
+    /// Changes the limit over all routes, [`max_total`](ClientBuilder::max_total).
     /// A client and its lanes share this limit.
     ///
     /// Waiting requests use new room at once. Over a lowered limit, idle connections close now, and
@@ -199,7 +199,7 @@ impl Client {
         Ok(())
     }
 
-    /// Changes the most connections on one route, [`max_per_route`](ClientBuilder::max_per_route).
+    /// Changes the limit for one route, [`max_per_route`](ClientBuilder::max_per_route).
     ///
     /// Waiting requests use new room at once. Over a lowered limit, idle connections close now, and
     /// leased ones when they are released.
@@ -223,7 +223,7 @@ impl Client {
         Ok(())
     }
 
-    /// Gives the route of `url` its own connection limit, or with `None` returns the route to
+    /// Gives the route of `url` its own limit, or with `None` returns the route to
     /// [`max_per_route`](ClientBuilder::max_per_route).
     pub fn set_route_limit(&self, url: impl IntoUrl, limit: Option<usize>) -> Result<(), Error> {
         if limit == Some(0) {

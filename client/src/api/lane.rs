@@ -78,7 +78,7 @@ pub struct LaneBuilder {
 type Edit = Box<dyn FnOnce(&mut Settings) -> Result<(), Error> + Send + Sync>;
 
 impl LaneBuilder {
-    /// The most connections on one of the lane's routes, dials included.
+    /// The most requests in flight, idle connections and dials on one of the lane's routes.
     pub fn max_per_route(mut self, limit: usize) -> Self {
         self.limits.max_per_route = Some(limit);
         self.not_zero("max_per_route", limit)

@@ -197,8 +197,8 @@ macro_rules! shared_setters {
                 }
 
                 /// Limits each whole request, from sending to the end of the body, over all
-                /// redirects. By default a request whose response is collected has 5 minutes, and
-                /// one whose response is streamed has no limit.
+                /// redirects and retries. By default a request whose response is collected has 5
+                /// minutes, and one whose response is streamed has no limit.
                 pub fn timeout(self, timeout: Duration) -> Self {
                     self.edit(move |it| it.config.options.timeout = Some(timeout))
                         .not_zero("timeout", timeout)
@@ -325,7 +325,7 @@ macro_rules! shared_setters {
 
             /// Routes and their connections.
             impl $builder {
-                /// Gives the route of `url` its own connection limit, in place of
+                /// Gives the route of `url` its own limit, in place of
                 /// [`max_per_route`](Self::max_per_route).
                 pub fn route_limit(self, url: impl IntoUrl, limit: usize) -> Self {
                     let url = RouteUrl::new(url);
