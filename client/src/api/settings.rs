@@ -293,6 +293,23 @@ macro_rules! shared_setters {
                     })
                 }
 
+                /// As [`default_header`](Self::default_header), for a secret such as an API key.
+                /// Like `Authorization`, it follows no redirect to another origin, and with a
+                /// [`base_url`](Self::base_url) goes to that server alone.
+                pub fn secret_default_header(
+                    self,
+                    name: impl TryInto<HeaderName>,
+                    value: impl TryInto<HeaderValue>,
+                ) -> Self {
+                    match headers::checked(name, value) {
+                        Ok((name, mut value)) => {
+                            value.set_sensitive(true);
+                            self.default_header(name, value)
+                        }
+                        Err(error) => self.refuse(Some(error)),
+                    }
+                }
+
                 /// Whether the client adds `User-Agent`, `Accept`, `Connection` and
                 /// `Accept-Encoding` where you have not set them. The default is true.
                 ///

@@ -86,3 +86,21 @@ fn a_password_in_a_location_is_not_used() {
     client().get(a.url(&format!("/302?{}", b.url_at("user:pass@127.0.0.1", "/end")))).fetch();
     assert_eq!(last_request(&b).header("authorization"), None);
 }
+
+#[test]
+fn a_secret_default_header_of_a_client_or_a_lane_stays_on_its_origin() {
+    let [a, b] = two_servers();
+    let client = builder()
+        .default_header("X-Trace", "7")
+        .secret_default_header("X-Default-Key", "dummy")
+        .lane("own", |lane| lane.secret_default_header("X-Api-Key", "dummy"))
+        .launch();
+    let url = [a.url("/302"), b.url("/end")].join("?");
+    client.get(&url).fetch();
+    client.lane("own").get(&url).fetch();
+    assert_eq!((secrets_seen(&a), secrets_seen(&b)), (vec![1, 2], vec![0, 0]));
+
+    let error = builder().secret_default_header("X-Key", "hunter2\n").build().unwrap_err();
+    let shown = format!("{error} {error:?}");
+    assert!(shown.contains("`x-key`") && !shown.contains("hunter2"), "{shown}");
+}
