@@ -23,8 +23,7 @@ pub(super) fn is_safe(message: &Message, info: &Info, policy: Replay) -> bool {
 /// fault, or this client shedding load, and is never retried.
 pub(crate) fn is_downstream(kind: ErrorKind) -> bool {
     use ErrorKind::*;
-    let is_of_dial = matches!(kind, Resolve | Connect | ConnectTimeout | Tls | Proxy | ProxyAuth);
-    is_of_dial || matches!(kind, ReadTimeout | ConnectionClosed | Reset | Protocol)
+    kind.is_of_dial() || matches!(kind, ReadTimeout | ConnectionClosed | Reset | Protocol)
 }
 
 /// Whether a retry needs no budget, since the attempt reached no server. The pool paces the dials to

@@ -104,6 +104,15 @@ impl Error {
         matches!(self.0.kind, LeaseTimeout | ConnectTimeout | ReadTimeout | Stalled | Timeout)
     }
 
+    /// Whether no connection could be opened: the lookup, the connect, the proxy or the TLS handshake
+    /// failed, or `connect_timeout` ran out. An earlier hop or attempt may have been sent, which
+    /// [`delivery`](Self::delivery) tells.
+    pub fn is_connect(&self) -> bool {
+        // TLS can also fail on an open connection.
+        let was_open = matches!(self.0.phase, Phase::Write | Phase::FirstByte | Phase::Body);
+        self.0.kind.is_of_dial() && !was_open
+    }
+
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
         Self(Arc::new(Details {
@@ -333,6 +342,14 @@ pub enum ErrorKind {
     Hook,
 }
 
+impl ErrorKind {
+    /// Whether it is one of the ways in which a dial fails.
+    pub(crate) fn is_of_dial(self) -> bool {
+        use ErrorKind::*;
+        matches!(self, Resolve | Connect | ConnectTimeout | Tls | Proxy | ProxyAuth)
+    }
+}
+
 /// How far a failed request got, and so whether it is safe to send again. The value only rises over
 /// a request's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -352,5 +369,18 @@ impl fmt::Display for Delivery {
             Self::MaybeSent => "may have been sent",
             Self::ResponseBegun => "response begun",
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tls_that_fails_on_an_open_connection_is_no_failure_to_connect() {
+        let error = tls::tls_error(&rustls::Error::DecryptError);
+        let during = |phase| error.clone().with_context(phase, Delivery::NotSent, Info::default());
+        assert!(during(Phase::Tls).is_connect());
+        assert!(!during(Phase::Body).is_connect());
     }
 }

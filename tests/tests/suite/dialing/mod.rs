@@ -4,5 +4,6 @@ mod addresses;
 mod bad_addresses;
 mod bad_names;
 mod dials;
+mod failures;
 mod ports;
 mod unix;
