@@ -80,6 +80,7 @@ impl ClientBuilder {
         if let Some(error) = self.error {
             return Err(error);
         }
+        check_keepalive(&self.setup.dial.socket)?;
         let (config, routes) = self.settings.finish_for_client()?;
         let (engine, driver) = start_engine(config, self.setup)?;
         let client = Client::start(engine);
@@ -94,8 +95,7 @@ impl ClientBuilder {
     /// is 2, or 1 on one core, and the most is 1,024.
     pub fn io_threads(mut self, count: usize) -> Self {
         self.setup.io_threads = Some(count);
-        let too_many = || invalid("io_threads", format!("must be at most {MOST_IO_THREADS}"));
-        self.not_zero("io_threads", count).refuse((count > MOST_IO_THREADS).then(too_many))
+        self.not_zero("io_threads", count).at_most("io_threads", count, MOST_IO_THREADS)
     }
 
     /// How long a reactor with nothing to do spins before it sleeps. Spinning saves the wake-up,
@@ -144,6 +144,15 @@ impl ClientBuilder {
         self.settings.proxy.get_or_insert_with(Proxy::none);
         self.settings.shakes_hands = false;
         self
+    }
+
+    fn at_most<T: Ord + fmt::Display>(self, setting: &'static str, value: T, most: T) -> Self {
+        self.refuse((value > most).then(|| invalid(setting, format!("must be at most {most}"))))
+    }
+
+    fn only_on_linux(self, setting: &'static str) -> Self {
+        let is_missing = !cfg!(target_os = "linux");
+        self.refuse(is_missing.then(|| invalid(setting, "works only on Linux".into())))
     }
 
     fn try_edit(mut self, edit: impl FnOnce(&mut Settings) -> Result<(), Error>) -> Self {
@@ -338,6 +347,34 @@ impl ClientBuilder {
         self.not_zero("tcp_keepalive", time)
     }
 
+    /// The time between the probes of [`tcp_keepalive`](Self::tcp_keepalive), which must be set too.
+    /// It is rounded up to seconds. The default is that setting's time.
+    pub fn tcp_keepalive_interval(mut self, interval: Duration) -> Self {
+        self.setup.dial.socket.keepalive_interval = Some(interval);
+        self.not_zero("tcp_keepalive_interval", interval)
+    }
+
+    /// How many probes of [`tcp_keepalive`](Self::tcp_keepalive), which must be set too, may go
+    /// unanswered before the connection fails. The default is the system's, and the most is 127.
+    pub fn tcp_keepalive_retries(mut self, count: u32) -> Self {
+        self.setup.dial.socket.keepalive_retries = Some(count);
+        self.not_zero("tcp_keepalive_retries", count).at_most(
+            "tcp_keepalive_retries",
+            count,
+            MOST_KEEPALIVE_RETRIES,
+        )
+    }
+
+    /// How long what was sent may go unacknowledged, or wait for the server's window, before the
+    /// connection fails (`TCP_USER_TIMEOUT`). By default the kernel decides.
+    ///
+    /// It also takes the place of [`tcp_keepalive_retries`](Self::tcp_keepalive_retries). Only Linux
+    /// has it, and elsewhere [`build`](Self::build) fails.
+    pub fn tcp_user_timeout(mut self, timeout: Duration) -> Self {
+        self.setup.dial.socket.user_timeout = (timeout != Duration::MAX).then_some(timeout);
+        self.not_zero("tcp_user_timeout", timeout).only_on_linux("tcp_user_timeout")
+    }
+
     /// The size of each socket's send buffer (`SO_SNDBUF`). By default the kernel tunes it.
     pub fn send_buffer_size(mut self, bytes: usize) -> Self {
         self.setup.dial.socket.send_buffer = Some(bytes);
@@ -354,6 +391,19 @@ impl ClientBuilder {
     pub fn local_address(mut self, address: impl Into<IpAddr>) -> Self {
         self.setup.dial.socket.local_address = Some(address.into());
         self
+    }
+
+    /// Connects through this network interface or VRF, such as `eth1` (`SO_BINDTODEVICE`). Dials fail
+    /// while there is none of the name. Name lookups are not bound to it.
+    ///
+    /// Only Linux has this, and elsewhere [`build`](Self::build) fails.
+    pub fn interface(mut self, name: impl AsRef<str>) -> Self {
+        let name = name.as_ref().trim();
+        // The kernel would cut the name short, and takes an empty one for any interface.
+        let is_valid = (1..libc::IFNAMSIZ).contains(&name.len()) && !name.contains('\0');
+        let why = || format!("must be a name of 1 to {} bytes, such as `eth1`", libc::IFNAMSIZ - 1);
+        self.setup.dial.socket.interface = Some(name.to_owned());
+        self.refuse((!is_valid).then(|| invalid("interface", why()))).only_on_linux("interface")
     }
 }
 
@@ -410,5 +460,18 @@ impl fmt::Debug for ClientBuilder {
     }
 }
 
+/// Without probes, what is said of them would be ignored.
+fn check_keepalive(socket: &SocketOptions) -> Result<(), Error> {
+    let setting = match socket {
+        SocketOptions { keepalive: Some(_), .. } => return Ok(()),
+        SocketOptions { keepalive_interval: Some(_), .. } => "tcp_keepalive_interval",
+        SocketOptions { keepalive_retries: Some(_), .. } => "tcp_keepalive_retries",
+        _ => return Ok(()),
+    };
+    Err(invalid(setting, "needs `tcp_keepalive`, which turns the probes on".into()))
+}
+
+/// Linux refuses more (`MAX_TCP_KEEPCNT`).
+const MOST_KEEPALIVE_RETRIES: u32 = 127;
 /// Far above any use, and low enough that a mistaken value fails at once.
 const MOST_IO_THREADS: usize = 1024;

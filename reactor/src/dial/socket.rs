@@ -13,8 +13,16 @@ use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 pub struct SocketOptions {
     /// `TCP_NODELAY`.
     pub no_delay: bool,
-    /// The idle time before TCP keepalive probes, and between them. It is rounded up to seconds.
+    /// The idle time before TCP keepalive probes. It is rounded up to seconds.
     pub keepalive: Option<Duration>,
+    /// The time between those probes, if it is not `keepalive`.
+    pub keepalive_interval: Option<Duration>,
+    /// How many of them may go unanswered.
+    pub keepalive_retries: Option<u32>,
+    /// `TCP_USER_TIMEOUT`, rounded up to milliseconds. Except on Linux, it fails each connect.
+    pub user_timeout: Option<Duration>,
+    /// `SO_BINDTODEVICE`. Except on Linux, it fails each connect.
+    pub interface: Option<String>,
     /// `SO_SNDBUF`. Setting it turns the kernel's own tuning off.
     pub send_buffer: Option<usize>,
     /// `SO_RCVBUF`. Setting it turns the kernel's own tuning off.
@@ -28,6 +36,10 @@ impl Default for SocketOptions {
         Self {
             no_delay: true,
             keepalive: None,
+            keepalive_interval: None,
+            keepalive_retries: None,
+            user_timeout: None,
+            interface: None,
             send_buffer: None,
             receive_buffer: None,
             local_address: None,
@@ -66,10 +78,15 @@ impl SocketOptions {
             socket.set_tcp_nodelay(true)?;
         }
         if let Some(time) = self.keepalive {
-            let seconds = time.as_nanos().div_ceil(1_000_000_000).clamp(1, LONGEST_KEEPALIVE_SECS);
-            let time = Duration::from_secs(seconds as u64);
-            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(time).with_interval(time))?;
+            let mut probes = TcpKeepalive::new()
+                .with_time(keepalive_time(time))
+                .with_interval(keepalive_time(self.keepalive_interval.unwrap_or(time)));
+            if let Some(retries) = self.keepalive_retries {
+                probes = probes.with_retries(retries);
+            }
+            socket.set_tcp_keepalive(&probes)?;
         }
+        self.set_linux_options(socket)?;
         if let Some(address) = self.local_address {
             // The port is then chosen at the connect, and need only be unique for this peer. A bind
             // alone would take it from every other peer too.
@@ -79,6 +96,34 @@ impl SocketOptions {
         }
         Ok(())
     }
+
+    #[cfg(target_os = "linux")]
+    fn set_linux_options(&self, socket: &Socket) -> io::Result<()> {
+        if let Some(time) = self.user_timeout {
+            // Zero would turn it off, and the kernel refuses more than a C `int`.
+            let millis = time.as_nanos().div_ceil(1_000_000).clamp(1, i32::MAX as u128);
+            socket.set_tcp_user_timeout(Some(Duration::from_millis(millis as u64)))?;
+        }
+        if let Some(name) = &self.interface {
+            socket.bind_device(Some(name.as_bytes())).map_err(|error| {
+                io::Error::new(error.kind(), format!("the `interface` {name:?}: {error}"))
+            })?;
+        }
+        Ok(())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn set_linux_options(&self, _: &Socket) -> io::Result<()> {
+        if self.user_timeout.is_some() || self.interface.is_some() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(())
+    }
+}
+
+fn keepalive_time(time: Duration) -> Duration {
+    let seconds = time.as_nanos().div_ceil(1_000_000_000).clamp(1, LONGEST_KEEPALIVE_SECS);
+    Duration::from_secs(seconds as u64)
 }
 
 /// Whether a connecting socket has connected. An event alone proves nothing: it may be spurious.
@@ -92,7 +137,7 @@ pub(super) fn has_connected(socket: &Socket) -> io::Result<bool> {
     }
 }
 
-/// Linux refuses more (`MAX_TCP_KEEPIDLE`).
+/// Linux refuses more (`MAX_TCP_KEEPIDLE`, `MAX_TCP_KEEPINTVL`).
 const LONGEST_KEEPALIVE_SECS: u128 = 32_767;
 
 #[cfg(all(test, target_os = "linux"))]

@@ -120,6 +120,8 @@ fn build_refuses_a_value_that_cannot_work_by_name() {
     for (toml, expected) in [
         ("io_threads = 0", "`io_threads`"),
         ("timeout = '0s'", "`timeout`"),
+        ("tcp_keepalive_retries = 3", "needs `tcp_keepalive`"),
+        ("interface = ''", "`interface`"),
         ("proxy = 'ftp://u:hunter2@p'", "`proxy`"),
         ("base_url = 'ftp://u:hunter2@a'", "`base_url`"),
         ("headers = { x-key = \"hunter2\\n\" }", "`x-key`"),

@@ -143,6 +143,10 @@ builder_table! {
         drain_limit: u64,
         dns_cache_time: Duration,
         tcp_keepalive: Duration,
+        tcp_keepalive_interval: Duration,
+        tcp_keepalive_retries: u32,
+        tcp_user_timeout: Duration,
+        interface: String,
     }
     /// The values for [`ClientBuilder::retry_budget`].
     retry_budget: Option<RetryBudgetSettings>,

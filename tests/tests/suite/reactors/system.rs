@@ -39,6 +39,7 @@ fn socket_options_reach_the_socket() {
         let socket = socket_connected_to(server.address());
         assert_eq!((socket.tcp_nodelay().unwrap(), socket.keepalive().unwrap()), (false, true));
         assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(17));
+        assert_eq!(socket.tcp_keepalive_interval().unwrap(), Duration::from_secs(17));
         // Linux doubles both, to make room for its bookkeeping.
         assert_eq!(
             (socket.send_buffer_size().unwrap(), socket.recv_buffer_size().unwrap()),
@@ -46,6 +47,56 @@ fn socket_options_reach_the_socket() {
         );
         assert_eq!(server.requests()[0].from.unwrap().ip(), local);
     });
+}
+
+#[test]
+fn the_terms_for_a_dead_peer_and_the_interface_reach_the_socket() {
+    scenario(|| {
+        let server = Server::start(echo_target);
+        let builder = builder()
+            .tcp_keepalive_interval(ms(2500))
+            .tcp_keepalive_retries(127)
+            .tcp_keepalive(ms(17_000))
+            .tcp_user_timeout(Duration::from_micros(4_000_001))
+            .interface("lo\n");
+        let client = Audited::new(builder);
+        client.get(server.url("/")).fetch();
+
+        let socket = socket_connected_to(server.address());
+        assert_eq!(socket.tcp_keepalive_time().unwrap(), ms(17_000));
+        assert_eq!(socket.tcp_keepalive_interval().unwrap(), ms(3000));
+        assert_eq!(socket.tcp_keepalive_retries().unwrap(), 127);
+        assert_eq!(socket.tcp_user_timeout().unwrap(), Some(ms(4001)));
+        assert_eq!(socket.device().unwrap().unwrap(), b"lo");
+    });
+}
+
+#[test]
+fn an_interface_that_is_not_there_is_named_and_no_other_is_used() {
+    let (server, client) =
+        (Server::start(echo_target), Audited::new(builder().interface("missing-device0")));
+    let error = client.get(server.url("/")).fail();
+    assert_eq!((error.kind(), server.accepts()), (ErrorKind::Connect, 0));
+    assert!(error.to_string().contains("`interface` \"missing-device0\""), "{error}");
+}
+
+#[test]
+fn a_socket_option_that_cannot_work_is_refused_by_name() {
+    let probing = || builder().tcp_keepalive(ms(1000));
+    for (builder, setting) in [
+        (probing().tcp_keepalive_interval(Duration::ZERO), "tcp_keepalive_interval"),
+        (probing().tcp_keepalive_retries(0), "tcp_keepalive_retries"),
+        (probing().tcp_keepalive_retries(128), "tcp_keepalive_retries"),
+        (builder().tcp_keepalive_interval(ms(1000)), "tcp_keepalive_interval"),
+        (builder().tcp_keepalive_retries(3), "tcp_keepalive_retries"),
+        (builder().tcp_user_timeout(Duration::ZERO), "tcp_user_timeout"),
+        (builder().interface(" "), "interface"),
+        (builder().interface("lo\0x"), "interface"),
+        (builder().interface("sixteen-letters0"), "interface"),
+    ] {
+        let error = builder.build().unwrap_err();
+        assert_eq!((error.kind(), error.setting()), (ErrorKind::InvalidConfig, Some(setting)));
+    }
 }
 
 #[test]
