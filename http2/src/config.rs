@@ -21,11 +21,13 @@ pub struct Config {
     /// The default is 100, the least that RFC 9113 6.5.2 recommends to servers. The limit of an
     /// earlier connection to the same server is a better guess.
     pub assumed_stream_limit: u32,
-    /// After how much silence a PING is sent, even if no stream is open.
+    /// After how much silence a PING is sent while a stream is open.
     ///
     /// The default is never, because gRPC servers punish it: see
     /// [`GoAway::is_too_many_pings`](crate::GoAway::is_too_many_pings).
     pub keep_alive: Option<Duration>,
+    /// Whether `keep_alive` also holds while no stream is open. The default is false.
+    pub keep_alive_while_idle: bool,
 }
 
 impl Default for Config {
@@ -35,6 +37,7 @@ impl Default for Config {
             connection_window: 1 << 30,
             assumed_stream_limit: 100,
             keep_alive: None,
+            keep_alive_while_idle: false,
         }
     }
 }

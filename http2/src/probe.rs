@@ -9,11 +9,12 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{PROBE_TIMEOUT, SILENCE_TIMEOUT};
+use crate::{Config, PROBE_TIMEOUT, SILENCE_TIMEOUT};
 
 pub(crate) struct Probe {
     state: State,
     keep_alive: Option<Duration>,
+    keep_alive_while_idle: bool,
     last_input: Instant,
     /// The first stream that was opened after the last input.
     first_unheard_stream: u32,
@@ -37,10 +38,11 @@ enum State {
 }
 
 impl Probe {
-    pub(crate) fn new(keep_alive: Option<Duration>, now: Instant) -> Self {
+    pub(crate) fn new(config: &Config, now: Instant) -> Self {
         Self {
             state: State::Trusted,
-            keep_alive,
+            keep_alive: config.keep_alive,
+            keep_alive_while_idle: config.keep_alive_while_idle,
             last_input: now,
             first_unheard_stream: 1,
             is_ping_welcome: true,
@@ -57,6 +59,10 @@ impl Probe {
     #[inline]
     pub(crate) fn handle_headers_or_data(&mut self) {
         self.is_ping_welcome = true;
+    }
+
+    pub(crate) fn keep_alive(&self) -> Option<Duration> {
+        self.keep_alive
     }
 
     #[inline]
@@ -87,8 +93,8 @@ impl Probe {
         }
     }
 
-    pub(crate) fn handle_timeout(&mut self, now: Instant) -> Option<Step> {
-        if now < self.next_timeout()? {
+    pub(crate) fn handle_timeout(&mut self, is_idle: bool, now: Instant) -> Option<Step> {
+        if now < self.next_timeout(is_idle)? {
             return None;
         }
         Some(match self.state {
@@ -102,8 +108,9 @@ impl Probe {
     }
 
     #[inline]
-    pub(crate) fn next_timeout(&self) -> Option<Instant> {
+    pub(crate) fn next_timeout(&self, is_idle: bool) -> Option<Instant> {
         match self.state {
+            State::Trusted if is_idle && !self.keep_alive_while_idle => None,
             State::Trusted => self.last_input.checked_add(self.keep_alive?),
             State::Asked { until } | State::AskedAgain { until } => Some(until),
         }

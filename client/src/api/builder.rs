@@ -442,6 +442,8 @@ impl Default for ClientBuilder {
             https_only: false,
             protocol: Protocol::Negotiated,
             max_streams: MOST_STREAMS,
+            ping_interval: None,
+            pings_while_idle: false,
             proxy: Proxy::none(),
             unix_socket: None,
             options: Options::default(),

@@ -422,6 +422,25 @@ macro_rules! shared_setters {
                         .not_zero("http2_max_streams", count)
                 }
 
+                /// Sends a `PING` on an HTTP/2 connection that has a request and has heard nothing
+                /// for `interval`. By default, and with `Duration::MAX`, none is sent.
+                ///
+                /// With no answer, the connection takes no new request after 1 s, and fails those
+                /// that it has after 15 s more. An answer extends no timeout. If a gRPC server says
+                /// `too_many_pings`, the route's later connections have twice the interval.
+                pub fn http2_keep_alive_interval(self, interval: Duration) -> Self {
+                    let unless_never = (interval != Duration::MAX).then_some(interval);
+                    self.edit(move |it| it.config.ping_interval = unless_never)
+                        .not_zero("http2_keep_alive_interval", interval)
+                }
+
+                /// Whether [`http2_keep_alive_interval`](Self::http2_keep_alive_interval) also holds
+                /// for a connection with no request. That one still closes at its
+                /// [`idle_timeout`](Self::idle_timeout). The default is false.
+                pub fn http2_keep_alive_while_idle(self, enabled: bool) -> Self {
+                    self.edit(move |it| it.config.pings_while_idle = enabled)
+                }
+
                 /// Sets the proxy for each scheme that `proxy` has one for, and leaves what an
                 /// earlier call set for another. [`Proxy::none`] clears both.
                 ///

@@ -46,6 +46,9 @@ pub(crate) struct Config {
     pub(crate) https_only: bool,
     pub(crate) protocol: Protocol,
     pub(crate) max_streams: u32,
+    /// After how much silence an HTTP/2 connection sends a PING.
+    pub(crate) ping_interval: Option<Duration>,
+    pub(crate) pings_while_idle: bool,
     pub(crate) proxy: Proxy,
     pub(crate) unix_socket: Option<Arc<Path>>,
     /// What each request starts with.

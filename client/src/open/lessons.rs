@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -24,6 +25,8 @@ pub(crate) struct Lesson {
     pub(crate) requires_http1: bool,
     /// How many streams it allows, if that is fewer than a new connection assumes.
     pub(crate) stream_limit: Option<u32>,
+    /// The least time between keep-alive PINGs, if it has objected to more.
+    pub(crate) ping_interval: Option<Duration>,
 }
 
 impl Lessons {

@@ -102,6 +102,8 @@ pub(crate) enum Event {
     Retired(CloseReason),
     /// The route's next connections must not offer HTTP/2.
     Http1Required,
+    /// The server objects to the keep-alive PINGs that were sent at this interval.
+    TooManyPings(Duration),
     /// The connection must be closed, which ends its leases.
     Closed(CloseReason),
     Ended(Ending),
@@ -124,15 +126,17 @@ impl Wire {
         Self::Http1(Http1::new(config.idle_timeout, now))
     }
 
-    /// `early` is what the server has sent already. `stream_limit` is what it allowed before.
+    /// `early` is what the server has sent already. `stream_limit` is what it allowed before, and
+    /// `least_ping_interval` what it has made us back off to.
     pub(crate) fn http2(
         early: Vec<u8>,
         stream_limit: Option<u32>,
+        least_ping_interval: Option<Duration>,
         config: &Config,
         now: Instant,
     ) -> Self {
         let stream_limit = stream_limit.unwrap_or(ASSUMED_STREAMS);
-        Self::Http2(Box::new(Http2::new(early, stream_limit, config, now)))
+        Self::Http2(Box::new(Http2::new(early, stream_limit, least_ping_interval, config, now)))
     }
 
     #[cfg(feature = "testing")]

@@ -7,7 +7,7 @@ mod send;
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::flood::FutileFrames;
 use crate::frame::{Output, Reader};
@@ -174,7 +174,7 @@ impl Connection {
             receive_window: ReceiveWindow::new(connection_window),
             stream_window,
             resets: Resets::default(),
-            probe: Probe::new(config.keep_alive, now),
+            probe: Probe::new(config, now),
             futile_frames: FutileFrames::new(now),
             late_blocks: FutileFrames::new(now),
         }
@@ -221,7 +221,8 @@ impl Connection {
         if self.state == State::Closed {
             return None;
         }
-        [self.probe.next_timeout(), self.resets.next_timeout()].into_iter().flatten().min()
+        let of_probe = self.probe.next_timeout(self.open_streams() == 0);
+        [of_probe, self.resets.next_timeout()].into_iter().flatten().min()
     }
 
     /// Does what is due at `now`. An early call does no harm.
@@ -230,7 +231,7 @@ impl Connection {
             return;
         }
         self.send_resets(now);
-        if let Some(step) = self.probe.handle_timeout(now) {
+        if let Some(step) = self.probe.handle_timeout(self.open_streams() == 0, now) {
             self.take_probe_step(step);
         }
     }
@@ -274,6 +275,11 @@ impl Connection {
     #[inline]
     pub fn is_probing(&self) -> bool {
         self.state != State::Closed && self.probe.is_under_way()
+    }
+
+    /// The [`keep_alive`](Config::keep_alive) that it was made with.
+    pub fn keep_alive(&self) -> Option<Duration> {
+        self.probe.keep_alive()
     }
 
     /// The server is still taking a backlog of output. A probe may be behind that, and gets its

@@ -200,7 +200,11 @@ fn no_second_ping_is_sent_until_the_server_sends_headers_or_data() {
 #[test]
 fn keep_alive_pings_after_each_period_of_silence() {
     let period = Duration::from_secs(60);
-    let mut link = Link::with(&Config { keep_alive: Some(period), ..Config::default() }, &[]);
+    let busy_only = Config { keep_alive: Some(period), ..Config::default() };
+    assert_eq!(Link::cold(&busy_only).client.next_timeout(), None);
+
+    let always = Config { keep_alive_while_idle: true, ..busy_only };
+    let mut link = Link::with(&always, &[]);
     for _ in 0..2 {
         link.feed(ping(ACK));
         link.wait(period - TICK);
@@ -211,6 +215,6 @@ fn keep_alive_pings_after_each_period_of_silence() {
     link.wait(PROBE_TIMEOUT + SILENCE_TIMEOUT);
     link.assert_closed(ConnectionError::Unresponsive);
 
-    let never = Config { keep_alive: Some(Duration::MAX), ..Config::default() };
+    let never = Config { keep_alive: Some(Duration::MAX), ..always };
     assert_eq!(Link::cold(&never).client.next_timeout(), None);
 }

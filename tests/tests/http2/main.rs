@@ -12,6 +12,7 @@ mod lifecycle;
 mod mock;
 mod negotiation;
 mod panics;
+mod pings;
 mod pool;
 mod rewinding;
 mod rig;

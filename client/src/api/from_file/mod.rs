@@ -40,6 +40,8 @@ macro_rules! builder_table {
             max_body_size: u64,
             max_redirects: u32,
             http2_max_streams: usize,
+            http2_keep_alive_interval: Duration,
+            http2_keep_alive_while_idle: bool,
             https_only: bool,
             decompress: bool,
             standard_headers: bool,

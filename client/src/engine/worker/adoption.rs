@@ -114,7 +114,10 @@ impl Worker {
             _ if engine.mock.is_some() => {
                 Wire::mocked(engine.mock.clone().expect("it has just been seen"), config, now)
             }
-            Some(early) => Wire::http2(early, engine.lessons.of(route).stream_limit, config, now),
+            Some(early) => {
+                let lesson = engine.lessons.of(route);
+                Wire::http2(early, lesson.stream_limit, lesson.ping_interval, config, now)
+            }
             None => Wire::http1(config, now),
         };
         let is_http2 = matches!(wire, Wire::Http2(_));

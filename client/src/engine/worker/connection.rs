@@ -6,7 +6,7 @@
 use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use moorline_pool::{CloseReason, ConnectionId, IdleTerms, LeaseId};
 use moorline_reactor::Token;
@@ -165,6 +165,7 @@ impl Worker {
                 Event::Capacity(capacity) => self.set_capacity(cx, token, capacity),
                 Event::Retired(reason) => self.retire(cx, token, reason),
                 Event::Http1Required => self.require_http1(cx, token),
+                Event::TooManyPings(interval) => self.slow_pings(cx, token, interval),
                 Event::Closed(reason) => self.close(cx, token, reason, None),
                 Event::Ended(ending) => self.handle_ending(ending),
             }
@@ -286,6 +287,17 @@ impl Worker {
         if let Some((_, Connection { route, .. })) = cx.sockets.get_mut(token) {
             self.engine.lessons.note(route, |lesson| lesson.requires_http1 = true);
         }
+    }
+
+    /// Connections that had the same `interval` double it once between them.
+    fn slow_pings(&self, cx: &mut Context, token: Token, interval: Duration) {
+        let Some((_, Connection { route, .. })) = cx.sockets.get_mut(token) else { return };
+        log::warn!(
+            "{route} objects to an `http2_keep_alive_interval` of {interval:?}; doubling it"
+        );
+        self.engine.lessons.note(route, |lesson| {
+            lesson.ping_interval = lesson.ping_interval.max(Some(interval.saturating_mul(2)));
+        });
     }
 
     fn handle_ending(&self, ending: Ending) {

@@ -41,6 +41,8 @@ pub(crate) fn config(proxy: Proxy) -> Config {
         https_only: false,
         protocol: Protocol::Negotiated,
         max_streams: 1,
+        ping_interval: None,
+        pings_while_idle: false,
         tls: TlsSlot::new(Ok(TlsConfig::from_rustls(tls))),
         headers: Default::default(),
         base_url: None,

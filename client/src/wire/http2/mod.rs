@@ -95,10 +95,16 @@ impl Http2 {
     pub(super) fn new(
         early: Vec<u8>,
         assumed_stream_limit: u32,
+        least_ping_interval: Option<Duration>,
         config: &Config,
         now: Instant,
     ) -> Self {
-        let codec = http2::Config { assumed_stream_limit, ..http2::Config::default() };
+        let codec = http2::Config {
+            assumed_stream_limit,
+            keep_alive: config.ping_interval.map(|own| own.max(least_ping_interval.unwrap_or(own))),
+            keep_alive_while_idle: config.pings_while_idle,
+            ..http2::Config::default()
+        };
         Self {
             connection: Connection::new(&codec, now),
             max_streams: config.max_streams,

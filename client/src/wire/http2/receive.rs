@@ -170,6 +170,11 @@ impl Http2 {
                     if requires_http1(&cause) {
                         io.events.push_front(Event::Http1Required);
                     }
+                    if matches!(&cause, Retire::GoAway(notice) if notice.is_too_many_pings())
+                        && let Some(interval) = self.connection.keep_alive()
+                    {
+                        io.events.push_front(Event::TooManyPings(interval));
+                    }
                 }
                 http2::Event::UploadStopped(id) => {
                     self.streams[id.token()].exchange.cut_upload();

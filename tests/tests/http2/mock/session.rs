@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Weak;
+use std::time::Instant;
 
 use loona_hpack::{Decoder, Encoder};
 use socket2::Socket;
@@ -23,6 +24,8 @@ pub(crate) struct Session {
     /// The server's: those that are acknowledged, and then each version on its way.
     ours: VecDeque<Settings>,
     unanswered_pings: Vec<[u8; 8]>,
+    /// When each of the client's PINGs came.
+    pub(crate) pings: Vec<Instant>,
     /// The code of the client's GOAWAY.
     pub(crate) goodbye: Option<u32>,
     pub(crate) has_client_certificate: bool,
@@ -106,6 +109,7 @@ impl Session {
             theirs: defaults.clone(),
             ours: VecDeque::from([defaults]),
             unanswered_pings: Vec::new(),
+            pings: Vec::new(),
             goodbye: None,
             has_client_certificate: false,
             is_mute: false,
@@ -159,8 +163,12 @@ impl Session {
     }
 
     pub(crate) fn go_away(&mut self, last_id: u32, code: u32) {
+        self.go_away_saying(last_id, code, "restarting");
+    }
+
+    pub(crate) fn go_away_saying(&mut self, last_id: u32, code: u32, why: &str) {
         self.last_id = last_id;
-        let payload = [&last_id.to_be_bytes()[..], &code.to_be_bytes(), b"restarting"].concat();
+        let payload = [&last_id.to_be_bytes()[..], &code.to_be_bytes(), why.as_bytes()].concat();
         self.send(GOAWAY, 0, 0, &payload);
         for (_, stream) in self.streams.range_mut(last_id + 1..) {
             (stream.is_dropped, stream.is_disowned) = (true, true);
@@ -285,7 +293,10 @@ impl Session {
                 let at = self.unanswered_pings.iter().position(|ping| ping == payload);
                 self.unanswered_pings.remove(at.expect("one acknowledgement for each PING"));
             }
-            (PING, false) => self.send(PING, ACK, 0, payload),
+            (PING, false) => {
+                self.pings.push(Instant::now());
+                self.send(PING, ACK, 0, payload);
+            }
             (WINDOW_UPDATE, _) if id == 0 => {
                 self.download_window += i64::from(number(payload));
                 assert!(self.download_window <= LAST_ID.into(), "the window overflows");
