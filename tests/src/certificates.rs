@@ -1,12 +1,14 @@
 //! Certificates made for one test.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use moorline::tls::TlsConfig;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, SigningKey,
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType,
+    ExtendedKeyUsagePurpose, IsCa, KeyIdMethod, KeyPair, RevokedCertParams, SigningKey,
+    date_time_ymd,
 };
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
@@ -59,6 +61,29 @@ impl Authority {
         Identity { certificate_pem: pem::encode(&block), key_pem: identity.key_pem.clone() }
     }
 
+    /// A revocation list in PEM that names `revoked`, and is current in these `years`.
+    pub fn revoking(&self, revoked: &[&Identity], years: Range<i32>) -> String {
+        let this_update = date_time_ymd(years.start, 1, 1);
+        let entry = |identity: &&Identity| {
+            let parsed = x509_cert::Certificate::from_der(&identity.certificate()).expect("DER");
+            RevokedCertParams {
+                serial_number: parsed.tbs_certificate().serial_number().as_bytes().to_vec().into(),
+                revocation_time: this_update,
+                reason_code: None,
+                invalidity_date: None,
+            }
+        };
+        let params = CertificateRevocationListParams {
+            this_update,
+            next_update: date_time_ymd(years.end, 1, 1),
+            crl_number: 1.into(),
+            issuing_distribution_point: None,
+            revoked_certs: revoked.iter().map(entry).collect(),
+            key_identifier_method: KeyIdMethod::Sha256,
+        };
+        params.signed_by(&self.0).and_then(|list| list.pem()).expect("a revocation list")
+    }
+
     /// Its certificate as PEM.
     pub fn pem(&self) -> String {
         self.0.pem()
@@ -93,7 +118,7 @@ impl Authority {
     /// Like [`server`](Self::server), but it expired in 2001.
     pub fn expired(&self) -> Identity {
         let mut params = params("expired test server", LOCAL_NAMES);
-        params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+        params.not_after = date_time_ymd(2001, 1, 1);
         self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
     }
 

@@ -4,13 +4,14 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rustls::ClientConfig;
 use rustls::client::Resumption;
 use rustls::crypto::CryptoProvider;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, KeyLogFile, SupportedProtocolVersion};
 
 use super::certificate::Certificate;
 use super::provider::provider;
+use super::revocation::Revocation;
 use super::verifier::Verifier;
 use super::{identity, roots};
 use crate::config::Protocol;
@@ -39,7 +40,15 @@ pub struct TlsConfig(Arc<ClientConfig>);
 impl TlsConfig {
     /// Starts to build a config, from the system's roots and no client certificate.
     pub fn builder() -> TlsConfigBuilder {
-        TlsConfigBuilder { system_roots: true, roots: Vec::new(), identity: None, error: None }
+        TlsConfigBuilder {
+            system_roots: true,
+            roots: Vec::new(),
+            revocation: Revocation::default(),
+            identity: None,
+            min_version: Version::Tls12,
+            logs_keys: false,
+            error: None,
+        }
     }
 
     /// Uses `config` as it is. HTTP/2 is negotiated if its `alpn_protocols` lists `h2`.
@@ -100,7 +109,10 @@ impl fmt::Debug for TlsConfig {
 pub struct TlsConfigBuilder {
     system_roots: bool,
     roots: Vec<Certificate>,
+    revocation: Revocation,
     identity: Option<CertifiedKey>,
+    min_version: Version,
+    logs_keys: bool,
     error: Option<Error>,
 }
 
@@ -135,6 +147,36 @@ impl TlsConfigBuilder {
         self
     }
 
+    /// Adds every certificate revocation list (CRL) in this PEM text.
+    ///
+    /// Once there is a list, each certificate of a server's chain needs a current one from its issuer,
+    /// and must not be on it. Of an issuer's lists the newest counts. What you have added as a root
+    /// is not checked. No list is ever fetched: give new ones to
+    /// [`Client::set_tls`](crate::Client::set_tls) before these expire.
+    pub fn add_crls_pem(mut self, pem: impl AsRef<[u8]>) -> Self {
+        if let Err(mistake) = self.revocation.add_pem(pem.as_ref()) {
+            self.note("add_crls_pem", &mistake);
+        }
+        self
+    }
+
+    /// Adds one certificate revocation list in DER, by the rules of
+    /// [`add_crls_pem`](Self::add_crls_pem).
+    pub fn add_crl_der(mut self, der: impl Into<Vec<u8>>) -> Self {
+        if let Err(mistake) = self.revocation.add_der(der.into().into()) {
+            self.note("add_crl_der", &mistake);
+        }
+        self
+    }
+
+    /// Whether to accept a certificate that none of the [revocation lists](Self::add_crls_pem) covers,
+    /// as when you have lists for your own authority and trust the system's too. A list that has
+    /// expired is still refused. The default is false.
+    pub fn allow_unknown_revocation_status(mut self, allow: bool) -> Self {
+        self.revocation.allows_unknown_status = allow;
+        self
+    }
+
     /// Presents this certificate chain, which may be in any order, when a server asks for one. The
     /// key is an unencrypted PKCS #8, PKCS #1 or SEC1 key. If one file holds both, give it twice.
     pub fn identity_pem(mut self, chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Self {
@@ -149,6 +191,22 @@ impl TlsConfigBuilder {
         self
     }
 
+    /// Refuses a server that has only older versions of TLS. The default is 1.2.
+    pub fn min_version(mut self, version: Version) -> Self {
+        self.min_version = version;
+        self
+    }
+
+    /// Whether to append each session's secrets to the file that `SSLKEYLOGFILE` names at
+    /// [`build`](Self::build), for a tool such as Wireshark. The default is false, whatever that
+    /// variable says. If it is unset, or the file cannot be opened, nothing is written.
+    ///
+    /// This is for debugging: whoever reads the file can decrypt the traffic, and reactors write it.
+    pub fn sslkeylogfile(mut self, enabled: bool) -> Self {
+        self.logs_keys = enabled;
+        self
+    }
+
     /// Builds the config, or reports the first mistake. This reads the system's roots from disk, so
     /// do not call it on a reactor.
     pub fn build(self) -> Result<TlsConfig, Error> {
@@ -157,9 +215,9 @@ impl TlsConfigBuilder {
         }
         let provider = provider()?;
         let roots = roots::gather(self.roots, self.system_roots)?;
-        let verifier = Verifier::new(roots, provider.signature_verification_algorithms);
+        let verifier = Verifier::new(roots, self.revocation, &provider)?;
         let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
+            .with_protocol_versions(self.min_version.and_later())
             .map_err(|cause| tls_error(&cause))?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
@@ -171,6 +229,9 @@ impl TlsConfigBuilder {
         };
         config.alpn_protocols = vec![ALPN_HTTP2.to_vec(), ALPN_HTTP1.to_vec()];
         config.resumption = Resumption::in_memory_sessions(SESSIONS);
+        if self.logs_keys {
+            config.key_log = Arc::new(KeyLogFile::new());
+        }
         Ok(TlsConfig(Arc::new(config)))
     }
 
@@ -186,7 +247,29 @@ impl fmt::Debug for TlsConfigBuilder {
             .field("system_roots", &self.system_roots)
             .field("roots", &self.roots.len())
             .field("has_identity", &self.identity.is_some())
-            .finish()
+            .field("min_version", &self.min_version)
+            .field("logs_keys", &self.logs_keys)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A version of TLS, for [`TlsConfigBuilder::min_version`]. None before 1.2 is ever spoken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Version {
+    /// TLS 1.2.
+    Tls12,
+    /// TLS 1.3.
+    Tls13,
+}
+
+impl Version {
+    fn and_later(self) -> &'static [&'static SupportedProtocolVersion] {
+        static FROM_1_3: &[&SupportedProtocolVersion] = &[&rustls::version::TLS13];
+        match self {
+            Self::Tls12 => rustls::DEFAULT_VERSIONS,
+            Self::Tls13 => FROM_1_3,
+        }
     }
 }
 

@@ -8,13 +8,14 @@ mod identity;
 mod mistake;
 mod pem;
 mod provider;
+mod revocation;
 mod roots;
 mod slot;
 mod verifier;
 
 pub(crate) use self::config::{ALPN_HTTP1, ALPN_HTTP2};
 pub(crate) use self::slot::TlsSlot;
-pub use config::{TlsConfig, TlsConfigBuilder};
+pub use config::{TlsConfig, TlsConfigBuilder, Version};
 pub use rustls;
 
 pub use crate::message::CertificateChain;

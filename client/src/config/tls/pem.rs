@@ -4,7 +4,7 @@
 //! a line. So the blocks are found here, and rustls decodes each one.
 
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
 
 use super::certificate::Certificate;
 use super::mistake::Mistake;
@@ -21,7 +21,10 @@ pub(super) fn certificates(pem: &[u8]) -> Vec<Result<Certificate, Mistake>> {
             Kind::Pkcs12 => found.push(Err(Mistake::Pkcs12)),
             Kind::Damaged => found.push(Err(Mistake::Damaged { block: block.number })),
             Kind::RevocationList => {
-                log::warn!("PEM block {} is a revocation list, which is not checked", block.number);
+                log::warn!(
+                    "PEM block {} is a revocation list, which only `add_crls_pem` takes",
+                    block.number
+                );
             }
             Kind::Unknown => {
                 log::warn!("PEM block {} has an unknown label, and is not used", block.number);
@@ -51,6 +54,25 @@ pub(super) fn key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, Mistake> {
         return Err(Mistake::Damaged { block: damaged.number });
     }
     Err(missing("private key", &blocks, pem))
+}
+
+/// The revocation lists in `pem`, of which there is at least one.
+pub(super) fn revocation_lists(
+    pem: &[u8],
+) -> Result<Vec<CertificateRevocationListDer<'static>>, Mistake> {
+    let blocks = blocks(pem);
+    let mut found = Vec::new();
+    for block in &blocks {
+        match block.kind {
+            Kind::RevocationList => found.push(block.decode_as(&block.label)?),
+            Kind::Damaged => return Err(Mistake::Damaged { block: block.number }),
+            _ => {}
+        }
+    }
+    if found.is_empty() {
+        return Err(missing("revocation list", &blocks, pem));
+    }
+    Ok(found)
 }
 
 pub(super) fn is_pem(bytes: &[u8]) -> bool {

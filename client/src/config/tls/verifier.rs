@@ -8,8 +8,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::client::{
+    WebPkiServerVerifier, verify_server_cert_signed_by_trust_anchor, verify_server_name,
+};
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{
     CertificateDer, ServerName, SubjectPublicKeyInfoDer, TrustAnchor, UnixTime,
 };
@@ -20,7 +22,8 @@ use rustls::{
 };
 
 use super::certificate::{Certificate, Fields};
-use crate::message::CertificateRefusal;
+use super::revocation::Revocation;
+use crate::message::{self, CertificateRefusal};
 
 pub(super) struct Verifier {
     /// Every trusted certificate, for a server that shows one of them as its own.
@@ -31,23 +34,31 @@ pub(super) struct Verifier {
     leaves: RootCertStore,
     /// No chain may have the key of one of these in it.
     rejected: RootCertStore,
+    /// Checks a chain against the revocation lists, if there are any.
+    revocation: Option<Arc<WebPkiServerVerifier>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub(super) fn new(roots: Vec<Certificate>, algorithms: WebPkiSupportedAlgorithms) -> Self {
+    pub(super) fn new(
+        roots: Vec<Certificate>,
+        revocation: Revocation,
+        provider: &Arc<CryptoProvider>,
+    ) -> Result<Self, message::Error> {
         let (rejected, trusted): (Vec<_>, _) = roots.into_iter().partition(|it| it.is_rejected);
         let mut verifier = Self {
             known: HashMap::new(),
             authorities: RootCertStore::empty(),
             leaves: RootCertStore::empty(),
             rejected: rejected.into_iter().map(|root| root.anchor).collect(),
-            algorithms,
+            revocation: None,
+            algorithms: provider.signature_verification_algorithms,
         };
         for root in trusted {
             verifier.trust(root);
         }
-        verifier
+        verifier.revocation = revocation.into_verifier(&verifier.authorities, provider)?;
+        Ok(verifier)
     }
 
     fn trust(&mut self, Certificate { der, anchor, .. }: Certificate) {
@@ -81,13 +92,11 @@ impl Verifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<(), Error> {
-        let mut usable = intermediates.to_vec();
-        usable.retain(|der| !self.is_rejected(der));
         let verify = |roots| {
             verify_server_cert_signed_by_trust_anchor(
                 leaf,
                 roots,
-                &usable,
+                intermediates,
                 now,
                 self.algorithms.all,
             )
@@ -127,14 +136,20 @@ impl ServerCertVerifier for Verifier {
             return Err(CertificateRefusal::Rejected.into());
         }
         let leaf = ParsedCertificate::try_from(der)?;
-        self.verify_chain(&leaf, intermediates, now)?;
+        let mut usable = intermediates.to_vec();
+        usable.retain(|der| !self.is_rejected(der));
+        self.verify_chain(&leaf, &usable, now)?;
         verify_server_name(&leaf, host).map_err(|error| match Fields::read(der) {
             Ok(fields) if !fields.lists_hosts && fields.has_common_name_of(host) => {
                 CertificateRefusal::OnlyCommonName.into()
             }
             _ => error,
         })?;
-        Ok(ServerCertVerified::assertion())
+        // rustls checks lists only along with a whole chain, whose faults have better words above.
+        match &self.revocation {
+            Some(revocation) => revocation.verify_server_cert(der, &usable, host, &[], now),
+            None => Ok(ServerCertVerified::assertion()),
+        }
     }
 
     fn verify_tls12_signature(

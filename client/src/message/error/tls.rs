@@ -91,6 +91,12 @@ fn explain(cause: &rustls::Error) -> Error {
     failure(match cause {
         InvalidCertificate(why) => return certificate(why),
         AlertReceived(description) => return alert(*description),
+        InvalidCertRevocationList(_) => {
+            return unchecked(
+                "has an issuer that did not sign the revocation list in its name, or may not sign \
+                 one; give the list of that very issuer",
+            );
+        }
         General(text) => return failure(format!("TLS failed: {}", printable(text))),
         Other(other) => return failure(format!("TLS failed: {}", printable(&other.0.to_string()))),
         InvalidMessage(
@@ -166,9 +172,18 @@ fn certificate(why: &CertificateError) -> Error {
         }
         InvalidPurpose | InvalidPurposeContext { .. } => NOT_FOR_SERVERS,
         UnhandledCriticalExtension => CRITICAL_EXTENSION,
-        Revoked => "has been revoked; the server needs a new one",
-        UnknownRevocationStatus | ExpiredRevocationList | ExpiredRevocationListContext { .. } => {
-            "is not covered by a current revocation list; give your rustls config its issuer's latest"
+        Revoked => "has been revoked, or one in its chain has; the server needs a new one",
+        UnknownRevocationStatus => {
+            return unchecked(
+                "is covered by no revocation list, or one in its chain is not; give each issuer's \
+                 list, or set `allow_unknown_revocation_status`",
+            );
+        }
+        ExpiredRevocationList | ExpiredRevocationListContext { .. } => {
+            return unchecked(
+                "is covered by a revocation list that has expired; give each issuer's latest, or \
+                 correct this machine's clock",
+            );
         }
         InvalidOcspResponse => {
             "came with an invalid OCSP response; the server must fetch a new one"
@@ -315,6 +330,11 @@ fn untrusted(message: impl Into<Cow<'static, str>>) -> Error {
     failure(message).with_setting("add_roots_pem")
 }
 
+/// The revocation lists do not tell whether the certificate is good.
+fn unchecked(fault: &str) -> Error {
+    faulty_certificate(fault).with_setting("add_crls_pem")
+}
+
 fn faulty_certificate(fault: &str) -> Error {
     failure(format!("the server's certificate {fault}"))
 }
@@ -340,7 +360,7 @@ fn date(time: UnixTime) -> String {
 }
 
 const NO_COMMON_VERSION: &str = "the server and this client have no TLS version in common; the \
-    server must offer TLS 1.2 or 1.3, and a rustls config of your own must allow it";
+    server must offer TLS 1.2 or 1.3, and `min_version` or a rustls config of your own must allow it";
 const CORRUPTED: &str = "TLS data was changed on its way; try again, and check the network and any \
     proxy or firewall on the way";
 const MALFORMED: &str = "is malformed, or one in its chain is; reissue it";

@@ -5,5 +5,6 @@ mod pem;
 mod rotation;
 mod server_chain;
 mod sessions;
+mod settings;
 mod trust;
 mod verdicts;

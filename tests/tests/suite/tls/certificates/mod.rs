@@ -12,6 +12,7 @@ mod files;
 mod identities;
 mod openssl;
 mod own_certificate;
+mod revocation;
 mod trust_settings;
 mod wording;
 
