@@ -72,6 +72,16 @@ impl Url {
         self.port
     }
 
+    /// The path, percent-encoded as it is sent. It starts with `/`.
+    pub fn path(&self) -> &str {
+        split_query(self.path_and_query()).0
+    }
+
+    /// What follows the first `?`, percent-encoded as it is sent, if there is one.
+    pub fn query(&self) -> Option<&str> {
+        split_query(self.path_and_query()).1.strip_prefix('?')
+    }
+
     /// The path and the query. It starts with `/`.
     pub fn path_and_query(&self) -> &str {
         ascii(self.target())

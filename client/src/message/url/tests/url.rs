@@ -18,6 +18,19 @@ fn assert_refused(texts: &[&str], reason: &str) {
 }
 
 #[test]
+fn the_path_ends_at_the_first_question_mark() {
+    for (text, path, query) in [
+        ("http://shop.test", "/", None),
+        ("http://shop.test?", "/", Some("")),
+        ("http://shop.test/a b#c?d", "/a%20b", None),
+        ("http://shop.test/a%3F?b=/c?é#e", "/a%3F", Some("b=/c?%C3%A9")),
+    ] {
+        let url = url(text);
+        assert_eq!((url.path(), url.query()), (path, query));
+    }
+}
+
+#[test]
 fn a_url_is_split_into_what_a_request_needs() {
     for (text, host, port, authority, target) in [
         ("http://Shop.Test", "shop.test", 80, "shop.test", "/"),
