@@ -35,7 +35,7 @@
 //! | `tower` | `tower_service::Service` for [`Client`] |
 //! | `futures-io` | `AsyncRead` and `AsyncWrite` for an [`Upgraded`] stream |
 //! | `metrics` | publishing through the `metrics` facade |
-//! | `serde` | `ClientSettings`, which a TOML or JSON file can hold |
+//! | `serde` | `ClientSettings`, which a TOML or JSON file can hold, and a request's `query_from` and `form_from` |
 //! | `testing` | the `testing` module: scripted replies with no socket, and errors to order |
 //!
 //! [mio]: https://docs.rs/mio

@@ -58,7 +58,7 @@ impl RequestBuilder {
         self.edit(|message| message.headers.set(EXPECT, HeaderValue::from_static("100-continue")))
     }
 
-    fn body_in(mut self, format: Option<Format>, body: Upload) -> Self {
+    pub(super) fn body_in(mut self, format: Option<Format>, body: Upload) -> Self {
         if let Ok(draft) = &mut self.draft {
             (draft.message.body, draft.format) = (body.0, format);
         }

@@ -1,6 +1,8 @@
 //! Builds a request, and sends it.
 
 mod body;
+#[cfg(feature = "serde")]
+mod serialized;
 
 use std::borrow::Borrow;
 use std::fmt;

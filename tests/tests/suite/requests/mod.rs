@@ -9,6 +9,8 @@ mod json;
 mod refusals;
 mod repeated_headers;
 mod sending;
+#[cfg(feature = "serde")]
+mod serialized;
 #[cfg(feature = "tower")]
 mod tower;
 mod urls;
