@@ -53,6 +53,8 @@ pub struct Body {
     /// The trailers, or the error.
     end: Option<Result<Option<Box<HeaderMap>>, Error>>,
     has_yielded_trailers: bool,
+    #[cfg(feature = "stream")]
+    has_yielded_error: bool,
 }
 
 pub(super) type End = Result<Finished, Error>;
@@ -111,6 +113,8 @@ impl Body {
             info,
             end: None,
             has_yielded_trailers: false,
+            #[cfg(feature = "stream")]
+            has_yielded_error: false,
         }
     }
 
@@ -257,6 +261,21 @@ impl http_body::Body for Body {
         let mut hint = self.exact_size().map(SizeHint::with_exact).unwrap_or_default();
         hint.set_lower(self.remaining().unwrap_or(0));
         hint
+    }
+}
+
+/// The stream ends after an error, so that a loop which goes on to its end does not spin.
+#[cfg(feature = "stream")]
+impl futures_core::Stream for Body {
+    type Item = Result<Bytes, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.has_yielded_error {
+            return Poll::Ready(None);
+        }
+        let next = ready!(self.poll_chunk(cx));
+        self.has_yielded_error = next.is_err();
+        Poll::Ready(next.transpose())
     }
 }
 

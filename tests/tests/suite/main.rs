@@ -27,6 +27,8 @@ mod requests;
 mod responses;
 mod retries;
 mod steering;
+#[cfg(feature = "stream")]
+mod stream;
 #[cfg(feature = "testing")]
 mod testing;
 mod timeouts;

@@ -2,6 +2,8 @@
 
 pub(crate) mod channel;
 pub(crate) mod pump;
+#[cfg(feature = "stream")]
+mod stream;
 
 use std::fmt;
 use std::fs::File;
