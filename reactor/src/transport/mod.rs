@@ -151,10 +151,15 @@ impl Transport {
         _ = self.socket.end_writing();
     }
 
-    /// Sends `close_notify` behind what was written, if there is TLS, and only once. Reading goes on.
-    /// [`flush`](Self::flush) tells when it has left.
-    pub fn end_tls(&mut self) -> io::Result<()> {
-        self.tls.as_mut().map_or(Ok(()), |tls| tls.close(&mut self.socket))
+    /// Tells the peer that what was written is all, and goes on reading. A second call adds nothing.
+    ///
+    /// Under TLS that is a `close_notify`, which leaves with the next [`flush`](Self::flush). There is
+    /// no FIN then, since many proxies would take it for the end of both directions.
+    pub fn half_close(&mut self) {
+        match &mut self.tls {
+            Some(tls) => tls.session.send_close_notify(),
+            None => self.end_writing(),
+        }
     }
 
     /// Reads the socket once, whatever [`is_readable`](Self::is_readable) says. TLS keeps no data

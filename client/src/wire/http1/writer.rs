@@ -270,11 +270,8 @@ impl Output {
 
 /// All data has left by now, so it is no failure if the server has closed and takes no `close_notify`.
 fn half_close(transport: &mut Transport) -> Backlog {
-    if let Ok(false) = transport.end_tls().and_then(|()| transport.flush()) {
-        return Backlog::Unwritten;
-    }
-    transport.end_writing();
-    Backlog::Empty
+    transport.half_close();
+    if let Ok(false) = transport.flush() { Backlog::Unwritten } else { Backlog::Empty }
 }
 
 /// Up to this size, copying the body behind the head is cheaper than a vectored write.

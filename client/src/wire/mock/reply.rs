@@ -46,7 +46,7 @@ pub(super) enum Step {
 }
 
 impl Reply {
-    /// A response with this status, of 200 or more, and so far no header or body.
+    /// A response with this status, of 200 or more or the 101 of an upgrade, and so far no header or body.
     #[track_caller]
     pub fn new(status: impl TryInto<StatusCode>) -> Self {
         Self::starting_with(Step::Head(final_status(status), HeaderMap::new()))

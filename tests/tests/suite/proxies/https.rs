@@ -65,7 +65,7 @@ fn relay(mut peer: Peer, mut origin: TcpStream) -> io::Result<()> {
     }
 }
 
-fn trusted_proxy() -> Server {
+pub(crate) fn trusted_proxy() -> Server {
     relaying(AUTHORITY.server().tls())
 }
 

@@ -1,7 +1,7 @@
 //! Requests through a proxy.
 
 mod forwarding;
-mod https;
+pub(crate) mod https;
 mod settings;
 #[cfg(feature = "socks")]
 mod socks;

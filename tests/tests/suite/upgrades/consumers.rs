@@ -1,10 +1,13 @@
 //! A stream whose bytes go to a callback.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use moorline::{
-    Consumer, Error, ErrorKind, Finished, Flow, Handle, ResponseHead, Upload, UploadSender,
+    Consumer, Error, ErrorKind, Finished, Flow, Handle, LocalConsumer, Proxy, ResponseHead, Upload,
+    UploadSender,
 };
 use moorline_tests::{client, response};
 
@@ -94,6 +97,29 @@ fn a_consumer_can_keep_its_direction_open() {
     sender.finish();
     expect(&calls, [Call::End(Ok(()))]);
     assert_eq!(received.recv_timeout(PATIENCE).unwrap(), b"late");
+}
+
+#[test]
+fn a_drivers_consumer_need_not_be_send() {
+    struct Gather(Rc<RefCell<Vec<u8>>>);
+
+    impl LocalConsumer for Gather {
+        fn data(&mut self, data: &[u8]) -> Flow {
+            self.0.borrow_mut().extend(data);
+            Flow::Continue
+        }
+
+        fn end(self, result: Result<Finished, Error>) {
+            self.0.borrow_mut().extend(if result.is_ok() { b"." } else { b"!" });
+        }
+    }
+
+    let (server, seen) = (switching(plain(), echo), Rc::<RefCell<Vec<u8>>>::default());
+    let (client, mut driver) = Client::builder().proxy(Proxy::none()).build_driven().unwrap();
+    ask(&client, &server).send_upgrade_to_local("ping", Gather(seen.clone())).unwrap();
+    drop(client);
+    while driver.turn(None) {}
+    assert_eq!(*seen.borrow(), b"ping.");
 }
 
 #[test]

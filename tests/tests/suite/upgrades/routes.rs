@@ -1,9 +1,10 @@
 //! An upgrade goes the way of any request, and in HTTP/1.1.
 
 use moorline::Proxy;
-use moorline_tests::{Launch, Scratch, builder, client, last_request};
+use moorline_tests::{Launch, MIB, Scratch, assert_same, builder, client, last_request, noise};
 
 use super::*;
+use crate::proxies::https::trusted_proxy;
 
 #[test]
 fn an_origin_that_prefers_http2_is_asked_in_http1() {
@@ -55,6 +56,20 @@ fn a_connect_reaches_its_server_through_a_proxy_and_each_gets_its_own_login() {
         Vec::from_iter(seen),
         [("origin.test:80", "Basic dXNlcjpwYXNz"), ("db.test:5432", "Basic YTpi")]
     );
+}
+
+#[test]
+fn a_half_close_reaches_the_origin_through_two_layers_of_tls() {
+    let server = switching(plain().tls(AUTHORITY.server().tls()), |mut peer| {
+        let all = rest_of(&mut peer);
+        peer.send(all)?;
+        peer.close()
+    });
+    let proxy = trusted_proxy();
+    let mut stream = open(ask(&client(), &server).proxy(Proxy::all(&proxy.url("")).unwrap()));
+    stream.write_all(&noise(2 * MIB)).unwrap();
+    stream.finish();
+    assert_same(&rest_of(&mut stream), &noise(2 * MIB));
 }
 
 #[test]
