@@ -32,6 +32,8 @@ pub use self::info::{Info, Phase, Timings};
 pub use self::into_header::{IntoHeaderName, IntoHeaderValue};
 pub(crate) use self::names::NameCache;
 pub(crate) use self::packed::Header;
+#[cfg(feature = "multipart")]
+pub(crate) use self::payload::Link;
 pub(crate) use self::payload::{CheckedFrame, NextFrame, Payload, PollFrame, Stream, Supply};
 pub(crate) use self::request::{BodyLength, Message, encode_form};
 pub(crate) use self::request_headers::RequestHeaders;

@@ -5,7 +5,7 @@ use std::{fmt, mem};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 
-use super::{Error, ErrorKind, Payload};
+use super::{Error, ErrorKind, Link, Payload};
 
 /// What sets the parts apart. Content is not searched for it, so nobody must be able to guess it.
 #[derive(Clone, Copy)]
@@ -48,14 +48,15 @@ impl fmt::Display for Boundary {
 /// Joins parts into one body.
 pub(crate) struct Encoder {
     delimiter: String,
-    links: Vec<Payload>,
+    parts: usize,
+    links: Vec<Link>,
     /// The framing and the short contents since the last link.
     buffer: Vec<u8>,
 }
 
 impl Encoder {
     pub(crate) fn new(boundary: Boundary) -> Self {
-        Self { delimiter: format!("--{boundary}"), links: Vec::new(), buffer: Vec::new() }
+        Self { delimiter: format!("--{boundary}"), parts: 0, links: Vec::new(), buffer: Vec::new() }
     }
 
     pub(crate) fn add_part(
@@ -65,6 +66,7 @@ impl Encoder {
         headers: &HeaderMap,
         content: Payload,
     ) {
+        self.parts += 1;
         self.buffer.extend_from_slice(self.delimiter.as_bytes());
         self.buffer.extend_from_slice(b"\r\n");
         self.add_head(name, file_name, headers);
@@ -73,7 +75,8 @@ impl Encoder {
                 self.buffer.extend_from_slice(&bytes);
             }
             content => {
-                self.links.extend([Payload::Bytes(mem::take(&mut self.buffer).into()), content]);
+                let before = Payload::Bytes(mem::take(&mut self.buffer).into());
+                self.links.extend([before, content].map(|body| Link { part: self.parts, body }));
             }
         }
         self.buffer.extend_from_slice(b"\r\n");
@@ -86,7 +89,7 @@ impl Encoder {
         if self.links.is_empty() {
             return last;
         }
-        self.links.push(last);
+        self.links.push(Link { part: self.parts, body: last });
         Payload::chain(self.links)
     }
 

@@ -53,9 +53,10 @@ impl Payload {
 
     /// One body of several, each after the other.
     #[cfg(feature = "multipart")]
-    pub(super) fn chain(links: Vec<Self>) -> Self {
-        let length = links.iter().try_fold(0, |sum: u64, link| sum.checked_add(link.length()?));
-        let origin = match links.iter().all(Self::can_be_copied) {
+    pub(super) fn chain(links: Vec<Link>) -> Self {
+        let length =
+            links.iter().try_fold(0, |sum: u64, link| sum.checked_add(link.body.length()?));
+        let origin = match links.iter().all(|link| link.body.can_be_copied()) {
             true => Origin::Chain(links),
             false => Origin::Once(Some(Supply::Chain(links))),
         };
@@ -82,7 +83,7 @@ enum Origin {
     File(FileRange),
     /// Each attempt has a copy of these.
     #[cfg(feature = "multipart")]
-    Chain(Vec<Payload>),
+    Chain(Vec<Link>),
 }
 
 /// What one attempt takes a body from.
@@ -91,7 +92,7 @@ pub(crate) enum Supply {
     Polled(Box<PollFrame>),
     Blocking(Box<dyn Read + Send>),
     #[cfg(feature = "multipart")]
-    Chain(Vec<Payload>),
+    Chain(Vec<Link>),
     /// One of the others as an earlier attempt had opened it, with what that had taken put back.
     /// Its type is not known this far down.
     Rewound(Box<dyn Any + Send>),
@@ -140,7 +141,16 @@ impl Stream {
     }
 }
 
+/// One of the bodies that a form is made of.
 #[cfg(feature = "multipart")]
-fn copy(links: &[Payload]) -> Vec<Payload> {
-    links.iter().map(|link| link.try_clone().expect("`chain` has checked each link")).collect()
+pub(crate) struct Link {
+    /// The number of the last part that it holds something of, from 1.
+    pub(crate) part: usize,
+    pub(crate) body: Payload,
+}
+
+#[cfg(feature = "multipart")]
+fn copy(links: &[Link]) -> Vec<Link> {
+    let body = |link: &Link| link.body.try_clone().expect("`chain` has checked each link");
+    links.iter().map(|link| Link { part: link.part, body: body(link) }).collect()
 }

@@ -8,10 +8,11 @@ use std::sync::mpsc;
 
 use http::HeaderMap;
 use moorline::multipart::{Form, Part};
-use moorline::{ErrorKind, Retry, Upload};
+use moorline::{ErrorKind, Hedge, Retry, Upload};
 use moorline_tests::{
-    Fetch, Launch, MIB, PATIENCE, ReadWith, Request, Server, assert_same, builder, client, echo,
-    last_request, noise, ok, redirect, redirect_as_asked, response, success, thread_name,
+    Fetch, Gate, Launch, MIB, PATIENCE, ROOMY, ReadWith, Request, Server, assert_same, block_on,
+    builder, cause, client, echo, failure, last_request, ms, noise, ok, redirect,
+    redirect_as_asked, response, success, thread_name,
 };
 
 fn boundary(request: &Request) -> &str {
@@ -27,6 +28,16 @@ fn arrival_of(form: Form) -> Request {
     let server = echo();
     client().post(server.url("/")).multipart(form).succeed();
     last_request(&server)
+}
+
+/// An empty part, and the threads that read it until it is dropped.
+fn watched_reader() -> (Part, mpsc::Receiver<String>) {
+    let (threads, reads) = mpsc::channel();
+    let reader = ReadWith(move |_: &mut [u8]| {
+        threads.send(thread_name()).unwrap();
+        Ok(0)
+    });
+    (Part::reader(reader, None), reads)
 }
 
 fn head(name: &str) -> String {
@@ -151,18 +162,14 @@ fn a_form_with_a_reader_is_sent_once() {
 
 #[test]
 fn a_reader_is_read_off_the_reactors_and_only_after_the_parts_before_it() {
-    let (threads, reads) = mpsc::channel();
-    let reader = ReadWith(move |_: &mut [u8]| {
-        threads.send(thread_name()).unwrap();
-        Ok(0)
-    });
+    let (reader, reads) = watched_reader();
     let (mut sender, upload) = Upload::channel(None);
-    let form = Form::new().part("a", Part::stream(upload)).part("b", Part::reader(reader, None));
+    let form = Form::new().part("a", Part::stream(upload)).part("b", reader);
     let server = echo();
     let pending = client().post(server.url("/")).multipart(form).send();
 
     // The last of these has room only once the request has taken from the first.
-    (0..3).for_each(|_| moorline_tests::block_on(sender.send(vec![b'x'; MIB])).unwrap());
+    (0..3).for_each(|_| block_on(sender.send(vec![b'x'; MIB])).unwrap());
     assert!(reads.try_recv().is_err());
     sender.finish_with_trailers(HeaderMap::new());
     success(pending);
@@ -175,9 +182,10 @@ fn a_reader_is_read_off_the_reactors_and_only_after_the_parts_before_it() {
 fn a_part_of_another_length_than_stated_fails_the_request() {
     let four = |stated| Part::reader(Cursor::new("four"), stated);
     for (first, second, why) in [
-        (Some(5), None, "ended after 4 of the stated 5"),
-        (Some(3), None, "longer than the stated 3"),
-        (Some(5), Some(3), "ended after 4 of the stated 5"),
+        (Some(5), None, "part 1 of the form ended after 4 of the stated 5"),
+        (Some(3), None, "part 1 of the form is longer than the stated 3"),
+        (Some(5), Some(3), "part 1 of the form ended after 4 of the stated 5"),
+        (None, Some(0), "part 2 of the form is longer than the stated 0"),
     ] {
         let server = echo();
         let form = Form::new().part("a", four(first)).part("b", four(second));
@@ -198,6 +206,60 @@ fn a_file_that_changes_its_size_fails_the_request() {
         assert_eq!(client().post(server.url("/")).multipart(form).fail().kind(), ErrorKind::Upload);
         assert!(server.requests().iter().all(|request| request.body.is_empty()));
     }
+}
+
+#[test]
+fn a_reader_that_fails_is_named_by_its_place_and_those_behind_it_are_dropped_unread() {
+    let failing = ReadWith(|_: &mut [u8]| Err(std::io::ErrorKind::TimedOut.into()));
+    let (last, reads) = watched_reader();
+    let form = Form::new().text("a", "").text("b", "").part("c", Part::reader(failing, None));
+    let error = client().post(echo().url("/")).multipart(form.part("d", last)).fail();
+    assert_eq!(error.kind(), ErrorKind::Upload);
+    assert!(error.to_string().contains("part 3 of the form"), "{error}");
+    assert_eq!(cause::<std::io::Error>(&error).unwrap().kind(), std::io::ErrorKind::TimedOut);
+    assert_eq!(reads.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
+}
+
+#[test]
+fn a_form_that_is_given_up_midway_lets_go_of_all_its_parts() {
+    for is_cancelled in [true, false] {
+        let (server, client) = (echo(), client());
+        let ((mut sender, upload), (last, reads)) = (Upload::channel(None), watched_reader());
+        let form = Form::new().part("a", Part::stream(upload)).part("b", last);
+        let limit = if is_cancelled { PATIENCE } else { ROOMY };
+        let pending = client.post(server.url("/")).multipart(form).stall_timeout(limit).send();
+        (0..3).for_each(|_| block_on(sender.send(vec![b'x'; MIB])).unwrap());
+        match is_cancelled {
+            true => drop(pending),
+            false => assert_eq!(failure(pending).setting(), Some("stall_timeout")),
+        }
+        assert_eq!(reads.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
+        assert!(block_on(sender.send("more")).is_err());
+        assert!(server.requests().iter().all(|request| request.body.is_empty()));
+    }
+}
+
+#[test]
+fn both_attempts_of_a_hedge_have_the_whole_form() {
+    let (both, count) = (Gate::new(), AtomicUsize::new(0));
+    let server = Server::replying(move |_| {
+        if count.fetch_add(1, Relaxed) == 1 {
+            both.open();
+        }
+        both.wait();
+        ok("")
+    });
+    let [empty, full] = [0, MIB].map(|length| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, noise(length)).unwrap();
+        Part::file(&file).unwrap()
+    });
+    let form = Form::new().part("a", empty).part("b", full);
+    let client = builder().hedge(Hedge::after(ms(5))).launch();
+    client.put(server.url("/")).multipart(form).succeed();
+    let requests = server.requests();
+    assert!(requests[0].body.len() > MIB);
+    assert_same(&requests[0].body, &requests[1].body);
 }
 
 #[test]
