@@ -24,6 +24,9 @@ pub struct AttemptHead {
     draft: Draft,
     /// A hook is inside `for_any_origin`.
     is_for_any_origin: bool,
+    /// The cookie store has seen the head of the response.
+    #[cfg(feature = "cookies")]
+    pub(super) are_cookies_stored: bool,
 }
 
 /// What an attempt sends.
@@ -160,7 +163,12 @@ impl AttemptHead {
 
 impl AttemptHead {
     pub(crate) fn new(draft: Draft) -> Self {
-        Self { draft, is_for_any_origin: false }
+        Self {
+            draft,
+            is_for_any_origin: false,
+            #[cfg(feature = "cookies")]
+            are_cookies_stored: false,
+        }
     }
 
     /// Runs a hook whose secrets are meant for another server than this attempt's.

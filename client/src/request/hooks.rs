@@ -68,12 +68,12 @@ impl Request {
 
     /// Shows the hooks a final head, whatever is to become of it.
     #[inline]
-    pub(crate) fn show_head(&self, head: &Head<'_>) -> Result<(), Error> {
+    pub(crate) fn show_head(&mut self, head: &Head<'_>) -> Result<(), Error> {
+        // A hedge's loser must not replace the session that the winner's response belongs to. So in
+        // a race the cookies wait for `ask_hooks`, which only the winner reaches.
         #[cfg(feature = "cookies")]
-        if let Some(attempt) = self.attempt_head()
-            && let Some(hooks) = self.common.options.hooks()
-        {
-            call_cookie_store(hooks, |it| it.on_head(attempt, &ResponseHead::new(head, None)))?;
+        if self.hooked.is_some() && !self.is_racing() {
+            self.store_cookies(head)?;
         }
         self.show(head, "on_head", |hooks| &hooks.on_head)
     }
@@ -89,6 +89,8 @@ impl Request {
         next: Next,
         now: Instant,
     ) -> Result<Next, Error> {
+        #[cfg(feature = "cookies")]
+        self.store_cookies(head)?;
         let Some(Hooked::Sent(attempt, epoch)) = self.hooked.take().map(|it| *it) else {
             return Ok(next);
         };
@@ -104,6 +106,16 @@ impl Request {
             }
             _ => Ok(next),
         }
+    }
+
+    #[cfg(feature = "cookies")]
+    fn store_cookies(&mut self, head: &Head<'_>) -> Result<(), Error> {
+        if let Some(Hooked::Sent(attempt, _)) = self.hooked.as_deref_mut()
+            && let Some(hooks) = self.common.options.hooks()
+        {
+            call_cookie_store(hooks, |it| it.on_head(attempt, &ResponseHead::new(head, None)))?;
+        }
+        Ok(())
     }
 
     /// The round whose end the request waits for, if it does.

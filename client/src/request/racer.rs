@@ -113,6 +113,11 @@ impl Request {
             && self.message.body.can_be_copied()
     }
 
+    #[cfg(feature = "cookies")]
+    pub(super) fn is_racing(&mut self) -> bool {
+        self.recipient.as_racer().is_some_and(|it| matches!(it.standing, Standing::Racing(..)))
+    }
+
     pub(crate) fn has_lost_race(&mut self) -> bool {
         let standing = self.recipient.as_racer().map(|racer| &racer.standing);
         matches!(standing, Some(Standing::Racing(entrant, _)) if entrant.has_lost())

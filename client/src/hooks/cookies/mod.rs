@@ -24,6 +24,7 @@ mod sites;
 #[cfg(test)]
 mod tests;
 
+use std::mem;
 use std::sync::Arc;
 
 use http::HeaderValue;
@@ -63,7 +64,11 @@ impl CookieHooks {
         })
     }
 
-    pub(crate) fn on_head(&self, attempt: &AttemptHead, head: &ResponseHead<'_>) {
+    /// Only the first call for an attempt counts.
+    pub(crate) fn on_head(&self, attempt: &mut AttemptHead, head: &ResponseHead<'_>) {
+        if mem::replace(&mut attempt.are_cookies_stored, true) {
+            return;
+        }
         let fields = head.headers().filter(|(name, _)| name.eq_ignore_ascii_case(b"set-cookie"));
         let mut values = fields.map(|(_, value)| value).peekable();
         if values.peek().is_some() {

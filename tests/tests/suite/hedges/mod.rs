@@ -1,6 +1,8 @@
 //! Hedges: when a copy is sent, which attempt the caller gets, and what becomes of the other.
 
 mod adaptive;
+#[cfg(feature = "cookies")]
+mod cookies;
 mod endings;
 mod losers;
 mod outcomes;
