@@ -1,5 +1,7 @@
 //! The headers that users give: their checks, their secrecy, and what a second of one name means.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::header::COOKIE;
@@ -101,7 +103,8 @@ fn merge_cookies(headers: &HeaderMap, later: &HeaderValue) -> HeaderValue {
     }
 
     let earlier = headers.get_all(COOKIE).iter().flat_map(cookies);
-    let kept = earlier.filter(|old| cookies(later).all(|new| name(new) != name(old)));
+    let replaced = BTreeSet::from_iter(cookies(later).map(name));
+    let kept = earlier.filter(|old| !replaced.contains(&name(old)));
     let line = Vec::from_iter(kept.chain(cookies(later))).join(&b"; "[..]);
     HeaderValue::try_from(line).expect("the pieces come from valid values")
 }
