@@ -39,6 +39,8 @@ pub(crate) use self::request::{BodyLength, Message, encode_form};
 pub(crate) use self::request_headers::RequestHeaders;
 pub(crate) use self::url::{BaseUrl, RouteUrl, ascii, host_and_port, is_scheme, parse_name};
 pub use self::url::{IntoUrl, Url};
+#[cfg(feature = "cookies")]
+pub(crate) use self::url::{encode_path, ends_in_a_number};
 
 /// An error of the user's own, such as that of a body's source.
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;

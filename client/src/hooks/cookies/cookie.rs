@@ -4,21 +4,24 @@ use std::borrow::Cow;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use cookie_store::{CookieDomain, CookieError, CookieExpiration, CookiePath};
+use cookie_store::{CookieDomain, RawCookie};
 use http::HeaderValue;
 
 use super::date;
-use super::place::{LONGEST_PATH, Place};
-use crate::message::Url;
+use super::place::{Place, is_address, is_in_domain, is_in_folder};
+use crate::message::{Url, encode_path};
 
 /// A copy of a cookie in a [`Jar`](super::Jar). `Debug` shows only its domain.
 #[derive(Clone)]
 pub struct Cookie {
     pub(super) name: Box<[u8]>,
     value: HeaderValue,
-    domain: CookieDomain,
-    path: CookiePath,
+    domain: Box<str>,
+    path: Box<str>,
     expires: Option<SystemTime>,
+    is_host_only: bool,
+    /// The path is that of an attribute, and not the folder of the URL.
+    names_its_path: bool,
     is_secure: bool,
     is_http_only: bool,
 }
@@ -39,18 +42,15 @@ impl Cookie {
 
     /// The host that has set it, or its `Domain`.
     pub fn domain(&self) -> &str {
-        match &self.domain {
-            CookieDomain::HostOnly(domain) | CookieDomain::Suffix(domain) => domain,
-            CookieDomain::NotPresent | CookieDomain::Empty => unreachable!("`parse` sets a domain"),
-        }
+        &self.domain
     }
 
     /// Whether it goes to its [`domain`](Self::domain) alone, and not to the subdomains of that.
     pub fn is_host_only(&self) -> bool {
-        matches!(self.domain, CookieDomain::HostOnly(_))
+        self.is_host_only
     }
 
-    /// The path under which it is sent.
+    /// The path under which it is sent, percent-encoded as that of a [`Url`] is.
     pub fn path(&self) -> &str {
         &self.path
     }
@@ -74,7 +74,7 @@ impl Cookie {
     /// again, as after a restart.
     pub fn to_set_cookie(&self) -> (Vec<u8>, Url) {
         // A path that comes from the URL may hold a `;`, which no attribute can.
-        let (path, folder) = match self.path.is_from_path_attr() {
+        let (path, folder) = match self.names_its_path {
             true => (Some(self.path()), ""),
             false => (None, self.path()),
         };
@@ -87,8 +87,8 @@ impl Cookie {
         ];
         let mut text = self.pair().concat();
         text.extend(attributes.into_iter().flatten().flat_map(String::into_bytes));
-        let url = format!("https://{}{folder}/", self.domain());
-        (text, url.parse().expect("the domain and the path are from a URL"))
+        let url = Url::secure_at(&self.domain, &format!("{folder}/"));
+        (text, url.expect("the domain and the path are from a URL"))
     }
 }
 
@@ -110,24 +110,26 @@ impl Cookie {
             return Err("its name and value have over 4,096 bytes");
         }
         let stand_in = pieces.filter_map(attribute).fold("_=".to_owned(), |all, it| all + &it);
-        let parsed = cookie_store::Cookie::parse(stand_in, &place.url).map_err(|it| match it {
-            CookieError::DomainMismatch => "its `Domain` does not cover the URL's host",
-            _ => "its `Domain` is no valid name",
-        })?;
+        let attributes = RawCookie::parse(stand_in).expect("it starts with a name and `=`");
+        let (domain, is_host_only) = domain_of(&attributes, place)?;
+        let own_path = attributes.path().filter(|path| path.starts_with('/'));
+        let path = own_path.unwrap_or(place.folder);
+        if path.len() > LONGEST_ATTRIBUTE {
+            return Err("its path has over 1,024 bytes");
+        }
 
         let mut value = HeaderValue::from_bytes(value).expect("it is a piece of a valid value");
         value.set_sensitive(true);
         let cookie = Self {
             name: name.into(),
             value,
-            is_secure: parsed.secure() == Some(true),
-            is_http_only: parsed.http_only() == Some(true),
-            expires: match parsed.expires {
-                CookieExpiration::AtUtc(time) => Some((now + LONGEST_LIFE).min(time.into())),
-                CookieExpiration::SessionEnd => None,
-            },
-            domain: within_site(parsed.domain, place)?,
-            path: parsed.path,
+            domain,
+            path: path.into(),
+            expires: expiry_of(&attributes, now),
+            is_host_only,
+            names_its_path: own_path.is_some(),
+            is_secure: attributes.secure() == Some(true),
+            is_http_only: attributes.http_only() == Some(true),
         };
         cookie.check(place).map(|()| cookie)
     }
@@ -141,36 +143,33 @@ impl Cookie {
     }
 
     pub(super) fn is_for(&self, place: &Place) -> bool {
-        self.domain.matches(&place.url)
-            && self.path.matches(&place.url)
-            && (!self.is_secure || place.is_secure())
+        let is_for_host = match self.is_host_only {
+            true => place.host == self.domain(),
+            false => is_in_domain(place.host, &self.domain),
+        };
+        is_for_host && is_in_folder(place.path, &self.path) && (!self.is_secure || place.is_secure)
     }
 
     pub(super) fn replaces(&self, other: &Self) -> bool {
-        self.name == other.name && self.domain == other.domain && self.path() == other.path()
+        self.name == other.name
+            && (&self.domain, self.is_host_only) == (&other.domain, other.is_host_only)
+            && self.path == other.path
     }
 
     /// Whether a server that gets `other` could get this in its place, or ahead of it.
     pub(super) fn shadows(&self, other: &Self) -> bool {
-        let covers = |wide: &str, narrow: &str| {
-            narrow.strip_suffix(wide).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
-        };
-        let is_below =
-            |rest: &str| rest.is_empty() || rest.starts_with('/') || other.path.ends_with('/');
+        let (ours, theirs) = (self.domain(), other.domain());
         self.name == other.name
-            && (covers(self.domain(), other.domain()) || covers(other.domain(), self.domain()))
-            && self.path.strip_prefix(other.path()).is_some_and(is_below)
+            && (is_in_domain(ours, theirs) || is_in_domain(theirs, ours))
+            && is_in_folder(&self.path, &other.path)
     }
 
     fn check(&self, place: &Place) -> Result<(), Refusal> {
         let has_prefix = |prefix: &[u8]| {
             self.name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
         };
-        let is_for_whole_host =
-            self.is_host_only() && self.path.is_from_path_attr() && self.path() == "/";
-        if self.path.len() > LONGEST_PATH {
-            Err("its path has over 1,024 bytes")
-        } else if self.is_secure && !place.is_secure() {
+        let is_for_whole_host = self.is_host_only && self.names_its_path && self.path() == "/";
+        if self.is_secure && !place.is_secure {
             Err("it is `Secure`, and the URL is plain HTTP")
         } else if has_prefix(b"__Secure-") && !self.is_secure {
             Err("a `__Secure-` cookie needs `Secure`")
@@ -196,25 +195,36 @@ fn split_pair(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 /// An attribute as `cookie_store` is to see it, unless it is to be ignored.
 fn attribute((name, value): (&[u8], Option<&[u8]>)) -> Option<String> {
     let value = Some(value.unwrap_or_default()).filter(|it| it.len() <= LONGEST_ATTRIBUTE)?;
-    let [name, mut value] = [name, value].map(String::from_utf8_lossy);
-    if name.eq_ignore_ascii_case("expires") {
-        value = date::normalize(&value)?.into();
-    }
+    let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+    let value = match name.as_str() {
+        "expires" => date::normalize(&String::from_utf8_lossy(value))?.into(),
+        "path" => encode_path(value).into(),
+        _ => String::from_utf8_lossy(value),
+    };
     Some(format!(";{name}={value}"))
 }
 
-/// `domain` is known to cover the host, so its length tells whether it reaches beyond the site.
-fn within_site(domain: CookieDomain, place: &Place) -> Result<CookieDomain, Refusal> {
-    match domain {
-        CookieDomain::Suffix(name) if name.len() < place.site().len() => {
-            Err("its `Domain` is a public suffix")
-        }
-        // Nothing under an address or a public suffix is on its site.
-        CookieDomain::Suffix(name) if place.registered_domain().is_none() => {
-            Ok(CookieDomain::HostOnly(name))
-        }
-        domain => Ok(domain),
+/// A cookie's domain, and whether it is for that host alone.
+fn domain_of(attributes: &RawCookie, place: &Place) -> Result<(Box<str>, bool), Refusal> {
+    let domain = CookieDomain::try_from(attributes).map_err(|_| "its `Domain` is no valid name")?;
+    let CookieDomain::Suffix(name) = domain else { return Ok((place.host.into(), true)) };
+    // Nothing under an address or a public suffix is on its site.
+    if place.registered_domain.is_none() && name.trim_matches(['[', ']']) == place.host {
+        Ok((place.host.into(), true))
+    } else if is_address(place.host) || !is_in_domain(place.host, &name) {
+        Err("its `Domain` does not cover the URL's host")
+    } else if !is_in_domain(&name, place.site()) {
+        Err("its `Domain` is a public suffix")
+    } else {
+        Ok((name.into(), false))
     }
+}
+
+fn expiry_of(attributes: &RawCookie, now: SystemTime) -> Option<SystemTime> {
+    Some(match attributes.max_age() {
+        Some(age) => now + LONGEST_LIFE.min(age.try_into().unwrap_or_default()),
+        None => (now + LONGEST_LIFE).min(attributes.expires_datetime()?.into()),
+    })
 }
 
 const LONGEST_PAIR: usize = 4096;

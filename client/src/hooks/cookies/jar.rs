@@ -36,11 +36,9 @@ impl Jar {
     ///
     /// Without a `Path`, the cookie is for the URL's path up to its last `/`.
     pub fn add(&self, set_cookie: impl AsRef<[u8]>, url: &Url) -> Result<(), Error> {
-        let now = SystemTime::now();
-        let added = Place::of(url).ok_or(NO_PLACE).and_then(|place| {
-            let cookie = Cookie::parse(set_cookie.as_ref(), &place, now)?;
-            self.0.lock().insert(cookie, &place, now)
-        });
+        let (place, now) = (Place::of(url), SystemTime::now());
+        let added = Cookie::parse(set_cookie.as_ref(), &place, now)
+            .and_then(|cookie| self.0.lock().insert(cookie, &place, now));
         added.map_err(|why| Error::new(ErrorKind::InvalidConfig, refusal(url, why)))
     }
 
@@ -64,10 +62,8 @@ impl Jar {
 
     /// Removes each cookie called `name` that a request for `url` would have.
     pub fn remove(&self, name: impl AsRef<[u8]>, url: &Url) {
-        let (name, now) = (name.as_ref(), SystemTime::now());
-        if let Some(place) = Place::of(url) {
-            self.0.lock().remove(name, &place, now);
-        }
+        let (name, place, now) = (name.as_ref(), Place::of(url), SystemTime::now());
+        self.0.lock().remove(name, &place, now);
     }
 
     /// Removes every cookie.
@@ -79,24 +75,22 @@ impl Jar {
     }
 
     fn visit(&self, url: &Url, visit: impl FnMut(&Cookie)) {
-        let now = SystemTime::now();
-        if let Some(place) = Place::of(url) {
-            self.0.lock().visit(&place, now, visit);
-        }
+        let (place, now) = (Place::of(url), SystemTime::now());
+        self.0.lock().visit(&place, now, visit);
     }
 }
 
 impl CookieStore for Jar {
     /// A response's cookies come in together, so that no request has a new session with an old token.
     fn set_cookies(&self, values: &mut dyn Iterator<Item = &[u8]>, url: &Url) {
-        let log = |why| log::debug!("{}", refusal(url, why));
-        let Some(place) = Place::of(url) else { return log(NO_PLACE) };
-        let now = SystemTime::now();
+        let (place, now) = (Place::of(url), SystemTime::now());
         let parsed = Vec::from_iter(values.map(|value| Cookie::parse(value, &place, now)));
         let mut sites = self.0.lock();
         let results = Vec::from_iter(parsed.into_iter().map(|it| sites.insert(it?, &place, now)));
         drop(sites);
-        results.into_iter().filter_map(Result::err).for_each(log);
+        for why in results.into_iter().filter_map(Result::err) {
+            log::debug!("{}", refusal(url, why));
+        }
     }
 
     fn cookies(&self, url: &Url) -> Option<HeaderValue> {
@@ -127,5 +121,3 @@ impl fmt::Debug for Jar {
 fn refusal(url: &Url, why: Refusal) -> String {
     format!("a cookie from {} is refused: {why}", url.host())
 }
-
-const NO_PLACE: Refusal = "the host is neither a valid name nor an address";

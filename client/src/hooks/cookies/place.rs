@@ -1,50 +1,53 @@
 //! A URL, as the rules for cookies see it.
 
-use url::Host;
+use std::net::IpAddr;
 
-use crate::message::Url;
+use crate::message::{Url, ends_in_a_number};
 
-pub(super) struct Place {
-    /// In the type that `cookie_store` matches against.
-    pub(super) url: url::Url,
-}
-
-impl Place {
-    /// There is none for a host that no browser would call, such as `a.1`.
-    pub(super) fn of(url: &Url) -> Option<Self> {
-        let without_query = url.as_str().split('?').next()?;
-        let mut url: url::Url = without_query.parse().ok()?;
-        // Each cookie of a response would copy the whole path, of which it can tell only the start.
-        if let Some((start, rest)) = url.path().split_at_checked(LONGEST_PATH + 1) {
-            url.set_path(&format!("{start}_{}", if rest.contains('/') { "/" } else { "" }));
-        }
-        Some(Self { url })
-    }
-
-    pub(super) fn host(&self) -> &str {
-        self.url.host_str().expect("an HTTP URL has a host")
-    }
-
-    /// The widest domain that can share cookies with this host: a public suffix and one more label.
-    /// An address, or a host that is itself a public suffix, is a site of its own.
-    pub(super) fn site(&self) -> &str {
-        self.registered_domain().unwrap_or(self.host())
-    }
-
-    pub(super) fn registered_domain(&self) -> Option<&str> {
-        str::from_utf8(psl::domain(self.url.domain()?.as_bytes())?.as_bytes()).ok()
-    }
-
+pub(super) struct Place<'a> {
+    pub(super) host: &'a str,
+    /// A public suffix and one more label. An address has none, nor has a public suffix itself.
+    pub(super) registered_domain: Option<&'a str>,
+    /// As it is sent. Only the server knows what a `..` or a `\` in it means.
+    pub(super) path: &'a str,
+    /// The path of a cookie that names none (RFC 6265 5.1.4).
+    pub(super) folder: &'a str,
     /// Whether `Secure` cookies may come from here and go here. As in browsers, loopback counts.
-    pub(super) fn is_secure(&self) -> bool {
-        self.url.scheme() == "https"
-            || self.url.host().is_some_and(|host| match host {
-                Host::Domain(name) => name == "localhost",
-                Host::Ipv4(address) => address.is_loopback(),
-                Host::Ipv6(address) => address.is_loopback(),
-            })
+    pub(super) is_secure: bool,
+}
+
+impl<'a> Place<'a> {
+    pub(super) fn of(url: &'a Url) -> Self {
+        let (host, target) = (url.host(), url.path_and_query());
+        let path = target.split_once('?').map_or(target, |(path, _)| path);
+        let is_loopback =
+            || host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        Self {
+            host,
+            registered_domain: if is_address(host) { None } else { psl::domain_str(host) },
+            path,
+            folder: &path[..path.rfind('/').unwrap_or_default().max(1)],
+            is_secure: url.is_https() || is_loopback(),
+        }
+    }
+
+    /// The widest domain that can share cookies with this host.
+    pub(super) fn site(&self) -> &'a str {
+        self.registered_domain.unwrap_or(self.host)
     }
 }
 
-/// That of a cookie.
-pub(super) const LONGEST_PATH: usize = 1024;
+pub(super) fn is_address(host: &str) -> bool {
+    host.contains(':') || ends_in_a_number(host)
+}
+
+/// Whether `name` is `domain` or one of its subdomains (RFC 6265 5.1.3).
+pub(super) fn is_in_domain(name: &str, domain: &str) -> bool {
+    name.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
+/// Whether `path` is `folder` or lies under it (RFC 6265 5.1.4).
+pub(super) fn is_in_folder(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || folder.ends_with('/'))
+}

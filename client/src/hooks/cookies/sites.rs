@@ -139,7 +139,7 @@ impl Sites {
 impl Site {
     fn insert(&mut self, cookie: Cookie, place: &Place) -> Result<(), Refusal> {
         let is_shadowed = |it: &Entry| it.cookie.is_secure() && cookie.shadows(&it.cookie);
-        if !place.is_secure() && self.entries.iter().any(is_shadowed) {
+        if !place.is_secure && self.entries.iter().any(is_shadowed) {
             return Err("the URL is plain HTTP, and a `Secure` cookie has this name");
         }
         let new = Entry { cookie, used: self.used };

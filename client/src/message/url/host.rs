@@ -68,8 +68,8 @@ fn to_punycode(_: &[u8]) -> Result<String, Error> {
 }
 
 /// Resolvers take `127.1` and `0x7f000001` for addresses too.
-#[cfg(feature = "idna")]
-fn ends_in_a_number(name: &str) -> bool {
+#[cfg(any(feature = "cookies", feature = "idna"))]
+pub(crate) fn ends_in_a_number(name: &str) -> bool {
     let last = name.trim_end_matches('.').rsplit('.').next().unwrap_or_default();
     match last.strip_prefix("0x") {
         Some(digits) => digits.bytes().all(|byte| byte.is_ascii_hexdigit()),

@@ -16,6 +16,8 @@ use smallvec::SmallVec;
 
 use self::authority::{check_password_is_whole, parse_address, parse_user_info};
 pub(crate) use self::base::{BaseUrl, RouteUrl};
+#[cfg(feature = "cookies")]
+pub(crate) use self::host::ends_in_a_number;
 pub(crate) use self::host::parse_name;
 use super::scan::all_bytes;
 use super::{Error, ErrorKind};
@@ -110,6 +112,12 @@ impl Url {
             .filter(|(scheme, _)| is_scheme(scheme))
             .ok_or_else(missing_scheme)?;
         Self::from_scheme_and_rest(scheme, rest, default_port)
+    }
+
+    /// The `https` URL of `path` on a host that is written as [`host`](Self::host) gives it.
+    #[cfg(feature = "cookies")]
+    pub(crate) fn secure_at(host: &str, path: &str) -> Result<Self, Error> {
+        Self::from_parts("https", &host_and_port(host, 443), path, None)
     }
 
     /// Adds an encoded query, after any that is there.
@@ -382,6 +390,14 @@ fn encode(text: &str, mut put: impl FnMut(&str)) -> Result<(), Error> {
         percent_encode(piece, UNSENDABLE).for_each(&mut put);
     }
     Ok(())
+}
+
+/// A path in any charset, as a URL would have it.
+#[cfg(feature = "cookies")]
+pub(crate) fn encode_path(path: &[u8]) -> String {
+    let (ascii, mut encoded) = (percent_encode(path, CONTROLS).to_string(), String::new());
+    encode(&ascii, |piece| encoded.push_str(piece)).expect("no control character is left");
+    encoded
 }
 
 /// Whether [`encode`] would change nothing, as in nearly every URL.

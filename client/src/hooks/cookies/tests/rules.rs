@@ -50,6 +50,11 @@ fn no_cookie_reaches_beyond_its_site() {
     }
     assert_refused(&jar, "a=1; Domain=other.com", "http://shop.com/", "does not cover");
     assert_refused(&jar, "a=1; Domain=0.0.1", "http://10.0.0.1/", "does not cover");
+    for address in ["10.0.1", "0xa.0.0.1", "10.0.0.1.", "[::ffff:10.0.0.1]"] {
+        let domain = if address.ends_with('.') { "0.1." } else { "0.1" };
+        let (cookie, from) = (format!("a=1; Domain={domain}"), format!("http://{address}/"));
+        assert_refused(&jar, &cookie, &from, "does not cover");
+    }
     assert!(jar.all().is_empty());
 }
 
@@ -114,7 +119,7 @@ fn names_and_values_go_back_byte_for_byte() {
 #[test]
 fn a_date_is_read_in_every_form_that_servers_write() {
     let from = url("http://shop.test/");
-    let place = Place::of(&from).unwrap();
+    let place = Place::of(&from);
     let expiry = |date: &str| {
         let text = format!("a=1; expires={date}");
         Cookie::parse(text.as_bytes(), &place, SystemTime::now()).unwrap().expires()
@@ -141,7 +146,8 @@ fn a_cookie_expires_and_max_age_wins() {
     let jar = jar_with(&["a=1", "b=2", &gone, "b=; Max-Age=-1", &stays], from);
     assert_eq!(sent(&jar, from), "c=3");
 
-    let (place, now) = (Place::of(&url(from)).unwrap(), SystemTime::now());
+    let from = url(from);
+    let (place, now) = (Place::of(&from), SystemTime::now());
     let mut sites = Sites::new(9, 9);
     for text in ["hour=; Max-Age=3600", "ever=; Max-Age=99999999999999999999", "session="] {
         sites.insert(Cookie::parse(text.as_bytes(), &place, now).unwrap(), &place, now).unwrap();
@@ -157,7 +163,7 @@ fn a_cookie_expires_and_max_age_wins() {
 fn a_jar_can_be_saved_and_restored() {
     let cookies = ["a=1", "b=2; Domain=shop.test; Path=/x; Max-Age=99; HttpOnly", "c=3; Secure"];
     let jar = jar_with(&cookies, "https://www.shop.test/x;v=1/y");
-    jar.add("d=4", &url("http://[fd00::1]/")).unwrap();
+    jar.add("d=4", &url("http://[fd00::1]/").join("/me@shop.test/").unwrap()).unwrap();
     let restored = Jar::new();
     for (text, from) in jar.all().iter().map(Cookie::to_set_cookie) {
         restored.add(text, &from).unwrap();
@@ -205,5 +211,35 @@ fn no_text_causes_a_panic_and_what_is_kept_can_be_restored() {
     assert!(jar.all().len() > 100);
     for (text, from) in jar.all().iter().map(Cookie::to_set_cookie) {
         Jar::new().add(text, &from).unwrap();
+    }
+}
+
+#[test]
+fn a_path_is_matched_as_it_is_sent() {
+    for path in ["/t/{id}", "/t/a^b", "/t/a\\b", "/t/../u", "/t/%2e/u"] {
+        let from = format!("http://shop.test{path}/login");
+        let jar = jar_with(&[&format!("told=1; Path={path}"), "implied=2"], &from);
+        assert_eq!(sent(&jar, &from), "told=1; implied=2", "{path}");
+        assert_eq!(jar.get("implied", &url(&from)).unwrap().path(), path);
+    }
+    let jar = jar_with(&["a=1; Path=/admin"], "http://shop.test/");
+    for path in ["/files/../admin", "/files/%2E%2E/admin", "/admin\\x"] {
+        assert_eq!(sent(&jar, &format!("http://shop.test{path}")), "", "{path}");
+    }
+}
+
+#[test]
+fn a_path_that_a_url_would_escape_needs_no_escapes() {
+    for path in ["/bücher", "/my shop", "/100%"] {
+        let jar = jar_with(&[&format!("a=1; Path={path}")], "http://shop.test/");
+        assert_eq!(sent(&jar, &format!("http://shop.test{path}/7")), "a=1", "{path}");
+    }
+}
+
+#[test]
+fn a_host_that_no_browser_would_call_has_cookies_too() {
+    for host in ["web.1", "123456789012", "xn--a.test"] {
+        let home = format!("http://{host}/");
+        assert_eq!(sent(&jar_with(&["a=1"], &home), &home), "a=1", "{host}");
     }
 }
