@@ -262,6 +262,26 @@ fn a_files_secret_headers_stay_on_their_server() {
 }
 
 #[test]
+#[cfg(feature = "cookies")]
+fn a_file_turns_cookies_on_and_a_lane_turns_them_off() {
+    let server = Server::replying(|_| response(200, &[("set-cookie", "a=1")], ""));
+    let settings = read("cookie_store = true\nlanes.bare.cookie_store = false");
+    let client = builder().settings(&settings).launch();
+    client.get(server.url("/")).succeed();
+    for (client, expected) in [(client.lane("bare"), None), (client, Some("a=1"))] {
+        client.get(server.url("/")).succeed();
+        assert_eq!(last_request(&server).header("cookie"), expected);
+    }
+}
+
+#[test]
+#[cfg(not(feature = "cookies"))]
+fn a_file_that_wants_cookies_names_their_feature() {
+    let error = builder().settings(&read("cookie_store = true")).build().unwrap_err();
+    assert!(error.to_string().contains("`cookies` feature"), "{error}");
+}
+
+#[test]
 fn numbers_and_switches_may_be_in_quotes_as_templates_and_variables_give_them() {
     let quoted = "max_total = '30'\nhttps_only = 'true'\nuser_agent = '7'\n\
                   retry_budget = { ratio = '0.5', reserve = ' 4' }";

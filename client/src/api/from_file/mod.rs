@@ -72,6 +72,8 @@ macro_rules! builder_table {
                 retry: Option<RetrySettings>,
                 /// When a copy of a late request is sent: after a duration, `"adaptive"` or `"never"`.
                 hedge: Option<Hedge>,
+                /// Whether to keep cookies in a new jar, which needs the `cookies` feature.
+                cookie_store: Option<bool>,
                 /// The routes that have settings of their own.
                 routes: Vec<RouteSettings>,
                 $($others)*
@@ -101,6 +103,14 @@ macro_rules! builder_table {
                 }
                 if let Some(hedge) = self.hedge {
                     builder = builder.hedge((hedge != Hedge::after(NEVER)).then_some(hedge));
+                }
+                #[cfg(feature = "cookies")]
+                if let Some(enabled) = self.cookie_store {
+                    builder = builder.cookie_store(enabled);
+                }
+                if self.cookie_store == Some(true) && !cfg!(feature = "cookies") {
+                    let why = "needs moorline's `cookies` feature".into();
+                    builder = builder.refuse(Some(invalid("cookie_store", why)));
                 }
                 for (index, route) in self.routes.iter().enumerate() {
                     builder = builder.refuse(route.check(index).err());
