@@ -38,7 +38,8 @@ fn relaying(tls: Arc<ServerConfig>) -> Server {
     })
 }
 
-/// Copies both ways. When the origin closes, the client gets the proxy's `close_notify`.
+/// Copies both ways. When the origin closes, the client gets the proxy's `close_notify`. When the
+/// client ends its direction, the whole tunnel is dropped.
 fn relay(mut peer: Peer, mut origin: TcpStream) -> io::Result<()> {
     let (socket, mut buffer) = (peer.socket().try_clone()?, vec![0; 64 * KIB]);
     socket.set_send_buffer_size(64 * KIB)?;
@@ -52,7 +53,7 @@ fn relay(mut peer: Peer, mut origin: TcpStream) -> io::Result<()> {
             let state = peer.tls().process_new_packets().map_err(io::Error::other)?;
             let length = state.plaintext_bytes_to_read() as u64;
             io::copy(&mut peer.tls().reader().take(length), &mut origin)?;
-            if has_ended {
+            if has_ended || state.peer_has_closed() {
                 return Ok(());
             }
         }
@@ -268,7 +269,7 @@ fn a_variable_can_name_an_https_proxy() {
 }
 
 /// Apache httpd as a forward proxy, which opens tunnels to the port of `origin` only.
-fn apache_proxy(origin: &Server) -> (Daemon, SocketAddr) {
+pub(super) fn apache_proxy(origin: &Server) -> (Daemon, SocketAddr) {
     let (scratch, identity, port) = (Scratch::new(), AUTHORITY.server(), origin.port());
     scratch.write("identity.pem", identity.certificate_pem + &identity.key_pem);
     let settings = format!(

@@ -6,4 +6,5 @@ mod settings;
 #[cfg(feature = "socks")]
 mod socks;
 mod tinyproxy;
+mod upgrades;
 mod variables;

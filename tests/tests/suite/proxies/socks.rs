@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 const OPENED: [u8; 10] = [5, 0, 0, 1, 127, 0, 0, 1, 0, 0];
 
-fn socks(scheme: &str, address: SocketAddr) -> Proxy {
+pub(super) fn socks(scheme: &str, address: SocketAddr) -> Proxy {
     Proxy::all(&format!("{scheme}://{address}")).unwrap()
 }
 
@@ -261,7 +261,7 @@ fn a_variable_can_name_a_socks_proxy() {
 }
 
 /// A microsocks that wants `user:pass`.
-fn microsocks() -> (Daemon, SocketAddr) {
+pub(super) fn microsocks() -> (Daemon, SocketAddr) {
     let mut scratch = Scratch::new();
     let address = scratch.reserve();
     let port = address.port().to_string();
