@@ -217,11 +217,16 @@ impl Dial {
     }
 }
 
-/// How much an opening's error tells: silence least, then a lost connection, and a reason most.
+/// How much an opening's error tells: silence little, then a lost connection, and a reason most.
 fn detail(error: &Error) -> u8 {
+    // A SOCKS5 proxy's reason is of one of the origin's addresses, and another may have come further.
+    #[cfg(feature = "socks")]
+    if let Some(cause) = error.socks_error() {
+        return if cause.may_be_of_ip_family() { 0 } else { 3 };
+    }
     match error.source() {
-        _ if error.is_timeout() => 0,
-        Some(source) if source.is::<io::Error>() => 1,
-        _ => 2,
+        _ if error.is_timeout() => 1,
+        Some(source) if source.is::<io::Error>() => 2,
+        _ => 4,
     }
 }

@@ -46,6 +46,11 @@ impl SocksError {
         let is_unreachable = matches!(self, NetworkUnreachable | HostUnreachable | TtlExpired);
         is_unreachable || matches!(self, GeneralFailure | ConnectionRefused)
     }
+
+    /// Whether it is what a proxy without IPv6 says of each such address, whatever the host's state.
+    pub(crate) fn may_be_of_ip_family(self) -> bool {
+        matches!(self, Self::NetworkUnreachable | Self::AddressTypeNotSupported)
+    }
 }
 
 impl fmt::Display for SocksError {

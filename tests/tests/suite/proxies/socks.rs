@@ -51,13 +51,14 @@ fn negotiate(peer: &mut Peer) -> io::Result<String> {
 }
 
 /// A proxy that plays the origin too, and answers with what it was asked for. It refuses
-/// 127.0.0.2, and never replies for 127.0.0.3.
+/// 127.0.0.2, never replies for 127.0.0.3, and takes no address in fd00::/8.
 fn reporting() -> Server {
     let tls = AUTHORITY.server_named(&["other.test", "::1"]).tls();
     Server::start(move |mut peer| {
         let asked = negotiate(&mut peer)?;
         match asked.split(':').next() {
             Some("127.0.0.2") => return peer.send([5, 5]),
+            Some("[fd00") => return peer.send([5, 8]),
             Some("127.0.0.3") => return peer.wait_for_close(),
             _ => peer.drip(OPENED, ms(1))?,
         }
@@ -154,6 +155,22 @@ fn socks5_moves_on_from_an_address_that_is_refused_or_silent() {
         assert_eq!(client.get("http://other.test/").fetch().body(), "127.0.0.4:80");
         assert_eq!((proxy.accepts(), client.stats().counters.dials), (3, 1));
     });
+}
+
+#[test]
+fn the_error_is_that_of_the_address_that_came_furthest() {
+    let (proxy, ipv6) = (reporting(), "fd00::1".parse().unwrap());
+    for (addresses, kind, cause) in [
+        ([ipv6, ip(2)], ErrorKind::Proxy, Some(SocksError::ConnectionRefused)),
+        ([ipv6, ip(3)], ErrorKind::ConnectTimeout, None),
+        ([ipv6, ip(4)], ErrorKind::Tls, None),
+        ([ip(2), ip(4)], ErrorKind::Tls, None),
+    ] {
+        let settings = builder().resolve("misnamed.test", addresses).connect_timeout(ms(2000));
+        let client = settings.proxy(socks("socks5", proxy.address())).launch();
+        let error = client.get("https://misnamed.test/").fail();
+        assert_eq!((error.kind(), error.socks_error()), (kind, cause), "{addresses:?}: {error}");
+    }
 }
 
 #[test]
