@@ -80,6 +80,7 @@ impl Trace {
     /// The request is about to be sent again.
     pub(super) fn forget_attempt(&mut self) {
         self.status = None;
+        self.info.server_certificates = None;
         self.info.upload_cut = false;
         self.info.decompressed = false;
     }
@@ -94,7 +95,6 @@ impl Trace {
     pub(super) fn begin_retry(&mut self) {
         self.info.retries += 1;
         self.info.connection_id = None;
-        self.info.server_certificates = None;
         self.info.reused = false;
     }
 

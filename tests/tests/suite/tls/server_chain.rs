@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use moorline::{Flow, Info, ResponseExt, Retry};
+use moorline::{ErrorKind, Flow, Info, ResponseExt, Retry};
 use moorline_tests::{
-    AUTHORITY, Fetch, Identity, Launch, Refusing, Server, block_on, builder, client, consume, echo,
-    eventually, failure, in_callback, last_request, ok, redirect_as_asked, response, success,
+    AUTHORITY, Fetch, Identity, Launch, Protocol, Refusing, Server, block_on, builder, client,
+    consume, echo, eventually, failure, in_callback, last_request, ok, redirect_as_asked, response,
+    success,
 };
+use parking_lot::Mutex;
 use rustls::pki_types::CertificateDer;
 use rustls::version::{TLS12, TLS13};
 
@@ -81,4 +83,21 @@ fn an_error_and_a_response_that_was_kept_for_a_retry_have_their_connections_chai
     eventually(|| client.stats().backing_off == 1);
     client.shutdown(Duration::ZERO).unwrap();
     assert_eq!(chain(success(pending).info()), only(&identity));
+}
+
+#[test]
+fn a_replay_whose_handshake_fails_has_no_chain() {
+    let (valid, expired) = (AUTHORITY.server().tls(), AUTHORITY.expired().tls());
+    let configs = Mutex::new(vec![expired, valid]);
+    let server = Protocol::Http1.server().start(move |mut peer| {
+        let config = configs.lock().pop().unwrap();
+        peer.start_tls(&config)?;
+        peer.request().and_then(|_| peer.ok(""))?;
+        peer.request().and_then(|_| peer.cut())
+    });
+    let client = Protocol::Http1.client().tls(AUTHORITY.trust()).launch();
+    let url = format!("https://{}/", server.address());
+    client.get(&url).fetch();
+    let error = client.get(&url).fail();
+    assert_eq!((error.kind(), chain(error.info())), (ErrorKind::Tls, None), "{error}");
 }
