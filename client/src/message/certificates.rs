@@ -1,4 +1,4 @@
-//! The certificates that an origin showed, and how a connection hands them to its requests.
+//! The certificates that an origin showed.
 
 use std::fmt;
 use std::ops::Deref;
@@ -25,6 +25,12 @@ pub struct CertificateChain(
     Arc<Box<[CertificateDer<'static>]>>,
 );
 
+impl CertificateChain {
+    pub(crate) fn new(certificates: &[CertificateDer<'static>]) -> Option<Self> {
+        (!certificates.is_empty()).then(|| Self(Arc::new(certificates.into())))
+    }
+}
+
 impl Deref for CertificateChain {
     type Target = [CertificateDer<'static>];
 
@@ -38,32 +44,3 @@ impl fmt::Debug for CertificateChain {
         f.debug_struct("CertificateChain").field("len", &self.len()).finish_non_exhaustive()
     }
 }
-
-/// A connection's chain, with clones of it that were made ahead.
-///
-/// Responses are dropped on the callers' threads, which takes the reference count's cache line there.
-/// By cloning in batches, the reactor fetches that line once for each batch, not for each request.
-pub(crate) struct ChainSupply {
-    chain: CertificateChain,
-    clones: Vec<CertificateChain>,
-}
-
-impl ChainSupply {
-    pub(crate) fn new(certificates: &[CertificateDer<'static>]) -> Option<Box<Self>> {
-        (!certificates.is_empty()).then(|| {
-            let chain = CertificateChain(Arc::new(certificates.into()));
-            Box::new(Self { chain, clones: Vec::with_capacity(BATCH) })
-        })
-    }
-
-    #[inline]
-    pub(crate) fn take(&mut self) -> CertificateChain {
-        self.clones.pop().unwrap_or_else(|| {
-            self.clones.resize(BATCH, self.chain.clone());
-            self.chain.clone()
-        })
-    }
-}
-
-/// The clones take 256 bytes, which is little beside the certificates.
-const BATCH: usize = 32;

@@ -20,7 +20,6 @@ mod scan;
 mod url;
 
 pub use self::certificates::CertificateChain;
-pub(crate) use self::certificates::ChainSupply;
 #[cfg(feature = "socks")]
 pub use self::error::socks::SocksError;
 pub(crate) use self::error::tls::{CertificateRefusal, blame_proxy, handshake_error, tls_error};

@@ -8,7 +8,7 @@ use moorline_reactor::{Connected, Findings, Token};
 
 use super::connection::{Connection, Holder, Open, State};
 use super::{Context, Worker};
-use crate::message::{ChainSupply, Error, ErrorKind};
+use crate::message::{CertificateChain, Error, ErrorKind};
 use crate::open::{Io, Opening, Progress, Verdict};
 use crate::policy::deadlines;
 use crate::sync::contain;
@@ -150,7 +150,7 @@ impl Worker {
             wire,
             holder: Holder::New(Box::new(marks)),
             meter: engine.meters.connection(route),
-            certificates: certificates.and_then(ChainSupply::new),
+            certificates: certificates.and_then(CertificateChain::new),
             is_steered: false,
         });
         let next = engine.change_pool(|pool, actions| match reached {

@@ -15,7 +15,7 @@ use super::reserved::Reserved;
 use super::{Context, Worker};
 use crate::engine::shared::Waiter;
 use crate::exchange::Ending;
-use crate::message::{ChainSupply, Error, ErrorKind};
+use crate::message::{CertificateChain, Error, ErrorKind};
 use crate::meters::ConnectionMeter;
 use crate::open::Opening;
 use crate::policy::route::Route;
@@ -40,7 +40,7 @@ pub(super) struct Open {
     pub(super) wire: Wire,
     pub(super) holder: Holder,
     pub(super) meter: ConnectionMeter,
-    pub(super) certificates: Option<Box<ChainSupply>>,
+    pub(super) certificates: Option<CertificateChain>,
     /// The host had several addresses at the last grant.
     pub(super) is_steered: bool,
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use moorline_pool::{Entry, Grant, LeaseId};
 use moorline_reactor::Token;
 
-use super::connection::{Connection, Holder, Open, State, open};
+use super::connection::{Connection, Holder, State, open};
 use super::reserved::Reserved;
 use super::{Context, Worker};
 use crate::engine::shared::{Hold, Line, Reservation, Waiter};
@@ -109,8 +109,8 @@ impl Worker {
         let info = &mut request.common.trace.info;
         info.connection_id = Some(connection.id.serial());
         info.peer = connection.peer;
-        if let State::Open(Open { certificates: Some(supply), .. }) = &mut connection.state {
-            info.server_certificates = Some(supply.take());
+        if let State::Open(open) = &connection.state {
+            info.server_certificates.clone_from(&open.certificates);
         }
         if request.common.options.hooks().is_some() {
             let ran = self.run_hooks(connection, &mut request);
