@@ -70,7 +70,11 @@ impl Transaction {
         if !exchange.is_sending() {
             self.writer.end();
             // The server may read to the end of our stream before it ends its own (RFC 9112 9.5).
-            if !exchange.is_sent() && self.reader.ends_with_connection() {
+            // But a proxy may drop both directions at that end, and so cut the response.
+            if !exchange.is_sent()
+                && self.reader.ends_with_connection()
+                && io.route.proxy().is_none()
+            {
                 io.transport.end_writing();
             }
         }

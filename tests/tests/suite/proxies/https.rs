@@ -332,4 +332,19 @@ mod http1 {
         assert_eq!(client.get(origin.url("/whole")).fetch().body(), "body");
         assert_eq!(client.get(origin.url("/cut")).fail().kind(), ErrorKind::ConnectionClosed);
     }
+
+    #[test]
+    fn an_early_answer_without_a_length_comes_whole_although_the_upload_is_cut() {
+        let proxy = trusted_proxy();
+        let origin = https().start(|mut peer| {
+            peer.head()?;
+            peer.send("HTTP/1.1 413 Too Large\r\n\r\n")?;
+            peer.send(noise(8 * MIB))?;
+            peer.close()
+        });
+        let (_sender, upload) = Upload::channel(None);
+        let response = through(&proxy).put(origin.url("/")).body(upload).fetch();
+        assert!(response.info().upload_cut);
+        assert_same(response.body(), &noise(8 * MIB));
+    }
 }
