@@ -268,8 +268,11 @@ impl Wire {
 
     /// The connection is about to be closed.
     pub(crate) fn say_goodbye(&mut self, transport: &mut Transport) {
-        if let Self::Http2(wire) = self {
-            wire.say_goodbye(transport);
+        match self {
+            Self::Http1(wire) => wire.say_goodbye(transport),
+            Self::Http2(wire) => wire.say_goodbye(transport),
+            #[cfg(feature = "testing")]
+            Self::Mocked(_) => {}
         }
     }
 

@@ -17,10 +17,10 @@ use crate::sync::{block_for, block_on, is_in_turn, refuse_to_block};
 /// [`send`](Self::send), or [`split`](Self::split) it for two threads or tasks. The socket stays on its
 /// reactor, with its TLS and its proxy, and no longer counts against the pool's limits.
 ///
-/// About a megabyte is buffered in each direction, and then the sender must wait. None of the request's
+/// About half a megabyte is buffered in each direction, and then the sender must wait. None of the request's
 /// timeouts applies. Dropping the stream sends what was written, and then closes the connection.
 ///
-/// The [`io::Error`] of a connection that has failed holds the [`Error`].
+/// The [`io::Error`] of a connection that has failed holds the [`Error`], and its kind is never `TimedOut`.
 #[derive(Debug)]
 pub struct Upgraded {
     pub(super) reader: ReadHalf,
@@ -119,8 +119,12 @@ pub(super) fn block<T>(
 }
 
 /// Code that was written for sockets tells a reset from a broken pipe, so the socket's kind is kept.
+/// Only `TimedOut` is not, since here it says that the stream goes on.
 pub(super) fn io_error(error: Error) -> io::Error {
     match error.source().and_then(|source| source.downcast_ref::<io::Error>()) {
+        Some(cause) if cause.kind() == io::ErrorKind::TimedOut => {
+            io::Error::new(io::ErrorKind::ConnectionAborted, error)
+        }
         Some(cause) => io::Error::new(cause.kind(), error),
         None if error.kind() == ErrorKind::Upload => {
             io::Error::new(io::ErrorKind::BrokenPipe, error)

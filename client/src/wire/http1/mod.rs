@@ -154,6 +154,12 @@ impl Http1 {
         self.transaction.as_mut().filter(|it| it.slot.number == number)?.exchange.as_mut()
     }
 
+    pub(super) fn say_goodbye(&self, transport: &Transport) {
+        if let Some(exchange) = self.transaction.as_ref().and_then(|it| it.exchange.as_ref()) {
+            reset_unfinished_stream(exchange, transport);
+        }
+    }
+
     pub(super) fn into_exchange(self) -> Option<Exchange> {
         self.transaction?.exchange
     }
@@ -199,6 +205,7 @@ impl Http1 {
             _ => CloseReason::Failed,
         }));
         if let Some(exchange) = exchange {
+            reset_unfinished_stream(&exchange, io.transport);
             io.events.push_back(Event::Ended(exchange.handle_failure(error)));
         }
     }
@@ -212,6 +219,7 @@ impl Http1 {
         transaction.is_outrun = is_outrun;
         note_give_up(transaction.slot, &mut exchange, &error, io.events);
         let is_draining = transaction.start_draining(&exchange, io.config, Instant::now());
+        reset_unfinished_stream(&exchange, io.transport);
         let ending = exchange.give_up(error);
         if is_draining {
             if is_outrun {
@@ -232,6 +240,14 @@ impl Http1 {
 /// megabytes of its body, and would go on to deliver the whole request.
 fn withdraw_upload(transport: &Transport) {
     if transport.send_queue_length().is_ok_and(|queued| queued > MOST_SENT_AFTER_CLOSE) {
+        transport.reset_on_close();
+    }
+}
+
+/// Call this before a close that cuts `exchange` off. After an upgrade only a FIN marks the end of
+/// what we send, so the server would take a part for the whole.
+fn reset_unfinished_stream(exchange: &Exchange, transport: &Transport) {
+    if exchange.is_switched() && !exchange.is_sent() {
         transport.reset_on_close();
     }
 }

@@ -14,14 +14,14 @@ use moorline_tests::{client, response};
 use super::*;
 
 #[derive(Debug, PartialEq)]
-enum Call {
+pub(super) enum Call {
     Head(u16),
     Data(Vec<u8>),
     HalfClosed,
     End(Result<(), ErrorKind>),
 }
 
-struct Recorder {
+pub(super) struct Recorder {
     calls: Sender<Call>,
     /// It answers each piece through this.
     replies: Option<UploadSender>,
@@ -52,13 +52,16 @@ impl Consumer for Recorder {
     }
 }
 
-fn recorder(replies: Option<UploadSender>, stays_open: bool) -> (Recorder, Receiver<Call>) {
+pub(super) fn recorder(
+    replies: Option<UploadSender>,
+    stays_open: bool,
+) -> (Recorder, Receiver<Call>) {
     let (calls, receiver) = mpsc::channel();
     (Recorder { calls, replies, stays_open }, receiver)
 }
 
 #[track_caller]
-fn expect<const N: usize>(calls: &Receiver<Call>, expected: [Call; N]) {
+pub(super) fn expect<const N: usize>(calls: &Receiver<Call>, expected: [Call; N]) {
     for call in expected {
         assert_eq!(calls.recv_timeout(PATIENCE), Ok(call));
     }

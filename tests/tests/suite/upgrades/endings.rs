@@ -3,12 +3,13 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use moorline::{Error, ErrorKind};
+use moorline::{Error, ErrorKind, Upload};
 use moorline_tests::{
     Gate, Launch, MIB, ROOMY, SHORT, assert_no_busy_loop, assert_same, background, builder, client,
     eventually, noise, process, scenario,
 };
 
+use super::consumers::{Call, expect, recorder};
 use super::*;
 
 /// A server that reads to the end once `gate` is open, and the wait for what it has read.
@@ -153,6 +154,60 @@ fn writes_to_a_server_that_has_closed_fail() {
     assert_eq!(rest_of(&mut stream), b"");
     let error = stream.write_all(&noise(32 * MIB)).unwrap_err();
     assert_eq!(kind_within(error), ErrorKind::ConnectionClosed);
+}
+
+/// A loop that goes on after `TimedOut` would otherwise spin on a dead connection.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_connection_that_the_kernel_gives_up_is_not_taken_for_a_calls_timeout() {
+    let server = switching(plain().receive_buffer(16 * KIB), Peer::stall);
+    let mut stream = open(ask(&builder().tcp_user_timeout(SHORT).launch(), &server));
+    let errors =
+        [stream.write_all(&noise(32 * MIB)).unwrap_err(), stream.read(&mut [0]).unwrap_err()];
+    for error in errors {
+        assert_eq!(error.kind(), io::ErrorKind::ConnectionAborted, "{error}");
+        assert_eq!(kind_within(error), ErrorKind::ConnectionClosed);
+    }
+}
+
+/// A server that reads to the end once `gate` is open, and the wait for how that reading ends.
+fn judging(gate: &Gate) -> (Server, impl Fn() -> Result<usize, io::ErrorKind> + use<>) {
+    let ((sender, receiver), gate) = (mpsc::channel(), gate.clone());
+    let server = switching(plain().receive_buffer(16 * KIB), move |peer| {
+        gate.wait();
+        let end = peer.socket().try_clone()?.read_to_end(&mut Vec::new());
+        sender.send(end.map_err(|error| error.kind())).map_err(io::Error::other)
+    });
+    (server, move || receiver.recv_timeout(PATIENCE).unwrap())
+}
+
+#[test]
+fn a_stream_that_the_grace_cuts_short_is_no_clean_end_to_the_server() {
+    let (gate, client) = (Gate::new(), client());
+    let (server, end) = judging(&gate);
+    let mut stream = open(ask(&client, &server));
+    stream.set_write_timeout(SHORT);
+    stream.write_all(&noise(32 * MIB)).unwrap_err();
+    client.shutdown(Duration::ZERO).unwrap();
+    gate.open();
+    assert_eq!(end(), Err(io::ErrorKind::ConnectionReset));
+}
+
+#[test]
+fn an_upload_that_fails_or_is_cancelled_is_no_clean_end_to_the_server() {
+    for kind in [ErrorKind::Upload, ErrorKind::Cancelled] {
+        let (gate, (sender, outgoing)) = (Gate::new(), Upload::channel(None));
+        let ((server, end), (consumer, calls)) = (judging(&gate), recorder(None, false));
+        let handle = ask(&client(), &server).send_upgrade_to(outgoing, consumer).unwrap();
+        expect(&calls, [Call::Head(101)]);
+        match kind {
+            ErrorKind::Upload => sender.abort("the disk has failed"),
+            _ => handle.cancel(),
+        }
+        expect(&calls, [Call::End(Err(kind))]);
+        gate.open();
+        assert_eq!(end(), Err(io::ErrorKind::ConnectionReset), "{kind:?}");
+    }
 }
 
 #[test]
