@@ -13,18 +13,17 @@ pub(crate) fn prepare(message: &mut Message, options: &mut Options) -> Result<()
         options.max_redirects = 0;
     } else {
         offer(message)?;
+        // A proxy that reads the request would drop `Upgrade`.
+        options.routing_mut().needs_tunnel = true;
     }
     // The loser of a race would have opened a session too.
     if options.hedge().is_some() {
         options.set_hedge(None);
     }
-    let routing = options.routing_mut();
-    if routing.protocol.replace(Protocol::Http1) == Some(Protocol::Http2) {
+    if options.routing_mut().protocol.replace(Protocol::Http1) == Some(Protocol::Http2) {
         let why = "an upgrade needs HTTP/1.1, and the request demands HTTP/2";
         return Err(Error::new(ErrorKind::InvalidRequest, why).with_setting("version"));
     }
-    // A proxy that reads the request would drop `Upgrade`, or take the `CONNECT` for its own.
-    routing.needs_tunnel = message.method != Method::CONNECT || message.connect_target().is_some();
     Ok(())
 }
 

@@ -106,7 +106,9 @@ impl Client {
     /// # Ok::<(), moorline::Error>(())
     /// ```
     pub fn connect(&self, url: impl IntoUrl, target: &str) -> RequestBuilder {
-        self.request(Method::CONNECT, url).edit_with_options(|message, _| {
+        self.request(Method::CONNECT, url).edit_with_options(|message, options| {
+            // A proxy that read the request would take it, and its login, for its own.
+            options.routing_mut().needs_tunnel = true;
             if let Some(credentials) = message.url.take_credentials() {
                 message.headers.set(PROXY_AUTHORIZATION, credentials)?;
             }

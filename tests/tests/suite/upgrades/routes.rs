@@ -1,5 +1,6 @@
 //! An upgrade goes the way of any request, and in HTTP/1.1.
 
+use http::{Method, Version};
 use moorline::Proxy;
 use moorline_tests::{Launch, MIB, Scratch, assert_same, builder, client, last_request, noise};
 
@@ -56,6 +57,25 @@ fn a_connect_reaches_its_server_through_a_proxy_and_each_gets_its_own_login() {
         Vec::from_iter(seen),
         [("origin.test:80", "Basic dXNlcjpwYXNz"), ("db.test:5432", "Basic YTpi")]
     );
+}
+
+#[test]
+fn a_connect_by_an_ordinary_call_keeps_its_login_from_the_proxy_too() {
+    let (proxy, client) = tunnelling_proxy();
+    success(
+        client.connect("http://a:b@origin.test", "db.test:5432").version(Version::HTTP_11).send(),
+    );
+    assert_eq!(proxy.targets(), ["origin.test:80", "db.test:5432"]);
+}
+
+#[test]
+fn a_relayed_connect_is_for_the_proxy_although_it_has_a_host_header() {
+    let (proxy, client) = tunnelling_proxy();
+    let request = client.request(Method::CONNECT, "http://db.test:5432");
+    let mut stream = open(request.header("host", "db.test:5432"));
+    stream.write_all(b"GET /first HTTP/1.1\r\nHost: db.test\r\n\r\n").unwrap();
+    stream.read_exact(&mut [0]).unwrap();
+    assert_eq!(proxy.targets(), ["db.test:5432", "/first"]);
 }
 
 #[test]
