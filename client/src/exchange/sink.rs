@@ -144,9 +144,12 @@ impl Exchange {
             had_interim: matches!(self.sink.stage, Stage::AwaitingHead { had_interim: true }),
             is_closing,
         };
-        let is_success =
-            matches!(head.status, 200..300) || self.request.is_switched_by(head.status);
-        self.heed_answer(is_success, head.fields);
+        if self.request.is_switched_by(head.status) {
+            // The stream follows the request's body, so nothing in this head may cut that.
+            self.source.proceed();
+        } else {
+            self.heed_answer(matches!(head.status, 200..300), head.fields);
+        }
         let trace = &mut self.request.common.trace;
         if trace.phase() != Phase::Body {
             trace.enter(Phase::Body, now);

@@ -1,6 +1,7 @@
 //! Whether and how a redirect is followed (RFC 9110 15.4).
 
 use http::Method;
+use http::header::UPGRADE;
 use percent_encoding::{AsciiSet, percent_encode};
 
 use super::history::History;
@@ -59,7 +60,7 @@ pub(crate) fn next_hop<'a>(
     if locations.any(|other| other != location) {
         return Err(refuse("a redirect has several `Location` headers that differ".into()));
     }
-    let url = target(&message.url, location)?;
+    let url = target(message, location)?;
     if message.url.is_https() && !url.is_https() {
         return Err(refuse("refused a redirect from HTTPS to plain HTTP".into()));
     }
@@ -71,15 +72,26 @@ pub(crate) fn next_hop<'a>(
     Ok(Some(Hop { url, becomes_get }))
 }
 
-/// The URL that `location` stands for, in a response from `from`.
-pub(crate) fn target(from: &Url, location: &[u8]) -> Result<Url, Error> {
+/// The URL that `location` stands for, in a response to `message`.
+pub(crate) fn target(message: &Message, location: &[u8]) -> Result<Url, Error> {
+    if names_websocket(location) && !message.headers.contains(&UPGRADE) {
+        let why = "a redirect leads to a WebSocket, and the request asks for no upgrade";
+        return Err(Error::new(ErrorKind::Redirect, why));
+    }
     // Servers send raw bytes in any charset, and want the same bytes back.
     let reference = percent_encode(location, &AsciiSet::EMPTY).to_string();
-    let mut url = from.join(&reference).map_err(|error| {
+    let mut url = message.url.join(&reference).map_err(|error| {
         let why = format!("a redirect's `Location` is unusable: {}", error.message());
         Error::new(ErrorKind::Redirect, why)
     })?;
     // A server does not get to choose as whom we call another.
     url.take_credentials();
     Ok(url)
+}
+
+/// A `Url` reads these schemes as `http` and `https`, and does not remember them.
+fn names_websocket(location: &[u8]) -> bool {
+    [&b"ws:"[..], b"wss:"].iter().any(|scheme| {
+        location.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+    })
 }

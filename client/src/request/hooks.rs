@@ -177,7 +177,7 @@ impl Request {
     ) -> Result<Redirect, Error> {
         let hooks = self.common.options.hooks().map_or(&[][..], |hooks| &hooks.on_redirect);
         let location = head.fields.values("location").next().filter(|_| !hooks.is_empty());
-        let Some(Ok(target)) = location.map(|it| redirect::target(&self.message.url, it)) else {
+        let Some(Ok(target)) = location.map(|it| redirect::target(&self.message, it)) else {
             return Ok(Redirect::Follow);
         };
         let head = ResponseHead::new(head, None);

@@ -111,6 +111,25 @@ fn the_handshake_follows_redirects_and_takes_websocket_urls() {
 }
 
 #[test]
+fn an_ordinary_request_is_not_redirected_to_a_websocket() {
+    for scheme in ["ws", "WSS"] {
+        let end = plain().replying(|_| response(200, &[], ""));
+        let location = end.url("/").replace("http", scheme);
+        let start = plain().replying(move |_| redirect(307, &location));
+        let error = failure(client().get(start.url("/")).version(Version::HTTP_11).send());
+        assert_eq!((error.kind(), end.accepts()), (ErrorKind::Redirect, 0));
+    }
+}
+
+#[test]
+fn https_only_refuses_a_plain_websocket() {
+    let (server, client) = (switching(plain(), echo), builder().https_only(true).launch());
+    let request = client.get(server.url("/").replace("http", "ws")).header("upgrade", "echo");
+    let error = failure(request.send_upgrade());
+    assert_eq!((error.kind(), server.accepts()), (ErrorKind::InvalidUrl, 0));
+}
+
+#[test]
 fn the_handshake_has_the_requests_timeouts() {
     let (server, client) = (plain().start(Peer::stall), client());
     assert_eq!(
@@ -139,7 +158,8 @@ fn a_handshake_is_retried_and_never_hedged() {
 fn the_requests_body_goes_ahead_of_the_stream_even_if_the_switch_comes_first() {
     let server = plain().receive_buffer(64 * KIB).start(|mut peer| {
         let mut request = peer.head()?;
-        peer.send(SWITCH)?;
+        // In any other answer, this field would cut the upload.
+        peer.send(SWITCH.replace("\r\n\r\n", "\r\nGrpc-Status: 0\r\n\r\n"))?;
         peer.read_body(&mut request)?;
         echo(peer)
     });
