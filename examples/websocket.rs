@@ -65,6 +65,20 @@ pub(crate) fn connect(client: &Client, url: &str) -> Outcome<WebSocket<Upgraded>
     if head.headers.get("sec-websocket-accept").is_none_or(|accept| *accept != proof) {
         return Err("the server's `Sec-WebSocket-Accept` does not match the key".into());
     }
+    for (name, expected) in [("upgrade", "websocket"), ("connection", "upgrade")] {
+        let lines = head.headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
+        if !lines
+            .flat_map(|line| line.split(','))
+            .any(|it| it.trim().eq_ignore_ascii_case(expected))
+        {
+            return Err(format!("the server's answer lacks `{name}: {expected}`").into());
+        }
+    }
+    for name in ["sec-websocket-extensions", "sec-websocket-protocol"] {
+        if head.headers.get(name).is_some_and(|choice| !choice.is_empty()) {
+            return Err(format!("the server has chosen a `{name}` that was not offered").into());
+        }
+    }
     stream.set_read_timeout(TIMEOUT);
     Ok(WebSocket::from_raw_socket(stream, Role::Client, None))
 }
