@@ -186,6 +186,8 @@ fn at_the_thread_limit_an_upload_is_out_of_resources_and_later_ones_work() {
     });
     let blocked = put(Upload::from_reader(first.chain(reader), None)).send();
     entered.wait();
+    // A worker that is slow to start is joined by a spare, which at first has its parent's name.
+    eventually(|| workers() == 1 && process::threads("moorline-spawn").len() == 1);
     allow_threads(false);
     assert_eq!(put(small()).fail().kind(), ErrorKind::OutOfResources);
 
