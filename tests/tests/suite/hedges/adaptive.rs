@@ -41,9 +41,11 @@ fn the_first_request_to_a_route_is_hedged_in_the_end() {
 fn no_jitter_brings_more_than_a_twentieth_more_requests() {
     let client = builder().hedge(Hedge::adaptive()).launch();
     let server = scripted(|arrival, peer| {
-        peer.delay(ms(if arrival % 12 == 11 { 50 } else { 0 }))?;
+        peer.delay(ms(if arrival % 12 == 11 { 100 } else { 0 }))?;
         peer.ok("")
     });
+    // Or a copy would have to wait twice its delay for a dial, which on a busy machine is too long.
+    block_on(client.warm_up(server.url("/"), 2)).unwrap();
     for _ in 0..600 {
         client.get(server.url("/")).fetch();
     }
