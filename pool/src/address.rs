@@ -33,6 +33,8 @@ pub struct Sample {
     pub endpoint: u64,
     /// How the request has ended.
     pub outcome: Outcome,
+    /// How much of the outcome's time may be the client's own, since it was too busy to read.
+    pub lag: Duration,
 }
 
 /// How a request has ended. Each time is how long the server was silent after it had the request.

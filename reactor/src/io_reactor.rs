@@ -1,5 +1,6 @@
 //! An IO reactor, and what it does in one turn.
 
+use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -44,10 +45,17 @@ pub struct Context<S> {
     pub schedule: Schedule,
     /// The one read buffer that the sockets share.
     pub buffer: ReadBuffer,
+    unwatched_since: Instant,
     is_stopped: bool,
 }
 
 impl<S> Context<S> {
+    /// How long what is read at `now` may have waited for the reactor. That is the time since the
+    /// poll before last, less the time spent waiting for news.
+    pub fn lag(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.unwatched_since)
+    }
+
     /// Closes the socket and returns its state, unless it was closed before.
     pub fn close(&mut self, token: Token) -> Option<S> {
         let state = self.sockets.close(token)?;
@@ -85,14 +93,16 @@ impl<M: Send + 'static> IoReactor<M> {
         handler: H,
         busy_poll: Duration,
     ) -> Reactor<H> {
+        let polled_at = Instant::now();
         let cx = Context {
             sockets: Sockets::new(self.registry),
             schedule: Schedule::default(),
             buffer: ReadBuffer::default(),
+            unwatched_since: polled_at,
             is_stopped: false,
         };
-        let (poller, polled_at) = (self.poller, Instant::now());
-        Reactor { poller, cx, handler, busy_poll, polled_at, handler_has_work: true }
+        let (poller, waiting_since) = (self.poller, Cell::new(None));
+        Reactor { poller, cx, handler, busy_poll, polled_at, waiting_since, handler_has_work: true }
     }
 }
 
@@ -112,6 +122,8 @@ pub struct Reactor<H: Handler> {
     handler: H,
     busy_poll: Duration,
     polled_at: Instant,
+    /// When the wait for news began, in a turn or on the descriptor, if there is one since the last poll.
+    waiting_since: Cell<Option<Instant>>,
     /// What `end_turn` last returned. A new handler has not been asked, and so may have work.
     handler_has_work: bool,
 }
@@ -136,6 +148,8 @@ impl<H: Handler> Reactor<H> {
         // Timers go by this time. After a slow handler, a later one would call a socket silent
         // whose data has come meanwhile.
         let now = Instant::now();
+        let waited = self.waiting_since.take().map_or(Duration::ZERO, |since| now - since);
+        self.cx.unwatched_since = self.polled_at + waited;
         self.polled_at = now;
         // Likewise a later message waits for the next poll, which may have news of its socket.
         let messages = self.poller.waiting_messages().min(MESSAGES_PER_TURN);
@@ -191,7 +205,8 @@ impl<H: Handler> Reactor<H> {
         if self.is_behind() || self.has_messages() {
             return Some(Duration::ZERO);
         }
-        Some(self.cx.schedule.timers.next_timeout()?.saturating_duration_since(Instant::now()))
+        let now = self.begin_wait();
+        Some(self.cx.schedule.timers.next_timeout()?.saturating_duration_since(now))
     }
 
     /// Saves senders the wake-up that [`prepare_to_sleep`](Self::prepare_to_sleep) asked for.
@@ -216,10 +231,18 @@ impl<H: Handler> Reactor<H> {
         if self.has_work() || timeout == Some(Duration::ZERO) {
             return self.poller.check();
         }
+        let now = self.begin_wait();
         // A timeout beyond the clock's range is no limit.
-        let limit = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let limit = timeout.and_then(|timeout| now.checked_add(timeout));
         let deadline = earliest([limit, self.cx.schedule.timers.next_timeout()]);
         self.poller.wait(deadline, self.busy_poll, caller_has_work);
+    }
+
+    /// Returns the time.
+    fn begin_wait(&self) -> Instant {
+        let now = Instant::now();
+        self.waiting_since.set(self.waiting_since.get().or(Some(now)));
+        now
     }
 
     /// Keys become tokens before any handler runs, so an event cannot reach a socket that has taken

@@ -1,7 +1,7 @@
 //! The pool learns a host's addresses from its dials, and their health from its requests.
 
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Pool;
 use crate::records::State;
@@ -108,12 +108,15 @@ impl<T: Types> Pool<T> {
     }
 }
 
-/// A request that was given up counts only if its answer was overdue by then.
-fn finding(Sample { endpoint, outcome }: Sample, baselines: &Baselines) -> Option<Finding> {
+/// A request that was given up counts only if its answer was overdue by then. Lateness that the
+/// client's `lag` explains is not held against the address.
+fn finding(Sample { endpoint, outcome, lag }: Sample, baselines: &Baselines) -> Option<Finding> {
+    let speed_at_best = |time: Duration| baselines.speed(endpoint, time.saturating_sub(lag));
     match outcome {
         Outcome::Failed => Some(Finding::Failure),
         Outcome::Answered(None) => Some(Finding::Success),
         Outcome::Answered(Some(time)) => match baselines.speed(endpoint, time) {
+            Some(Speed::Slow) if speed_at_best(time) != Some(Speed::Slow) => Some(Finding::Success),
             Some(speed) => Some(Finding::Timed(speed, time)),
             None => Some(Finding::Success),
         },
@@ -124,7 +127,7 @@ fn finding(Sample { endpoint, outcome }: Sample, baselines: &Baselines) -> Optio
             None => baselines.is_empty().then_some(Finding::Failure),
         },
         // The loser of a hedge is cancelled long before its answer would have proved slow.
-        Outcome::Cancelled(time) => match baselines.speed(endpoint, time)? {
+        Outcome::Cancelled(time) => match speed_at_best(time)? {
             Speed::Slow | Speed::Middling => Some(Finding::Timed(Speed::Slow, time)),
             Speed::Quick => None,
         },

@@ -329,6 +329,7 @@ impl World {
             let sample = Sample {
                 endpoint: self.callers[caller].0.endpoint,
                 outcome: outcome(self.now - sent),
+                lag: Duration::ZERO,
             };
             self.call(|pool, now, out| pool.handle_sample(id, sample, now, out));
         }

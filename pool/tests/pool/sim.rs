@@ -227,7 +227,7 @@ impl Sim {
     }
 
     pub(crate) fn sample(&mut self, id: ConnectionId, outcome: Outcome) {
-        let sample = Sample { endpoint: 0, outcome };
+        let sample = Sample { endpoint: 0, outcome, lag: Duration::ZERO };
         self.call(|pool, now, actions| pool.handle_sample(id, sample, now, actions));
     }
 

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
-use moorline::{Driver, ErrorKind, Hedge, Retry};
+use moorline::{AddressState, Driver, ErrorKind, Hedge, Retry};
 use moorline_tests::{
-    Gate, MIB, Outcome, Progress, ROOMY, SHORT, Server, builder, eventually, holding_for_ever,
+    Gate, MIB, Outcome, Progress, ROOMY, SHORT, Server, builder, eventually, holding_for_ever, ms,
     noise, ok, response,
 };
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
@@ -122,6 +122,32 @@ fn a_loop_sleeps_through_a_backoff_and_a_hedges_delay_and_no_longer() {
         let mut own = OwnLoop::new(driver, trigger);
         let rounds = (0..100).take_while(|_| own.round() && log.len() == 0).count();
         assert_eq!(log.take(), ["the copy of the retry"], "after {rounds} rounds");
+    });
+}
+
+/// Time between turns is the client's own lag, unless the loop spends it asleep on the descriptor.
+#[test]
+fn a_slow_address_is_noticed_while_the_loop_sleeps_on_the_descriptor() {
+    bounded(|| {
+        let slow = Server::start(|mut peer| {
+            loop {
+                peer.request()?;
+                peer.delay(ms(50))?;
+                peer.ok("")?;
+            }
+        });
+        let quick = mirror();
+        let addresses = [quick.address(), slow.address()];
+        let (client, driver) = driven_with(builder().resolve_to_addrs("service.test", addresses));
+        let (log, mut own) = (Log::default(), OwnLoop::new(driver, EventFlags::empty()));
+        let state_of_slow = || {
+            let addresses = client.route_stats("http://service.test").unwrap().addresses;
+            addresses.iter().find(|it| it.address == slow.address()).map(|it| it.state)
+        };
+        while state_of_slow() != Some(AddressState::Slow) {
+            client.get("http://service.test/").send_then_local(log.noting(body)).unwrap();
+            own.run_until(|| !log.take().is_empty());
+        }
     });
 }
 

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use moorline::{
@@ -11,8 +11,8 @@ use moorline::{
     RequestBuilder, ResponseExt, Retry,
 };
 use moorline_tests::{
-    AUTHORITY, Audited, Fetch, KIB, Peer, Refusing, Server, ServerBuilder, builder, eventually,
-    https, ms, ok, outlast, read_all, response,
+    AUTHORITY, Audited, Fetch, KIB, Peer, Refusing, Server, ServerBuilder, builder, dawdle,
+    eventually, https, ms, ok, outlast, read_all, response,
 };
 use parking_lot::Mutex;
 
@@ -238,6 +238,31 @@ fn what_the_caller_or_the_endpoint_does_makes_no_address_sick() {
             service.get("/never").read_timeout(ms(20)).fail().kind(),
             ErrorKind::ReadTimeout
         );
+    }
+    assert_eq!(service.client.stats().counters.sick_addresses, 0);
+}
+
+#[test]
+fn answers_that_wait_for_a_busy_reactor_make_no_address_slow() {
+    let service = Service::with(builder().io_threads(1).before_attempt(|attempt| {
+        if attempt.url().path() == "/heavy" {
+            dawdle(ms(30));
+        }
+        Ok(())
+    }));
+    service.client.warm_up(URL, 3).wait().unwrap();
+    (0..30).for_each(|_| _ = service.get("/").succeed());
+    let leases =
+        Vec::from_iter((0..3).map(|_| service.client.lease(URL).acquire().wait().unwrap()));
+
+    for _ in 0..16 {
+        // Both begin in one turn, so the first one's answer comes during the second one's hook.
+        let requests = [leases[0].get(URL), leases[1].get(format!("{URL}/heavy"))];
+        let (sender, sent) = mpsc::channel();
+        let send = move |_| _ = sender.send(requests.map(RequestBuilder::send));
+        leases[2].get(URL).send_then(send).unwrap();
+        sent.recv().unwrap().into_iter().for_each(|pending| _ = pending.wait().unwrap());
+        _ = leases[2].get(URL).succeed();
     }
     assert_eq!(service.client.stats().counters.sick_addresses, 0);
 }

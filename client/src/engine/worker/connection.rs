@@ -127,7 +127,7 @@ impl Worker {
         };
         call(&mut open.wire, &mut io);
         cx.schedule.timer_by(token, open.wire.next_timeout());
-        if open.is_steered {
+        if open.is_steered && self.events.len() > first_event {
             self.sample(cx, token, first_event);
         }
         self.handle_events(cx, token);

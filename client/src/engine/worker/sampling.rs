@@ -20,6 +20,8 @@ impl Worker {
     /// end, so that no waiter is handed a connection whose address has just proved sick.
     #[inline(never)]
     pub(super) fn sample(&self, cx: &mut Context, token: Token, first: usize) {
+        // It is the lag of a response's end, which for a long body stands in for that of its head.
+        let lag = cx.lag(Instant::now());
         let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
         let mut has_lost_one = false;
         for event in self.events.range(first..) {
@@ -27,7 +29,7 @@ impl Worker {
                 && let Some(request) = open.wire.exchange(slot.number).map(|it| it.request())
                 && let Some(outcome) = answer(request)
             {
-                let sample = Sample { endpoint: endpoint(&request.message), outcome };
+                let sample = Sample { endpoint: endpoint(&request.message), outcome, lag };
                 self.report_sample(connection, sample, Instant::now());
             }
             let Event::Ended(ending) = event else { continue };
@@ -51,7 +53,7 @@ impl Worker {
                 Ending::Answered { .. } | Ending::Resend(..) => answer(request),
             };
             let Some(outcome) = outcome else { continue };
-            let sample = Sample { endpoint: endpoint(&request.message), outcome };
+            let sample = Sample { endpoint: endpoint(&request.message), outcome, lag };
             self.report_sample(connection, sample, now);
         }
     }
