@@ -16,12 +16,12 @@ use moorline_tests::{
 fn a_client_has_the_io_threads_asked_for_and_one_that_dials() {
     scenario(|| {
         let _client = Audited::new(builder().io_threads(3));
-        // A thread names itself as it starts.
-        eventually(|| process::threads("moorline-").len() > Mode::reactors(3));
         let names =
-            BTreeSet::from_iter(process::threads("moorline-").into_iter().map(|it| it.name));
+            || BTreeSet::from_iter(process::threads("moorline-").into_iter().map(|it| it.name));
+        // A thread names itself as it starts, and until then has its parent's name.
+        eventually(|| names().len() > Mode::reactors(3));
         assert_eq!(
-            Vec::from_iter(names),
+            Vec::from_iter(names()),
             ["moorline-dial", "moorline-io-0", "moorline-io-1", "moorline-io-2"]
                 [..=Mode::reactors(3)]
         );
