@@ -30,11 +30,15 @@ fn check(plan: &Plan, entry: Entry) -> Result<(), &'static str> {
     let replays_and_retries = 1 + 2 * plan.retries + 2 * renewals;
     // Each of those may have a copy, and so may the first attempt of each hop.
     let copies = plan.hedge.map_or(0, |_| replays_and_retries + 1 + u8::from(plan.is_redirected));
+    let allowed = replays_and_retries + copies;
+    // The hops of a redirect share the retries, but each has a replay of its own, with its copy.
+    let for_second_hop = u8::from(plan.is_redirected) * (1 + u8::from(plan.hedge.is_some()));
+    let is_too_often = repeats > allowed + for_second_hop || redirected.max(answered) > 1 + allowed;
     match entry.outcome {
         None => Err("it never completed"),
         _ if repeats > renewals.min(1) && plan.source.is_some() => Err("a POST arrived twice"),
         _ if repeats > 0 && plan.way == Way::Lease => Err("it was replayed off its lease"),
-        _ if repeats > replays_and_retries + copies => Err("a GET was sent too often"),
+        _ if is_too_often => Err("a GET was sent too often"),
         _ if entry.was_unsent == Some(true) && redirected + answered > 0 => {
             Err("it arrived although it was cancelled as unsent")
         }
