@@ -17,7 +17,7 @@ use crate::sync::{block_for, block_on, is_in_turn, refuse_to_block};
 /// [`send`](Self::send), or [`split`](Self::split) it for two threads or tasks. The socket stays on its
 /// reactor, with its TLS and its proxy, and no longer counts against the pool's limits.
 ///
-/// About half a megabyte is buffered in each direction, and then the sender must wait. None of the request's
+/// About 512 to 768 KiB are buffered in each direction, and then the sender must wait. None of the request's
 /// timeouts applies. Dropping the stream sends what was written, and then closes the connection.
 ///
 /// The [`io::Error`] of a connection that has failed holds the [`Error`], and its kind is never `TimedOut`.

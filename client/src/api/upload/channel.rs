@@ -17,7 +17,7 @@ pub(super) type End = Result<Option<HeaderMap>, BoxError>;
 
 impl Upload {
     /// A body that you feed piece by piece through the [`UploadSender`], and that is sent in chunks
-    /// unless its `length` is given. The sender waits while about half a megabyte is ahead of the
+    /// unless its `length` is given. The sender waits while 512 to 768 KiB are ahead of the
     /// socket, whose send buffer may hold a few megabytes more.
     pub fn channel(length: Option<u64>) -> (UploadSender, Self) {
         let (pipe, upload) = Self::piped(length);

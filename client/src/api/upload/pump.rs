@@ -37,7 +37,7 @@ impl Upload {
     }
 }
 
-/// The future that feeds an [`Upload::pump`]. It stays at most about half a megabyte ahead of the
+/// The future that feeds an [`Upload::pump`]. It stays at most about 768 KiB ahead of the
 /// socket, and is ready once the body or the request has ended. The request's result tells how.
 ///
 /// Send the request before you await this. Spawn it, or join it with your other work, if the request

@@ -276,6 +276,7 @@ fn half_close(transport: &mut Transport) -> Backlog {
 
 /// Up to this size, copying the body behind the head is cheaper than a vectored write.
 const COPIED_BODY: usize = 16 * 1024;
-const GOOD_WRITE: usize = 64 * 1024;
+/// Half of what an upload's pipe holds, so that one write also wakes its writer.
+const GOOD_WRITE: usize = 256 * 1024;
 /// A chunk takes three.
 const PARTS_PER_WRITE: usize = 48;

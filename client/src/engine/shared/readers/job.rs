@@ -4,13 +4,12 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::Readers;
+use super::scratch::Scratch;
 use super::worker::Activity;
 use crate::message::Error;
-use crate::request::BufferCache;
 use crate::sync::{contain, pipe};
 
 /// It is in one place at a time: in the queue, with a worker, or in its full pipe as the waker.
@@ -55,14 +54,14 @@ impl Job {
                 return false;
             }
             let mut reader = self.reader.lock().take().expect("one worker has the job");
-            let result = activity.during_read(|| reader.read(&mut scratch.buffer));
+            let result = activity.during_read(|| reader.read(scratch.buffer()));
             *self.reader.lock() = Some(reader);
             match result {
                 Ok(0) => {
                     self.pipe.end(Ok(()));
                     return false;
                 }
-                Ok(length) => self.pipe.push(scratch.copy(length)),
+                Ok(length) => self.pipe.push(scratch.take(length)),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => {
                     self.fail(Error::source_failed(error.into()));
@@ -92,28 +91,6 @@ impl Drop for Job {
     }
 }
 
-/// A worker's memory, for all its jobs.
-pub(super) struct Scratch {
-    buffer: Vec<u8>,
-    /// Fresh memory for each piece would cost more in page faults than the read does.
-    pieces: BufferCache,
-}
-
-impl Scratch {
-    fn copy(&mut self, length: usize) -> Bytes {
-        let mut piece = self.pieces.take(length);
-        piece.extend_from_slice(&self.buffer[..length]);
-        piece.freeze()
-    }
-}
-
-impl Default for Scratch {
-    fn default() -> Self {
-        Self { buffer: vec![0; READ_BYTES], pieces: BufferCache::default() }
-    }
-}
-
-const READ_BYTES: usize = 64 * 1024;
 /// Few, since a new upload waits for a turn of each that is ahead. A small one needs two, as it
 /// takes a `read` to find the end.
 const READS_PER_TURN: usize = 2;

@@ -8,6 +8,7 @@
 //! can interrupt a `read`.
 
 mod job;
+mod scratch;
 mod supervisor;
 mod worker;
 

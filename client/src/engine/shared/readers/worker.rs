@@ -8,7 +8,8 @@ use std::{fs, io};
 use moorline_reactor::ThreadRole;
 use parking_lot::Mutex;
 
-use super::job::{Job, Scratch};
+use super::job::Job;
+use super::scratch::Scratch;
 use super::{LINGER, Readers, SHARED_WORKERS};
 
 /// Starts a worker, which holds a clone of the result for as long as it lives.
