@@ -11,7 +11,8 @@ pub(super) fn normalize(text: &str) -> Option<String> {
             || fill(&mut year, leading_number(token, 2, 4));
     }
     let (day, month, year, [hour, minute, second]) = (day?, month?, year?, time?);
-    Some(format!("{day:02} {month} {year} {hour:02}:{minute:02}:{second:02} GMT"))
+    // `cookie` before 0.18.2 needs a weekday, and no version checks it.
+    Some(format!("Thu, {day:02} {month} {year} {hour:02}:{minute:02}:{second:02} GMT"))
 }
 
 /// Returns whether the empty `slot` has taken `value`.
