@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -27,6 +28,8 @@ pub(crate) struct Lesson {
     pub(crate) stream_limit: Option<u32>,
     /// The least time between keep-alive PINGs, if it has objected to more.
     pub(crate) ping_interval: Option<Duration>,
+    /// The origin's address that a proxy has reached, after it failed to reach another.
+    pub(crate) detour: Option<SocketAddr>,
 }
 
 impl Lessons {

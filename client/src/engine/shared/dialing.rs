@@ -45,7 +45,10 @@ impl Engine {
         winner: Home<Token>,
         peer: Option<SocketAddr>,
     ) -> Option<DialMarks> {
-        let DialRecord { marks, openings, .. } = self.dials.finish(id, peer)?;
+        let DialRecord { route, marks, openings, detour, .. } = self.dials.finish(id, peer)?;
+        if detour.is_some() {
+            self.lessons.note(&route, |lesson| lesson.detour = detour);
+        }
         self.discard(openings.into_iter().filter(|&home| home != winner));
         Some(marks)
     }
@@ -59,7 +62,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn fail_dial(&self, id: ConnectionId, error: Error) {
-        let Some(DialRecord { route, aim, marks, openings }) = self.dials.cancel(id) else {
+        let Some(DialRecord { route, aim, marks, openings, .. }) = self.dials.cancel(id) else {
             return;
         };
         self.discard(openings);
@@ -109,8 +112,12 @@ impl DialHandler for DialReporter {
         self.engine.dials.mark(id, Phase::Connect, now);
     }
 
-    fn handle_addresses(&mut self, id: ConnectionId, addresses: Vec<SocketAddr>) {
-        self.engine.dials.set_destinations(id, addresses);
+    fn handle_addresses(&mut self, id: ConnectionId, mut addresses: Vec<SocketAddr>) {
+        let Engine { dials, lessons, .. } = &*self.engine;
+        // Or each dial would wait again for an address that is silent.
+        let detour = dials.route(id).and_then(|route| lessons.of(&route).detour);
+        addresses.sort_by_key(|&address| Some(address) != detour);
+        dials.set_destinations(id, addresses);
     }
 
     fn handle_connected(&mut self, id: ConnectionId, socket: Connected, reactor: usize) {

@@ -39,6 +39,8 @@ pub(super) struct DialRecord {
     pub(super) marks: DialMarks,
     /// Its sockets that an IO reactor has adopted.
     pub(super) openings: Vec<Home<Token>>,
+    /// The origin's address that the proxy is asked for, if an earlier one has failed.
+    pub(super) detour: Option<SocketAddr>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,7 +62,7 @@ impl Dials {
             Some(proxy) if proxy.needs_address() => Destinations::Awaited,
             _ => Destinations::NotNeeded,
         };
-        let record = DialRecord { route, aim, marks, openings: Vec::new() };
+        let record = DialRecord { route, aim, marks, openings: Vec::new(), detour: None };
         let dial =
             Dial { record, deadline: Deadline::new(now, timeout), destinations, setback: None };
         self.in_flight.lock().insert(id, dial);
@@ -94,7 +96,9 @@ impl Dials {
     pub(super) fn try_next_destination(&self, id: ConnectionId, now: Instant) -> bool {
         let goes_on = self.edit(id, |Dial { record, deadline, destinations, .. }| {
             let goes_on = !deadline.has_passed(now) && destinations.move_on();
-            if !goes_on && destinations.current().is_some() {
+            if goes_on {
+                record.detour = destinations.current();
+            } else if destinations.current().is_some() {
                 self.dialer.doubt(record.route.host());
             }
             goes_on

@@ -158,6 +158,17 @@ fn socks5_moves_on_from_an_address_that_is_refused_or_silent() {
 }
 
 #[test]
+fn socks5_starts_with_the_address_that_last_worked() {
+    let proxy = reporting();
+    let settings = builder().resolve("other.test", [2, 4].map(ip));
+    let client = settings.proxy(socks("socks5", proxy.address())).launch();
+    // A lease keeps its connection, so each of these dials.
+    let lease = || moorline_tests::block_on(client.lease("http://other.test/").acquire()).unwrap();
+    let _leases = [lease(), lease(), lease()];
+    assert_eq!((proxy.accepts(), client.stats().counters.dials), (4, 3));
+}
+
+#[test]
 fn the_error_is_that_of_the_address_that_came_furthest() {
     let (proxy, ipv6) = (reporting(), "fd00::1".parse().unwrap());
     for (addresses, kind, cause) in [
