@@ -91,10 +91,11 @@ fn may_pass(error: &Error) -> bool {
         return cause.may_pass();
     }
     match error.kind() {
-        // The socket has failed under the handshake. What TLS itself refuses, it refuses again.
-        ErrorKind::Tls => error.source().is_some_and(|cause| cause.is::<io::Error>()),
-        ErrorKind::Proxy if error.source().is_some_and(|it| it.is::<rustls::Error>()) => false,
-        ErrorKind::Proxy => error.status().is_none_or(|status| says_try_later(status.as_u16())),
+        ErrorKind::Tls | ErrorKind::Proxy => match error.status() {
+            Some(status) => says_try_later(status.as_u16()),
+            // The socket has failed under the opening. What TLS itself refuses, it refuses again.
+            None => error.source().is_some_and(|cause| cause.is::<io::Error>()),
+        },
         ErrorKind::Reset => error.http2_code().is_none_or(|code| !LASTING_RESETS.contains(&code)),
         ErrorKind::ProxyAuth | ErrorKind::Protocol => false,
         _ => true,

@@ -4,7 +4,7 @@ use std::env;
 use std::sync::Arc;
 
 use moorline::tls::TlsConfig;
-use moorline::{Client, Delivery, ErrorKind, Phase};
+use moorline::{Client, Delivery, ErrorKind, Phase, Proxy, Retry};
 use moorline_tests::{
     AUTHORITY, Audited, Authority, Fetch, Identity, Launch, Protocol, Scratch, Server, block_on,
     builder, builder_with_system_resolver, cause, child, client, echo, echo_target, https,
@@ -216,6 +216,11 @@ fn missing_system_roots_fail_https_only() {
 
         let plain = Server::start(echo_target);
         assert_eq!(text(client.get(plain.url("/plain")).send()), "/plain");
+
+        // No retry can find a root for the proxy either.
+        let proxy = Proxy::all(&format!("https://{}", plain.address())).unwrap();
+        let error = client.get("http://other.test/").proxy(proxy).retry(Retry::times(1)).fail();
+        assert_eq!((error.kind(), error.info().retries), (ErrorKind::Proxy, 0), "{error}");
     });
 }
 
