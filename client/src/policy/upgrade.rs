@@ -4,7 +4,7 @@ use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderValue, Method};
 
 use crate::config::{Options, Protocol, says};
-use crate::message::{Error, ErrorKind, Head, Message, list_items};
+use crate::message::{Error, ErrorKind, Head, Message, list_items, parse_name};
 
 /// Makes a request fit to ask for a switch.
 pub(crate) fn prepare(message: &mut Message, options: &mut Options) -> Result<(), Error> {
@@ -29,8 +29,11 @@ pub(crate) fn prepare(message: &mut Message, options: &mut Options) -> Result<()
 
 /// The `Host` of a `CONNECT` to `target`.
 pub(crate) fn host_for(target: &str) -> Result<HeaderValue, Error> {
-    let target = target.trim();
-    match HeaderValue::from_str(target) {
+    let target = match target.trim().rsplit_once(':') {
+        Some((name, port)) if !name.is_ascii() => format!("{}:{port}", parse_name(name)?),
+        _ => target.trim().to_owned(),
+    };
+    match HeaderValue::from_str(&target) {
         Ok(host) if Message::is_connect_target(target.as_bytes()) => Ok(host),
         _ => {
             let why =

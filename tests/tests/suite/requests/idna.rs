@@ -85,3 +85,11 @@ mod http1 {
         assert_eq!(last_request(&proxy).target, server.url_at("www.xn--bcher-kva.test", "/"));
     }
 }
+
+#[test]
+fn the_target_of_a_connect_is_mapped_too() {
+    let gateway = moorline_tests::Protocol::Http1.server().replying(|_| moorline_tests::ok(""));
+    let client = builder().launch();
+    success(client.connect(gateway.url("/"), &format!("{NAME}:5432")).send_upgrade());
+    assert_eq!(gateway.targets(), [format!("{PUNYCODE}:5432")]);
+}
