@@ -8,7 +8,7 @@ use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, Version};
 use super::history::Withheld;
 use super::proxy;
 use super::route::Route;
-use crate::config::{Asked, Config, DefaultHeaders, Options, coding, says};
+use crate::config::{Asked, Config, DefaultHeaders, Options, ProxyServer, coding, says};
 use crate::hooks::{AttemptDraft, AttemptHead, Standing};
 use crate::message::body_fields::is_about_request_body;
 use crate::message::headers::{is_credential, too_many_headers};
@@ -97,9 +97,8 @@ impl<'a> RequestHead<'a> {
             None => self.own_fields(&mut emit),
             Some(attempt) => self.hooked_fields(attempt, &mut emit),
         };
-        if let Some(credentials) = self.proxy_credentials() {
-            let value = credentials.as_bytes();
-            emit(Field::One(Header { name: b"proxy-authorization", value, is_sensitive: true }));
+        if let Some(proxy) = self.route.forwarding_proxy() {
+            self.proxy_fields(proxy, &mut emit);
         }
         asked
     }
@@ -159,6 +158,22 @@ impl<'a> RequestHead<'a> {
             }
         }
         asked
+    }
+
+    /// No field is sent twice. The proxy's login replaces the request's, and any other gives way.
+    #[cold]
+    fn proxy_fields(&self, proxy: &'a ProxyServer, emit: &mut dyn FnMut(Field<'a>)) {
+        let is_taken = |name: &HeaderName| match self.hooked {
+            Some(attempt) => attempt.headers().contains_key(name),
+            None => {
+                self.message.headers.contains(name) || self.defaults.fields().contains_key(name)
+            }
+        };
+        for (name, value) in proxy.headers() {
+            if name == PROXY_AUTHORIZATION || !is_taken(name) {
+                emit(Field::One(Header::from((name, value))));
+            }
+        }
     }
 
     #[inline]
@@ -227,7 +242,8 @@ impl<'a> RequestHead<'a> {
             b"proxy-authorization" if self.logs_in_for_tunnel() => None,
             // Through a tunnel, or with the proxy bypassed, this field would reach the origin.
             b"proxy-authorization" if self.has_proxy_settings => {
-                Some(self.route.forwarding_proxy().is_some() && self.proxy_credentials().is_none())
+                let proxy = self.route.forwarding_proxy();
+                Some(proxy.is_some_and(|proxy| !proxy.has_header(&PROXY_AUTHORIZATION)))
             }
             b"expect" if self.withheld.expectation && says(value, b"100-continue") => Some(false),
             _ => None,
@@ -239,10 +255,6 @@ impl<'a> RequestHead<'a> {
         self.route.forwarding_proxy().is_none()
             && self.message.connect_target().is_some()
             && self.message.headers.contains(&PROXY_AUTHORIZATION)
-    }
-
-    fn proxy_credentials(&self) -> Option<&'a HeaderValue> {
-        self.route.forwarding_proxy()?.credentials()
     }
 }
 

@@ -7,14 +7,14 @@ mod socks;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use http::HeaderValue;
-use http::header::PROXY_AUTHORIZATION;
+use http::header::{self, PROXY_AUTHORIZATION};
+use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, percent_encode};
 
 pub(crate) use self::server::{ProxyKind, ProxyServer, ProxyTls};
 use super::no_proxy::NoProxy;
 use super::tls::TlsConfig;
-use crate::message::{Error, headers};
+use crate::message::{Error, ErrorKind, headers};
 
 /// Which requests go through which proxy.
 ///
@@ -91,10 +91,27 @@ impl Proxy {
 
     /// Logs in to the proxy with this `Proxy-Authorization` value, for a scheme other than Basic.
     /// This fails for a SOCKS5 proxy.
-    pub fn authorization(mut self, value: impl TryInto<HeaderValue>) -> Result<Self, Error> {
-        let (_, mut credentials) = headers::checked(PROXY_AUTHORIZATION, value)?;
-        credentials.set_sensitive(true);
-        self.servers().try_for_each(|server| server.authorize(credentials.clone()))?;
+    pub fn authorization(self, value: impl TryInto<HeaderValue>) -> Result<Self, Error> {
+        self.header(PROXY_AUTHORIZATION, value)
+    }
+
+    /// Sends the proxy a header with each `CONNECT` and each request that it forwards, in place of
+    /// an earlier one of that name. The value is treated as a secret.
+    ///
+    /// A forwarded request's own header of that name wins, unless that is `Proxy-Authorization`. This
+    /// fails for a SOCKS5 proxy, and for a header that addresses or frames a request, such as `Host`.
+    pub fn header(
+        mut self,
+        name: impl TryInto<HeaderName>,
+        value: impl TryInto<HeaderValue>,
+    ) -> Result<Self, Error> {
+        let (name, mut value) = headers::checked(name, value)?;
+        if OF_THE_EXCHANGE.contains(&name) {
+            let message = format!("a proxy cannot have a `{name}` header of its own");
+            return Err(Error::new(ErrorKind::Proxy, message).with_setting("proxy"));
+        }
+        value.set_sensitive(true);
+        self.servers().try_for_each(|server| server.set_header(name.clone(), value.clone()))?;
         Ok(self)
     }
 
@@ -114,7 +131,7 @@ impl Proxy {
     /// | Entry | Covers |
     /// |---|---|
     /// | `corp.example`, `.corp.example` | the name and its subdomains |
-    /// | `*.corp.example`, `build-*`, `192.168.*` | what fits, with any text for each `*` |
+    /// | `*.corp.example`, `build-*`, `192.168.*` | what fits, with any text for each `*`, which must be in an ASCII label |
     /// | `10.1.2.3`, `fd00::1`, `10.0.0.0/8` | a URL that has such an address for its host |
     /// | `corp.example:8080`, `[fd00::1]:8080` | any of the above, on that port only |
     /// | `*` | every host |
@@ -191,6 +208,15 @@ fn escape_non_utf8(value: &OsStr) -> String {
         .collect()
 }
 
+/// These change what the client must do on the connection.
+const OF_THE_EXCHANGE: [HeaderName; 6] = [
+    header::HOST,
+    header::CONTENT_LENGTH,
+    header::TRANSFER_ENCODING,
+    header::CONNECTION,
+    header::EXPECT,
+    header::UPGRADE,
+];
 const HTTP_PORT: u16 = 80;
 const CURL_DEFAULT_PORT: u16 = 1080;
 const LOOPBACK: &str = "localhost, 127.0.0.0/8, ::1";

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use http::HeaderValue;
+use http::header::PROXY_AUTHORIZATION;
+use http::{HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 
 #[cfg(feature = "socks")]
@@ -21,8 +22,8 @@ pub(crate) struct ProxyServer {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum ProxyKind {
     Http {
-        /// The value of `Proxy-Authorization`.
-        credentials: Option<HeaderValue>,
+        /// What only the proxy is sent, its login included. No name occurs twice.
+        headers: Vec<(HeaderName, HeaderValue)>,
         /// It is there for an `https` proxy.
         tls: Option<ProxyTls>,
     },
@@ -61,19 +62,20 @@ impl ProxyServer {
     }
 
     pub(super) fn log_in(&mut self, user: &[u8], password: &[u8]) -> Result<(), Error> {
-        match &mut self.kind {
-            ProxyKind::Http { credentials, .. } => {
-                *credentials = Some(basic_credentials(user, password)?);
-            }
-            #[cfg(feature = "socks")]
-            ProxyKind::Socks { login, .. } => *login = Some(Login::new(user, password)?),
+        #[cfg(feature = "socks")]
+        if let ProxyKind::Socks { login, .. } = &mut self.kind {
+            *login = Some(Login::new(user, password)?);
+            return Ok(());
         }
-        Ok(())
+        self.set_header(PROXY_AUTHORIZATION, basic_credentials(user, password)?)
     }
 
-    pub(super) fn authorize(&mut self, value: HeaderValue) -> Result<(), Error> {
+    pub(super) fn set_header(&mut self, name: HeaderName, value: HeaderValue) -> Result<(), Error> {
         match &mut self.kind {
-            ProxyKind::Http { credentials, .. } => *credentials = Some(value),
+            ProxyKind::Http { headers, .. } => {
+                headers.retain(|(earlier, _)| *earlier != name);
+                headers.push((name, value));
+            }
             #[cfg(feature = "socks")]
             ProxyKind::Socks { .. } => {
                 let message = "a SOCKS5 proxy takes no header; log in to it with `basic_auth`";
@@ -97,13 +99,16 @@ impl ProxyServer {
         }
     }
 
-    /// The value of `Proxy-Authorization`.
-    pub(crate) fn credentials(&self) -> Option<&HeaderValue> {
+    pub(crate) fn headers(&self) -> &[(HeaderName, HeaderValue)] {
         match &self.kind {
-            ProxyKind::Http { credentials, .. } => credentials.as_ref(),
+            ProxyKind::Http { headers, .. } => headers,
             #[cfg(feature = "socks")]
-            ProxyKind::Socks { .. } => None,
+            ProxyKind::Socks { .. } => &[],
         }
+    }
+
+    pub(crate) fn has_header(&self, name: &HeaderName) -> bool {
+        self.headers().iter().any(|(own, _)| own == name)
     }
 
     pub(crate) fn speaks_http(&self) -> bool {
@@ -152,8 +157,8 @@ fn split_scheme(text: &str) -> Result<(&'static str, &str), &'static str> {
 
 fn kind_and_port(scheme: &str, http_port: u16) -> Result<(ProxyKind, u16), String> {
     match scheme {
-        "http" => Ok((ProxyKind::Http { credentials: None, tls: None }, http_port)),
-        "https" => Ok((ProxyKind::Http { credentials: None, tls: Some(ProxyTls::Clients) }, 443)),
+        "http" => Ok((ProxyKind::Http { headers: Vec::new(), tls: None }, http_port)),
+        "https" => Ok((ProxyKind::Http { headers: Vec::new(), tls: Some(ProxyTls::Clients) }, 443)),
         #[cfg(feature = "socks")]
         "socks" | "socks5" | "socks5h" => {
             let lookup = if scheme == "socks5" { Lookup::Local } else { Lookup::Remote };

@@ -1,11 +1,11 @@
 //! Asks an HTTP proxy for a tunnel, with `CONNECT` (RFC 9110 9.3.6).
 
+use http::StatusCode;
 use http::header::USER_AGENT;
-use http::{HeaderValue, StatusCode};
 use moorline_http1::encode::{self, BodyFraming};
 use moorline_http1::{Decoder, Event, RequestKind, Scratch};
 
-use crate::config::Config;
+use crate::config::{Config, ProxyServer};
 use crate::message::{Error, ErrorKind};
 
 pub(super) struct Connect {
@@ -13,20 +13,22 @@ pub(super) struct Connect {
 }
 
 impl Connect {
-    /// Writes the request to `out`. Of the user's headers the proxy gets `User-Agent` only.
+    /// Writes the request to `out`. Of the client's headers the proxy gets `User-Agent` only.
     pub(super) fn new(
         authority: &str,
-        credentials: Option<&HeaderValue>,
+        proxy: &ProxyServer,
         config: &Config,
         out: &mut Vec<u8>,
     ) -> Self {
         encode::request_line(out, "CONNECT", authority.as_bytes());
         encode::field(out, "host", authority.as_bytes());
-        if let Some(agent) = config.headers.fields().get(USER_AGENT) {
+        if let Some(agent) = config.headers.fields().get(USER_AGENT)
+            && !proxy.has_header(&USER_AGENT)
+        {
             encode::field(out, "user-agent", agent.as_bytes());
         }
-        if let Some(credentials) = credentials {
-            encode::field(out, "proxy-authorization", credentials.as_bytes());
+        for (name, value) in proxy.headers() {
+            encode::field(out, name.as_str(), value.as_bytes());
         }
         encode::end_head(out, BodyFraming::None);
         if config.title_case {

@@ -30,15 +30,13 @@ enum Dialogue {
 
 impl Tunnel {
     /// `destination` is the origin's address, if the lookup is not left to the proxy.
+    #[cfg_attr(not(feature = "socks"), expect(unused_variables))]
     pub(super) fn new(route: &Route, destination: Option<SocketAddr>, config: &Config) -> Self {
         let proxy = route.proxy().expect("only a route with a proxy plans a tunnel");
         let mut unsent = Vec::new();
         let dialogue = match &proxy.kind {
-            ProxyKind::Http { credentials, .. } => {
-                let authority =
-                    destination.map_or_else(|| route.host_and_port(), |it| it.to_string());
-                let credentials = credentials.as_ref();
-                Dialogue::Connect(Connect::new(&authority, credentials, config, &mut unsent))
+            ProxyKind::Http { .. } => {
+                Dialogue::Connect(Connect::new(&route.host_and_port(), proxy, config, &mut unsent))
             }
             #[cfg(feature = "socks")]
             ProxyKind::Socks { login, .. } => {

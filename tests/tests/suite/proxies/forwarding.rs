@@ -225,6 +225,35 @@ mod http1 {
     use super::*;
 
     #[test]
+    fn a_proxys_headers_reach_it_once_and_never_go_through_a_tunnel_or_past_it() {
+        let (proxy, bypassed) = (proxy(), echo());
+        let headers = [("X-Session", "old"), ("x-session", "hunter2"), ("User-Agent", "egress")];
+        let add = |settings: Proxy, (name, value)| settings.header(name, value).unwrap();
+        let settings = headers.into_iter().fold(logged_in(&proxy), add).except("127.0.0.1");
+        assert!(!format!("{settings:?}").contains("hunter2"));
+
+        let client = through(settings);
+        client.get("http://other.test/").fetch();
+        client.get("http://other.test/").header("X-Session", "own").fetch();
+        client.get("https://other.test/").fetch();
+        client.get(bypassed.url("/")).fetch();
+        let requests = [proxy.requests(), bypassed.requests()].concat();
+        let seen = Vec::from_iter(requests.iter().map(|request| {
+            let values = |name| request.head.lines().filter_map(move |it| it.strip_prefix(name));
+            Vec::from_iter(values("x-session: ").chain(values("user-agent: "))).join(" ")
+        }));
+        assert_eq!(seen, ["hunter2 agent", "own agent", "hunter2 egress", "agent", "agent"]);
+        assert_eq!(requests[2].header("proxy-authorization"), Some(CREDENTIALS));
+    }
+
+    #[test]
+    fn a_proxys_header_cannot_address_frame_or_split_a_request() {
+        for (name, value) in [("Host", "a"), ("Content-Length", "5"), ("X-A", "b\r\nHost: c")] {
+            assert!(Proxy::all("proxy.test").unwrap().header(name, value).is_err(), "{name}");
+        }
+    }
+
+    #[test]
     fn plain_http_goes_in_absolute_form_and_its_name_is_left_to_the_proxy() {
         let proxy = proxy();
         let client = through(Proxy::all(&proxy.address().to_string()).unwrap());
