@@ -6,6 +6,8 @@ use encoding_rs::{Encoding, UTF_8};
 use http::header::CONTENT_TYPE;
 use http::{Response, StatusCode};
 
+#[cfg(feature = "cookies")]
+use crate::hooks::cookies::{self, Cookie};
 use crate::message::{Delivery, Error, ErrorKind, Info, Phase, Reason};
 
 /// Adds status checks, decoding and the request's record to an [`http::Response`].
@@ -46,6 +48,11 @@ pub trait ResponseExt<B>: Sized {
     fn text_lossy(&self) -> String
     where
         B: AsRef<[u8]>;
+
+    /// The cookies that this response sets or deletes, with or without a cookie store. Those that a
+    /// [`Jar`](crate::cookies::Jar) would refuse from this URL are left out.
+    #[cfg(feature = "cookies")]
+    fn cookies(&self) -> Vec<Cookie>;
 
     /// Parses the body as JSON, which is UTF-8 whatever `Content-Type` says (RFC 8259 8.1).
     #[cfg(feature = "json")]
@@ -93,6 +100,11 @@ impl<B> ResponseExt<B> for Response<B> {
         B: AsRef<[u8]>,
     {
         charset(self).decode(self.body().as_ref()).0.into_owned()
+    }
+
+    #[cfg(feature = "cookies")]
+    fn cookies(&self) -> Vec<Cookie> {
+        self.info().url.as_ref().map_or_else(Vec::new, |url| cookies::set_by(self.headers(), url))
     }
 
     #[cfg(feature = "json")]

@@ -11,7 +11,7 @@ use super::date;
 use super::place::{Place, is_address, is_in_domain, is_in_folder};
 use crate::message::{Url, encode_path};
 
-/// A copy of a cookie in a [`Jar`](super::Jar). `Debug` shows only its domain.
+/// A cookie of a response, or a copy of one in a [`Jar`](super::Jar). `Debug` shows only its domain.
 #[derive(Clone)]
 pub struct Cookie {
     pub(super) name: Box<[u8]>,

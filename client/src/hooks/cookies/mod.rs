@@ -26,12 +26,14 @@ mod tests;
 
 use std::mem;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use http::HeaderValue;
-use http::header::COOKIE;
+use http::header::{COOKIE, SET_COOKIE};
+use http::{HeaderMap, HeaderValue};
 
 pub use self::cookie::Cookie;
 pub use self::jar::Jar;
+use self::place::Place;
 use super::AttemptHead;
 use crate::message::{Error, ResponseHead, Url};
 
@@ -45,6 +47,13 @@ pub trait CookieStore: Send + Sync + 'static {
 
     /// The value of `Cookie` for an attempt at `url`, which may be on any server.
     fn cookies(&self, url: &Url) -> Option<HeaderValue>;
+}
+
+/// The cookies of a response from `url`.
+pub(crate) fn set_by(headers: &HeaderMap, url: &Url) -> Vec<Cookie> {
+    let (place, now) = (Place::of(url), SystemTime::now());
+    let values = headers.get_all(SET_COOKIE).iter();
+    values.filter_map(|value| Cookie::parse(value.as_bytes(), &place, now).ok()).collect()
 }
 
 /// A store as a `before_attempt` and an `on_head` hook, which run ahead of the user's.

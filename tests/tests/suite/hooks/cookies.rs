@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
 
 use http::HeaderValue;
 use moorline::cookies::{CookieStore, Jar};
-use moorline::{Client, ErrorKind, Retry, Url};
+use moorline::{Client, ErrorKind, ResponseExt, Retry, Url};
 use moorline_tests::{AUTHORITY, Fetch, Launch, Reply, Request, Server, builder, ip, response};
 
 use super::{Log, values};
@@ -34,6 +35,17 @@ fn cookies_are_kept_only_if_the_last_setting_says_so() {
         sent(&client, server.url("/?a=1"));
         assert_eq!(sent(&client, server.url("/")), expected);
     }
+}
+
+#[test]
+fn a_response_tells_its_cookies_without_a_store() {
+    let lines = ["token=a=b; Path=/api", "stolen=1; Domain=other.test", "old=; Max-Age=0"];
+    let server = Server::replying(move |_| response(200, &lines.map(|it| ("Set-Cookie", it)), ""));
+    let cookies = builder().launch().get(server.url("/")).fetch().cookies();
+    let [token, old] = &cookies[..] else { panic!("{cookies:?}") };
+    assert_eq!((&*token.name(), token.value().as_bytes()), ("token", &b"a=b"[..]));
+    assert_eq!((token.path(), token.expires()), ("/api", None));
+    assert!(old.name() == "old" && old.expires().unwrap() <= SystemTime::now());
 }
 
 #[test]
