@@ -32,6 +32,7 @@
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
 //! | `socks` | SOCKS5 proxies, and `SocksError` |
 //! | `idna` | host names that are not ASCII |
+//! | `url` | [`IntoUrl`] for the `url` crate's `Url` |
 //! | `stream` | `futures_core::Stream` for [`Body`], and an [`Upload`] from a `Stream` |
 //! | `tower` | `tower_service::Service` for [`Client`] |
 //! | `futures-io` | `AsyncRead` and `AsyncWrite` for an [`Upgraded`] stream |

@@ -270,7 +270,8 @@ impl fmt::Debug for Url {
     }
 }
 
-/// What can name a URL: a string, an [`http::Uri`] or a [`Url`], or a reference to one.
+/// What can name a URL: a string, an [`http::Uri`] or a [`Url`], or a reference to one. With the
+/// Cargo feature `url`, that crate's `Url` can too.
 ///
 /// With a [`base_url`](crate::ClientBuilder::base_url), a string or a `Uri` may be a path.
 pub trait IntoUrl {
@@ -321,6 +322,20 @@ macro_rules! parsed_as_url {
 }
 
 parsed_as_url!(&str, String, &String);
+
+#[cfg(feature = "url")]
+impl IntoUrl for ::url::Url {
+    fn into_url(self) -> Result<Url, Error> {
+        (&self).into_url()
+    }
+}
+
+#[cfg(feature = "url")]
+impl IntoUrl for &::url::Url {
+    fn into_url(self) -> Result<Url, Error> {
+        self.as_str().parse()
+    }
+}
 
 impl IntoUrl for Uri {
     fn into_url(self) -> Result<Url, Error> {

@@ -122,3 +122,19 @@ mod http1 {
         assert_eq!(server.accepts(), 1);
     }
 }
+
+#[test]
+#[cfg(feature = "url")]
+fn a_url_of_the_url_crate_is_taken_whole_with_its_login() {
+    use moorline_tests::{Launch, builder};
+
+    let (server, base) = (echo(), echo());
+    let mut url = url::Url::parse(&server.url("/a b?q#fragment")).unwrap();
+    url.set_username("me").and(url.set_password(Some("p@ss/word"))).unwrap();
+    let client = builder().base_url(base.url("/v2/")).launch();
+    client.get(&url).fetch();
+    client.get(url).fetch();
+    assert_eq!(server.targets(), ["/a%20b?q"; 2]);
+    let login = server.requests()[0].header("authorization").map(str::to_owned);
+    assert_eq!(login.unwrap(), "Basic bWU6cEBzcy93b3Jk");
+}
