@@ -21,7 +21,8 @@ impl Worker {
     #[inline(never)]
     pub(super) fn sample(&self, cx: &mut Context, token: Token, first: usize) {
         // It is the lag of a response's end, which for a long body stands in for that of its head.
-        let lag = cx.lag(Instant::now());
+        let now = Instant::now();
+        let lag = cx.lag(now);
         let Some((_, connection)) = cx.sockets.get_mut(token) else { return };
         let mut has_lost_one = false;
         for event in self.events.range(first..) {
@@ -30,14 +31,12 @@ impl Worker {
                 && let Some(outcome) = answer(request)
             {
                 let sample = Sample { endpoint: endpoint(&request.message), outcome, lag };
-                self.report_sample(connection, sample, Instant::now());
+                self.report_sample(connection, sample, now);
             }
             let Event::Ended(ending) = event else { continue };
             let (request, now) = match ending {
                 Ending::Answered { request, at, .. } => (request, *at),
-                Ending::Resend(request, _) | Ending::Failed(request, ..) => {
-                    (request, Instant::now())
-                }
+                Ending::Resend(request, _) | Ending::Failed(request, ..) => (request, now),
             };
             let outcome = match ending {
                 Ending::Failed(_, error, Some(attempt)) if is_loss(error, *attempt) => {
