@@ -106,6 +106,7 @@ impl ClientBuilder {
     }
 
     /// Runs `hook` on each IO reactor as it starts, with its index. Use it to pin the thread.
+    /// [`on_each_thread`](Self::on_each_thread) covers the other threads too.
     ///
     /// [`build_driven`](Self::build_driven) runs it on the calling thread, which is reactor 0.
     pub fn on_thread_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
@@ -185,8 +186,8 @@ impl ClientBuilder {
     /// The most requests that may wait for a connection. Each lane may have as many again. The
     /// default is 10,000.
     ///
-    /// A further request is refused, unless another route has far more waiting: then that route's
-    /// newest request fails in its place.
+    /// A further request is refused, unless another route of its lane has at least two more waiting:
+    /// then that route's newest request fails in its place.
     pub fn max_pending(mut self, limit: usize) -> Self {
         self.setup.limits.max_pending = limit;
         self.not_zero("max_pending", limit)

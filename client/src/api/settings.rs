@@ -226,8 +226,8 @@ macro_rules! shared_setters {
                         .not_zero("read_timeout", timeout)
                 }
 
-                /// How long the caller may leave a streamed response unread, or an upload unfed,
-                /// while it holds a connection. The default is 60 s.
+                /// How long the caller may leave a streamed response's full buffer unread, or an
+                /// upload unfed, while it holds a connection. The default is 60 s.
                 pub fn stall_timeout(self, timeout: Duration) -> Self {
                     self.edit(move |it| it.config.options.stall_timeout = timeout)
                         .not_zero("stall_timeout", timeout)

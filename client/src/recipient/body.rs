@@ -32,7 +32,7 @@ use crate::sync::{block_on, refuse_to_block};
 /// About a megabyte is buffered, and under HTTP/2 up to 4 MiB more. Then the server must wait until
 /// the reader has caught up, which does not count as its silence. The lease ends when the last byte
 /// is in the buffer, read or not. If the body is dropped before, the response is given up, once any
-/// upload has finished. If it is held and not read for `stall_timeout`, the request fails.
+/// upload has finished. If its buffer is full and is not read for `stall_timeout`, the request fails.
 ///
 /// A body that was cut short ends in an error, on this read and on every later one. So does one
 /// that came before the end of an upload which then failed.

@@ -31,8 +31,8 @@ use crate::sync::after_waiters;
 /// A request that has not been sent yet.
 ///
 /// A setting that is not made here comes from the [`ClientBuilder`](crate::ClientBuilder). The
-/// first mistake, such as a bad URL or header, is reported when the request is sent. There are four
-/// ways to send:
+/// first mistake, such as a bad URL or header, is reported when the request is sent. The usual
+/// ways to send are:
 ///
 /// | Method | The response | Arrives |
 /// |---|---|---|
@@ -40,6 +40,9 @@ use crate::sync::after_waiters;
 /// | [`send_then`](Self::send_then) | whole | in a callback, on a reactor |
 /// | [`send_streaming`](Self::send_streaming) | piece by piece | where you read the [`Body`] |
 /// | [`send_to`](Self::send_to) | piece by piece | in a [`Consumer`], on a reactor |
+///
+/// [`send_upgrade`](Self::send_upgrade) takes the connection over, and the `_local` forms take code
+/// that is not `Send`.
 ///
 /// ```no_run
 /// # use std::time::Duration;
@@ -222,8 +225,8 @@ impl RequestBuilder {
 
 /// Limits, and the way to the server.
 impl RequestBuilder {
-    /// Limits the whole request, from `send` to the end of the body, over all redirects. Zero
-    /// is a budget that is spent: the request times out, and is not sent.
+    /// Limits the whole request, from `send` to the end of the body, over all redirects and retries.
+    /// Zero is a budget that is spent: the request times out, and is not sent.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.options.timeout = Some(timeout);
         self
@@ -250,7 +253,7 @@ impl RequestBuilder {
         self.refuse_zero("read_timeout", timeout.is_zero())
     }
 
-    /// How long the caller may leave this request's streamed response unread, or its upload unfed,
+    /// How long the caller may leave its streamed response's full buffer unread, or its upload unfed,
     /// in place of the client's [`stall_timeout`](crate::ClientBuilder::stall_timeout).
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
         self.options.stall_timeout = timeout;

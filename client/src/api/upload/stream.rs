@@ -20,8 +20,8 @@ impl Upload {
         Self::from_body(Pieces { stream: Box::pin(stream), length })
     }
 
-    /// As [`pump`](Self::pump), for any `Stream`, such as one over a tokio file. The future is a
-    /// [`Pump`](crate::Pump). The body is sent in chunks unless its `length` is given.
+    /// As [`pump`](Self::pump), for any `Stream`, such as one over a tokio file. The future behaves
+    /// as a [`Pump`](crate::Pump) does. The body is sent in chunks unless its `length` is given.
     ///
     /// ```no_run
     /// # async fn demo<S>(client: moorline::Client, stream: S) -> Result<(), moorline::Error>

@@ -82,7 +82,8 @@ impl Error {
         self.0.setting
     }
 
-    /// The status behind [`ErrorKind::Status`], or with which a proxy refused a tunnel.
+    /// The status behind [`ErrorKind::Status`], the 401 behind an [`ErrorKind::Hook`], or the status
+    /// with which a proxy refused a tunnel.
     pub fn status(&self) -> Option<StatusCode> {
         self.0.status
     }
@@ -322,7 +323,7 @@ pub enum ErrorKind {
     Upload,
     /// A redirect was not followed: there were too many, or the target is invalid or not HTTPS.
     Redirect,
-    /// `error_for_status` met a status of 400 or more.
+    /// `error_for_status` met a status of 400 or more, or `Upgrade::switched` a refusal.
     Status,
     /// The request was cancelled.
     Cancelled,
