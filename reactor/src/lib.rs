@@ -13,6 +13,7 @@
 
 mod dial;
 mod io_reactor;
+mod lender;
 mod poller;
 mod schedule;
 mod send_queue;
@@ -28,6 +29,7 @@ pub use dial::{
     Outcome, Preference, Purpose, Resolver, SocketOptions, SystemResolver, Target,
 };
 pub use io_reactor::{Context, Handler, IoReactor, Reactor};
+pub use lender::Lender;
 pub use poller::Sender;
 pub use schedule::Schedule;
 pub use sleep::sleep_on;

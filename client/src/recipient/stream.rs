@@ -69,13 +69,15 @@ impl Recipient for Streamer {
         let State::Streaming { pipe, handle, spare, expected } = &mut self.0 else {
             return Flow::Cancel;
         };
-        if spare.capacity() < data.len() {
-            let shared = (*expected).clamp(LEAST_SHARED, MOST_SHARED) as usize;
-            *spare = buffers.take(data.len().max(shared));
-        }
+        pipe.push(buffers.share(data).unwrap_or_else(|| {
+            if spare.capacity() < data.len() {
+                let shared = (*expected).clamp(LEAST_SHARED, MOST_SHARED) as usize;
+                *spare = buffers.take(data.len().max(shared));
+            }
+            spare.extend_from_slice(data);
+            spare.split().freeze()
+        }));
         *expected = expected.saturating_sub(data.len() as u64);
-        spare.extend_from_slice(data);
-        pipe.push(spare.split().freeze());
         if pipe.has_room() {
             return Flow::Continue;
         }

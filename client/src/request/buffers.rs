@@ -5,7 +5,8 @@
 
 use std::collections::VecDeque;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
+use moorline_reactor::ReadBuffer;
 
 use crate::message::NameCache;
 
@@ -14,6 +15,8 @@ pub(crate) struct BufferCache {
     small: Shelf,
     large: Shelf,
     pub(crate) names: NameCache,
+    /// The input that is being decoded, if the reactor has lent it.
+    pub(crate) lent_input: Option<Bytes>,
 }
 
 #[derive(Default)]
@@ -40,6 +43,13 @@ impl BufferCache {
             self.small.drop_oldest_if_unfit(size);
         }
         self.small.take(free, size, MOST_SMALL_BYTES)
+    }
+
+    /// `data` without a copy, if it is a large part of the lent input.
+    pub(crate) fn share(&self, data: &[u8]) -> Option<Bytes> {
+        let input = self.lent_input.as_ref()?;
+        let is_part = input.as_ptr_range().contains(&data.as_ptr());
+        (is_part && data.len() >= ReadBuffer::WORTH_LENDING).then(|| input.slice_ref(data))
     }
 
     pub(crate) fn release_large(&mut self) {

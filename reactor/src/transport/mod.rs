@@ -8,6 +8,7 @@ mod tls;
 use std::io::{self, IoSlice, Write};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use mio::Registry;
 use mio::event::Event;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -168,8 +169,13 @@ impl Transport {
     pub fn read<'a>(&mut self, buffer: &'a mut ReadBuffer) -> io::Result<Input<'a>> {
         match &mut self.tls {
             Some(tls) => tls.read(&mut self.socket, buffer, &mut self.client_auth),
-            None => self.socket.receive(&mut buffer.wire),
+            None => self.socket.receive(buffer.wire.buffer()),
         }
+    }
+
+    /// What the last [`read`](Self::read) gave, whose length that was, in a form that can be kept.
+    pub fn lend_input(&self, buffer: &mut ReadBuffer, length: usize) -> Bytes {
+        if self.tls.is_some() { buffer.plaintext.lend(length) } else { buffer.wire.lend(length) }
     }
 
     /// Takes as much of `parts` as fits without blocking, and returns how much that was. Under TLS

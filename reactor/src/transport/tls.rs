@@ -8,6 +8,7 @@
 use std::io::{self, BufRead};
 use std::mem;
 
+use bytes::BytesMut;
 use rustls::ClientConnection;
 
 use super::client_auth::ClientAuth;
@@ -56,6 +57,7 @@ impl Tls {
         client_auth: &mut ClientAuth,
     ) -> io::Result<Input<'a>> {
         let ReadBuffer { wire, inner_records, plaintext } = buffer;
+        let (wire, plaintext) = (wire.buffer(), plaintext.buffer());
         plaintext.clear();
         // An end or a failure that came behind data is reported by the following call.
         if socket.is_ending() && self.decrypt(&[], inner_records, plaintext)? == Peer::Closed {
@@ -114,8 +116,8 @@ impl Tls {
     fn decrypt(
         &mut self,
         received: &[u8],
-        inner_records: &mut Vec<u8>,
-        plaintext: &mut Vec<u8>,
+        inner_records: &mut BytesMut,
+        plaintext: &mut BytesMut,
     ) -> io::Result<Peer> {
         let Some(outer) = &mut self.outer else {
             return decrypt_layer(&mut self.session, received, plaintext);
@@ -137,7 +139,7 @@ impl Tls {
 fn decrypt_layer(
     layer: &mut ClientConnection,
     mut records: &[u8],
-    plaintext: &mut Vec<u8>,
+    plaintext: &mut BytesMut,
 ) -> io::Result<Peer> {
     loop {
         // To rustls an empty read is the end of the stream.

@@ -203,6 +203,7 @@ impl Worker {
         }
         if cx.sockets.is_empty() || reason == CloseReason::IdleTimeout {
             self.scratch.exchange.buffers.release_large();
+            cx.buffer.forget_loans();
         }
         for exchange in open.wire.into_exchanges() {
             self.handle_ending(exchange.give_up(error(self)));

@@ -88,6 +88,19 @@ impl Reader {
         Ok(())
     }
 
+    /// Takes new input of which a streamed body may keep a part, and so save a copy.
+    pub(super) fn feed_lent(
+        &mut self,
+        input: Bytes,
+        feed: &mut Feed<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<(), Error> {
+        scratch.exchange.buffers.lent_input = Some(input.clone());
+        let result = self.feed(&input, feed, scratch);
+        scratch.exchange.buffers.lent_input = None;
+        result
+    }
+
     /// The stream has ended cleanly, and nothing is left to decode.
     pub(super) fn handle_eof(
         &mut self,

@@ -273,7 +273,13 @@ impl Transaction {
                 is_ending: io.transport.is_ending(),
                 now,
             };
-            self.reader.feed(input, &mut feed, io.scratch)?;
+            match input.len() {
+                length @ ReadBuffer::WORTH_LENDING.. => {
+                    let input = io.transport.lend_input(io.buffer, length);
+                    self.reader.feed_lent(input, &mut feed, io.scratch)?;
+                }
+                _ => self.reader.feed(input, &mut feed, io.scratch)?,
+            }
             if let Interest::Queued(queue) = self.reader.interest(self.exchange.as_ref()) {
                 io.events.push_back(Event::AwaitsDecoding(queue, self.slot.number));
             }

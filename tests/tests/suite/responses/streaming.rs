@@ -12,7 +12,7 @@ use moorline::{Body, CloseReason, Delivery, Error, ErrorKind, Phase, ResponseExt
 use moorline_tests::{
     Answer, CHUNKED, Fetch, Gate, KIB, Launch, MIB, PATIENCE, Protocol, Server, ServerBuilder,
     assert_same, background, beginning, block_on, builder, client, dawdle, echo, eventually, https,
-    in_pieces, metered, ms, noise, ok, read_all, scenario, settled, wait_for_timer,
+    in_pieces, metered, ms, noise, ok, read_all, scenario, settled, success, wait_for_timer,
 };
 
 /// Answers with `first`, and with `rest` once the gate is open. Later requests get `next`.
@@ -87,6 +87,23 @@ fn a_reader_that_pauses_holds_the_server_back_and_trips_no_read_timeout() {
 #[test]
 fn a_reader_can_pause_under_tls_too() {
     pause_past_the_read_timeout(https());
+}
+
+#[test]
+fn chunks_that_are_kept_stay_as_they_were_while_the_reactor_reads_on() {
+    let (client, content) = (client(), noise(12 * MIB));
+    for server in [Server::builder(), https()] {
+        let reply = ok(&content);
+        let server = server.replying(move |_| reply.clone());
+        let mut body = success(client.get(server.url("/")).send_streaming()).into_body();
+        // Every other chunk is copied and dropped, so that its memory is read into again.
+        let mut chunks = Vec::new();
+        while let Some(chunk) = block_on(body.chunk()).unwrap() {
+            let is_kept = chunks.len() % 2 == 0;
+            chunks.push(if is_kept { chunk } else { chunk.to_vec().into() });
+        }
+        assert_same(&chunks.concat(), &content);
+    }
 }
 
 #[test]

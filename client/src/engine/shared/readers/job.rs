@@ -4,10 +4,11 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
+use bytes::Bytes;
+use moorline_reactor::Lender;
 use parking_lot::Mutex;
 
 use super::Readers;
-use super::scratch::Scratch;
 use super::worker::Activity;
 use crate::message::Error;
 use crate::sync::{contain, pipe};
@@ -33,7 +34,7 @@ impl Job {
     /// Copies for one turn. Returns the job if it can go on at once.
     pub(super) fn run(
         self: Arc<Self>,
-        scratch: &mut Scratch,
+        scratch: &mut Lender,
         activity: &Activity,
     ) -> Option<Arc<Self>> {
         let mut can_go_on = false;
@@ -47,7 +48,7 @@ impl Job {
         self.pipe.end(Err(error));
     }
 
-    fn copy(self: &Arc<Self>, scratch: &mut Scratch, activity: &Activity) -> bool {
+    fn copy(self: &Arc<Self>, scratch: &mut Lender, activity: &Activity) -> bool {
         let waker = Waker::from(self.clone());
         for _ in 0..READS_PER_TURN {
             if !matches!(self.pipe.poll_room(&waker), Poll::Ready(Ok(()))) {
@@ -61,7 +62,11 @@ impl Job {
                     self.pipe.end(Ok(()));
                     return false;
                 }
-                Ok(length) => self.pipe.push(scratch.take(length)),
+                // A pipe counts a piece by its length, so none may hold on to much more.
+                Ok(length) if length < READ_BYTES / 2 => {
+                    self.pipe.push(Bytes::copy_from_slice(&scratch.buffer()[..length]));
+                }
+                Ok(length) => self.pipe.push(scratch.lend(length)),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => {
                     self.fail(Error::source_failed(error.into()));
@@ -91,6 +96,7 @@ impl Drop for Job {
     }
 }
 
+pub(super) const READ_BYTES: usize = 64 * 1024;
 /// Few, since a new upload waits for a turn of each that is ahead. A small one needs two, as it
 /// takes a `read` to find the end.
 const READS_PER_TURN: usize = 2;

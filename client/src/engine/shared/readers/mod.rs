@@ -8,7 +8,6 @@
 //! can interrupt a `read`.
 
 mod job;
-mod scratch;
 mod supervisor;
 mod worker;
 

@@ -5,11 +5,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use moorline_reactor::ThreadRole;
+use moorline_reactor::{Lender, ThreadRole};
 use parking_lot::Mutex;
 
-use super::job::Job;
-use super::scratch::Scratch;
+use super::job::{Job, READ_BYTES};
 use super::{LINGER, Readers, SHARED_WORKERS};
 
 /// Starts a worker, which holds a clone of the result for as long as it lives.
@@ -29,7 +28,7 @@ fn work(readers: &Readers, activity: &Activity) {
     if let Ok(task) = fs::read_link("/proc/thread-self") {
         activity.stat_file.get_or_init(|| Path::new("/proc").join(task).join("stat"));
     }
-    let mut scratch = Scratch::default();
+    let mut scratch = Lender::new(READ_BYTES);
     let mut unfinished = None;
     while let Some(job) = next_job(readers, unfinished) {
         unfinished = job.run(&mut scratch, activity);
