@@ -145,6 +145,14 @@ const SERVICE: Row = Row {
     ..TINY
 };
 
+const MEBIBYTE: Row = Row {
+    name: "mebibyte",
+    title: "An answer of about 1 MiB",
+    work: Work::Mebibyte,
+    in_flight: &[4],
+    ..TINY
+};
+
 const UPLOAD: Row = Row {
     name: "upload-bytes",
     title: "An upload of 3 to 5 MiB from bytes",
@@ -180,14 +188,15 @@ const ROWS: &[Row] = &[
         work: Work::Gzip,
         ..SERVICE
     },
-    Row {
-        name: "mebibyte",
-        title: "An answer of about 1 MiB",
-        work: Work::Mebibyte,
-        in_flight: &[4],
-        ..TINY
-    },
+    MEBIBYTE,
+    Row { name: "mebibyte-tls", title: "An answer of about 1 MiB, in TLS", tls: true, ..MEBIBYTE },
     UPLOAD,
+    Row {
+        name: "upload-tls",
+        title: "An upload of 3 to 5 MiB from bytes, in TLS",
+        tls: true,
+        ..UPLOAD
+    },
     Row {
         name: "upload-channel",
         title: "An upload of 3 to 5 MiB through a channel, in pieces of about 64 KiB",
