@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use cookie_store::{CookieDomain, RawCookie};
 use http::HeaderValue;
@@ -223,7 +223,10 @@ fn domain_of(attributes: &RawCookie, place: &Place) -> Result<(Box<str>, bool), 
 fn expiry_of(attributes: &RawCookie, now: SystemTime) -> Option<SystemTime> {
     Some(match attributes.max_age() {
         Some(age) => now + LONGEST_LIFE.min(age.try_into().unwrap_or_default()),
-        None => (now + LONGEST_LIFE).min(attributes.expires_datetime()?.into()),
+        // An earlier date could not be written out again.
+        None => {
+            SystemTime::from(attributes.expires_datetime()?).min(now + LONGEST_LIFE).max(UNIX_EPOCH)
+        }
     })
 }
 

@@ -49,6 +49,14 @@ fn a_response_tells_its_cookies_without_a_store() {
 }
 
 #[test]
+fn a_cookie_that_expired_before_1970_can_be_written_out() {
+    let line = ("Set-Cookie", "a=; Expires=Wed, 31 Dec 1969 23:59:59 GMT");
+    let server = Server::replying(move |_| response(200, &[line], ""));
+    let (text, _) = builder().launch().get(server.url("/")).fetch().cookies()[0].to_set_cookie();
+    assert_eq!(text, b"a=; Expires=Thu, 01 Jan 1970 00:00:00 GMT");
+}
+
+#[test]
 fn the_cookies_of_a_redirect_a_401_and_a_retried_head_reach_the_next_attempt() {
     let count = AtomicUsize::new(0);
     let server = Server::replying(move |_| match count.fetch_add(1, Relaxed) {
