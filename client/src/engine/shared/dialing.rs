@@ -46,8 +46,10 @@ impl Engine {
         peer: Option<SocketAddr>,
     ) -> Option<DialMarks> {
         let DialRecord { route, marks, openings, detour, .. } = self.dials.finish(id, peer)?;
-        if detour.is_some() {
-            self.lessons.note(&route, |lesson| lesson.detour = detour);
+        if let Some((address, since)) = detour {
+            // In first place it has only half of the time, so it must have been well within that.
+            let is_quick = since.elapsed() < route.config(&self.config).connect_timeout / 4;
+            self.lessons.note(&route, |lesson| lesson.detour = is_quick.then_some(address));
         }
         self.discard(openings.into_iter().filter(|&home| home != winner));
         Some(marks)
@@ -62,9 +64,12 @@ impl Engine {
     }
 
     pub(in crate::engine) fn fail_dial(&self, id: ConnectionId, error: Error) {
-        let Some(DialRecord { route, aim, marks, openings, .. }) = self.dials.cancel(id) else {
+        let Some(DialRecord { route, aim, marks, openings, detour }) = self.dials.cancel(id) else {
             return;
         };
+        if detour.is_some() {
+            self.lessons.note(&route, |lesson| lesson.detour = None);
+        }
         self.discard(openings);
         let (failure, now) =
             (DialFailure { error: error.clone(), marks: Arc::new(marks) }, Instant::now());

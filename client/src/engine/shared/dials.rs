@@ -39,8 +39,8 @@ pub(super) struct DialRecord {
     pub(super) marks: DialMarks,
     /// Its sockets that an IO reactor has adopted.
     pub(super) openings: Vec<Home<Token>>,
-    /// The origin's address that the proxy is asked for, if an earlier one has failed.
-    pub(super) detour: Option<SocketAddr>,
+    /// The origin's address that the proxy is asked for, if an earlier one has failed, and since when.
+    pub(super) detour: Option<(SocketAddr, Instant)>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,7 +97,7 @@ impl Dials {
         let goes_on = self.edit(id, |Dial { record, deadline, destinations, .. }| {
             let goes_on = !deadline.has_passed(now) && destinations.move_on();
             if goes_on {
-                record.detour = destinations.current();
+                record.detour = destinations.current().map(|address| (address, now));
             } else if destinations.current().is_some() {
                 self.dialer.doubt(record.route.host());
             }

@@ -8,8 +8,8 @@ use std::thread;
 use moorline::{Client, Delivery, Error, ErrorKind, Phase, Proxy, ResponseExt, Retry, SocksError};
 use moorline_tests::{
     AUTHORITY, Daemon, Fetch, Launch, MIB, Peer, Protocol, Refusing, Scratch, Server, assert_same,
-    builder, builder_with_environment, child, client, echo, ip, last_request, logs, loopback, ms,
-    noise, ok, scenario, secure_echo, settled, verdict,
+    block_on, builder, builder_with_environment, child, client, echo, ip, last_request, logs,
+    loopback, ms, noise, ok, scenario, secure_echo, settled, verdict,
 };
 use parking_lot::Mutex;
 
@@ -163,9 +163,27 @@ fn socks5_starts_with_the_address_that_last_worked() {
     let settings = builder().resolve("other.test", [2, 4].map(ip));
     let client = settings.proxy(socks("socks5", proxy.address())).launch();
     // A lease keeps its connection, so each of these dials.
-    let lease = || moorline_tests::block_on(client.lease("http://other.test/").acquire()).unwrap();
+    let lease = || block_on(client.lease("http://other.test/").acquire()).unwrap();
     let _leases = [lease(), lease(), lease()];
     assert_eq!((proxy.accepts(), client.stats().counters.dials), (4, 3));
+}
+
+#[test]
+fn an_address_that_needs_most_of_the_timeout_is_still_reached_by_the_next_dial() {
+    let proxy = Server::start(|mut peer| {
+        if negotiate(&mut peer)?.starts_with('[') {
+            return peer.send([5, 8]);
+        }
+        peer.delay(ms(2100))?;
+        peer.send(OPENED)?;
+        peer.serve(|_| ok(""))
+    });
+    let addresses = ["fd00::1".parse().unwrap(), ip(4)];
+    let settings = builder().resolve("other.test", addresses).connect_timeout(ms(4000));
+    let client = settings.proxy(socks("socks5", proxy.address())).launch();
+    let lease = || block_on(client.lease("http://other.test/").acquire()).unwrap();
+    let _leases = [lease(), lease()];
+    assert_eq!(client.stats().counters.failed_dials, 0);
 }
 
 #[test]
