@@ -93,10 +93,7 @@ impl<'a> RequestHead<'a> {
 
     /// Yields every field apart from `Host` and those that frame the body.
     pub(crate) fn fields(&self, mut emit: impl FnMut(Field<'a>)) -> Asked {
-        let asked = match self.hooked {
-            None => self.own_fields(&mut emit),
-            Some(attempt) => self.hooked_fields(attempt, &mut emit),
-        };
+        let asked = self.origin_fields(&mut emit);
         if let Some(proxy) = self.route.forwarding_proxy() {
             self.proxy_fields(proxy, &mut emit);
         }
@@ -160,19 +157,30 @@ impl<'a> RequestHead<'a> {
         asked
     }
 
-    /// No field is sent twice. The proxy's login replaces the request's, and any other gives way.
+    /// No field is sent twice. The proxy's login has replaced the request's, and any other gives way.
     #[cold]
     fn proxy_fields(&self, proxy: &'a ProxyServer, emit: &mut dyn FnMut(Field<'a>)) {
-        let is_taken = |name: &HeaderName| match self.hooked {
-            Some(attempt) => attempt.headers().contains_key(name),
-            None => {
-                self.message.headers.contains(name) || self.defaults.fields().contains_key(name)
-            }
-        };
         for (name, value) in proxy.headers() {
-            if name == PROXY_AUTHORIZATION || !is_taken(name) {
+            if name == PROXY_AUTHORIZATION || !self.has_origin_field(name) {
                 emit(Field::One(Header::from((name, value))));
             }
+        }
+    }
+
+    fn has_origin_field(&self, name: &HeaderName) -> bool {
+        let mut is_there = false;
+        self.origin_fields(&mut |field| match field {
+            Field::Defaults => is_there |= self.defaults.fields().contains_key(name),
+            Field::One(header) => is_there |= header.name == name.as_str().as_bytes(),
+        });
+        is_there
+    }
+
+    #[inline]
+    fn origin_fields(&self, emit: &mut impl FnMut(Field<'a>)) -> Asked {
+        match self.hooked {
+            None => self.own_fields(emit),
+            Some(attempt) => self.hooked_fields(attempt, emit),
         }
     }
 

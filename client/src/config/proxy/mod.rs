@@ -96,7 +96,10 @@ impl Proxy {
     }
 
     /// Sends the proxy a header with each `CONNECT` and each request that it forwards, in place of
-    /// an earlier one of that name. The value is treated as a secret.
+    /// an earlier one of that name. No log line or `Debug` output shows the value.
+    ///
+    /// A proxy may pass it on to the origin of an `http` request. With [`https`](Self::https) it goes
+    /// only in a `CONNECT`.
     ///
     /// A forwarded request's own header of that name wins, unless that is `Proxy-Authorization`. This
     /// fails for a SOCKS5 proxy, and for a header that addresses or frames a request, such as `Host`.

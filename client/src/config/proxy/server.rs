@@ -22,7 +22,7 @@ pub(crate) struct ProxyServer {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum ProxyKind {
     Http {
-        /// What only the proxy is sent, its login included. No name occurs twice.
+        /// What is meant for the proxy, its login included. No name occurs twice.
         headers: Vec<(HeaderName, HeaderValue)>,
         /// It is there for an `https` proxy.
         tls: Option<ProxyTls>,

@@ -1,6 +1,6 @@
 //! HTTP proxies: absolute form, tunnels, authentication and pooling.
 
-use moorline::{Client, Delivery, Error, ErrorKind, Phase, Proxy, ResponseExt};
+use moorline::{Client, Delivery, Error, ErrorKind, Phase, Proxy, ResponseExt, Url};
 use moorline_tests::{
     AUTHORITY, Authority, Fetch, Launch, Protocol, Refusing, Server, builder, client, echo,
     last_login, last_request, ms, ok, proxy, redirect_as_asked, response, scenario, secure_echo,
@@ -244,6 +244,19 @@ mod http1 {
         }));
         assert_eq!(seen, ["hunter2 agent", "own agent", "hunter2 egress", "agent", "agent"]);
         assert_eq!(requests[2].header("proxy-authorization"), Some(CREDENTIALS));
+    }
+
+    #[test]
+    fn a_proxys_header_gives_way_only_to_one_that_is_really_sent() {
+        let proxy = proxy();
+        let settings = logged_in(&proxy).header("X-Key", "proxy").unwrap();
+        let settings = settings.header("Accept-Encoding", "identity").unwrap();
+        let home = builder().base_url("http://home.test/").secret_default_header("X-Key", "home");
+        let abroad: Url = "http://other.test/".parse().unwrap();
+        home.proxy(settings).launch().get(abroad).fetch();
+        let request = last_request(&proxy);
+        assert_eq!(request.header("x-key"), Some("proxy"));
+        assert_eq!(request.head.matches("accept-encoding").count(), 1);
     }
 
     #[test]
