@@ -22,6 +22,8 @@
 
 mod feed;
 
+use std::io;
+
 pub use self::feed::Feed;
 use crate::message::{Delivery, Error, ErrorKind, Info, Phase};
 pub use crate::wire::mock::{Gate, Mock, Received, Reply};
@@ -47,6 +49,10 @@ pub fn error(kind: ErrorKind, delivery: Delivery) -> Error {
         (Delivery::NotSent, Tls) => Phase::Tls,
         (Delivery::NotSent, _) => Phase::Queue,
     };
-    let error = Error::new(kind, format!("a test has made this error of kind {kind:?}"));
+    let mut error = Error::new(kind, format!("a test has made this error of kind {kind:?}"));
+    // It stands for a tunnel that was dropped, which `Retry` tries again.
+    if kind == Proxy {
+        error = error.with_source(io::Error::from(io::ErrorKind::ConnectionReset));
+    }
     error.with_context(phase, delivery, Info::default())
 }

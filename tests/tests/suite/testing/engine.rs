@@ -38,6 +38,14 @@ fn retries_follow_the_real_rules() {
 }
 
 #[test]
+fn a_made_error_of_a_proxy_is_retried_as_a_dropped_tunnel_is() {
+    let (mock, client) = mocked_with(builder().retry(Retry::times(1)));
+    mock.expect("GET", "/", Reply::error(testing::error(ErrorKind::Proxy, Delivery::NotSent)));
+    mock.expect("GET", "/", Reply::new(200));
+    assert_eq!(client.get(url("/")).fetch().info().retries, 1);
+}
+
+#[test]
 fn hooks_sign_each_attempt_and_answer_a_401_also_on_a_lane() {
     let settings = builder()
         .before_attempt(|attempt| Ok(attempt.set_header("x-signature", "signed")?))
