@@ -33,7 +33,8 @@ impl Lender {
         let whole = self.current.take().unwrap_or_default().freeze();
         let loan = whole.slice(..length);
         if self.lent.len() * self.size >= MOST_BYTES {
-            self.lent.pop_front();
+            // The oldest may be the next to come back, or be kept for ever. This serves both.
+            self.lent.remove(self.lent.len() / 2);
         }
         self.lent.push_back(whole);
         loan
@@ -58,8 +59,8 @@ fn reclaim(lent: &mut VecDeque<Bytes>) -> Option<BytesMut> {
     lent.remove(index)?.try_into_mut().ok()
 }
 
-/// What eight streams have waiting when all are full.
-const MOST_BYTES: usize = 4 * 1024 * 1024;
+/// What eight to sixteen streams have waiting when all are full.
+const MOST_BYTES: usize = 8 * 1024 * 1024;
 
 #[cfg(test)]
 mod tests {
@@ -92,9 +93,23 @@ mod tests {
     }
 
     #[test]
-    fn the_lender_lets_go_of_all_but_the_latest_loans() {
+    fn most_buffers_are_used_again_when_a_few_more_are_out_than_it_holds_on_to() {
         let mut lender = Lender::new(SIZE);
-        let loans = Vec::from_iter((0..100).map(|_| fill(&mut lender, 0, SIZE)));
+        let count = MOST_BYTES / SIZE + 8;
+        let mut loans = VecDeque::from_iter((0..count).map(|_| fill(&mut lender, 1, SIZE)));
+        let mut used_again = 0;
+        for _ in 0..4 * count {
+            loans.pop_front();
+            used_again += usize::from(lender.buffer()[0]);
+            loans.push_back(fill(&mut lender, 1, 1));
+        }
+        assert!(used_again > 2 * count, "{used_again}");
+    }
+
+    #[test]
+    fn the_lender_holds_on_to_a_bounded_number_of_loans() {
+        let mut lender = Lender::new(SIZE);
+        let loans = Vec::from_iter((0..200).map(|_| fill(&mut lender, 0, SIZE)));
         assert_eq!(loans.iter().filter(|loan| !loan.is_unique()).count() * SIZE, MOST_BYTES);
         lender.forget_loans();
         assert!(loans.iter().all(Bytes::is_unique));
