@@ -1,19 +1,20 @@
-//! Whatever a response's fields say of redirects, retries, upgrades and charsets, the request
-//! completes, and its secret goes to no other origin and into no error.
+//! Whatever a response's fields say of redirects, retries, upgrades, charsets and cookies, the
+//! request completes, and its secret goes to no other origin and into no error.
 
 #![no_main]
 
 mod mocked;
 
 use libfuzzer_sys::fuzz_target;
-use moorline::ResponseExt;
-use moorline::http::HeaderValue;
+use moorline::bytes::Bytes;
+use moorline::http::{HeaderValue, Response};
 use moorline::testing::Reply;
+use moorline::{Error, ErrorKind, ResponseExt};
 
 const TOKEN: &str = "open-sesame";
 const STATUSES: [u16; 8] = [101, 200, 301, 303, 307, 401, 429, 503];
-const NAMES: [&str; 6] =
-    ["location", "retry-after", "date", "upgrade", "content-type", "connection"];
+const NAMES: [&str; 7] =
+    ["location", "retry-after", "date", "upgrade", "content-type", "connection", "set-cookie"];
 
 // After the status, each line is a field: a byte that picks the name, and the value.
 fuzz_target!(|input: &[u8]| {
@@ -35,10 +36,10 @@ fuzz_target!(|input: &[u8]| {
         let request = client.get("a/b?c").bearer_auth(TOKEN);
         let error = match status {
             101 => driver.block_on(request.header("upgrade", "websocket").send_upgrade()).err(),
-            _ => driver.block_on(request.send()).and_then(|response| response.text()).err(),
+            _ => driver.block_on(request.send()).and_then(read).err(),
         };
         if let Some(error) = error {
-            assert_ne!(error.kind(), moorline::ErrorKind::Panicked, "{error}");
+            assert_ne!(error.kind(), ErrorKind::Panicked, "{error}");
             assert!(!format!("{error} {error:?}").contains(TOKEN), "{error}");
         }
         for request in &mock.requests()[earlier..] {
@@ -48,3 +49,8 @@ fuzz_target!(|input: &[u8]| {
         }
     });
 });
+
+fn read(response: Response<Bytes>) -> Result<String, Error> {
+    response.cookies().iter().for_each(|cookie| drop(cookie.to_set_cookie()));
+    response.text()
+}

@@ -2,6 +2,8 @@
 
 #![no_main]
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use libfuzzer_sys::fuzz_target;
@@ -11,6 +13,12 @@ use moorline::tls::TlsConfig;
 const SECRET: &str = "OpenSesame42";
 const LABELS: [&str; 5] =
     ["CERTIFICATE", "TRUSTED CERTIFICATE", "X509 CRL", "PRIVATE KEY", "EC PRIVATE KEY"];
+
+/// A chain is matched with its key only if both can be read.
+static IDENTITY: LazyLock<[String; 2]> = LazyLock::new(|| {
+    let made = rcgen::generate_simple_self_signed(["client.test".into()]).expect("a valid name");
+    [made.cert.pem(), made.signing_key.serialize_pem()]
+});
 
 fuzz_target!(|input: &[u8]| {
     let [form, place, rest @ ..] = input else { return };
@@ -25,11 +33,13 @@ fuzz_target!(|input: &[u8]| {
             [before, SECRET.as_bytes(), after].concat()
         }
     };
+    let [certificate, key] = &*IDENTITY;
     let builder = || TlsConfig::builder().system_roots(false);
     let builders = [
         builder().add_roots_pem(&file),
         builder().add_crls_pem(&file),
-        builder().identity_pem(&file, &file),
+        builder().identity_pem(&file, key),
+        builder().identity_pem(certificate, &file),
         builder().add_root_der(rest),
         builder().add_crl_der(rest),
     ];
