@@ -42,15 +42,25 @@ fn files_and_readers_that_do_not_block_share_a_few_threads() {
         let (content, file) = (noise(MIB), Arc::new(tempfile::tempfile().unwrap()));
         file.write_all_at(&content, 0).unwrap();
         let client = builder().max_per_route(MANY).send_buffer_size(16 * KIB).launch();
+        // Idle workers end, so on a busy machine only one of them is sure to see any.
+        let (report, seen_by_a_worker) = mpsc::channel();
         let sent = Vec::from_iter((0..MANY).map(|number| {
             let upload = match number % 2 {
+                _ if number == MANY - 1 => {
+                    let report = report.clone();
+                    let count = ReadWith(move |_: &mut [u8]| {
+                        report.send(workers()).unwrap();
+                        Ok(0)
+                    });
+                    Upload::from_reader(count.chain(Cursor::new(content.clone())), None)
+                }
                 0 => Upload::from_file_range(file.clone(), 0..MIB as u64).unwrap(),
                 _ => Upload::from_reader(Cursor::new(content.clone()), None),
             };
             client.put(server.url("/")).body(upload).send()
         }));
 
-        let mut most = 0;
+        let mut most = seen_by_a_worker.recv_timeout(PATIENCE).unwrap();
         eventually(|| {
             most = most.max(workers());
             server.requests().len() == MANY
