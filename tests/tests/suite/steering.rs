@@ -11,8 +11,8 @@ use moorline::{
     RequestBuilder, ResponseExt, Retry,
 };
 use moorline_tests::{
-    AUTHORITY, Audited, Fetch, KIB, Peer, Refusing, Server, ServerBuilder, builder, dawdle,
-    eventually, https, ms, ok, outlast, read_all, response,
+    AUTHORITY, Audited, Fetch, KIB, Peer, Refusing, Server, ServerBuilder, beginning, builder,
+    dawdle, eventually, https, ms, outlast, read_all, response,
 };
 use parking_lot::Mutex;
 
@@ -54,7 +54,11 @@ fn serve(mut peer: Peer, condition: &Mutex<Condition>) -> io::Result<()> {
                 peer.delay(SLOW)?;
                 peer.ok("")?;
             }
-            (Condition::Healthy, "/large") => peer.send(ok(vec![0; 1024 * KIB]))?,
+            (Condition::Healthy, "/large") => {
+                // A starved server that made the body first would really be slow to answer.
+                peer.send(beginning(1024 * KIB, ""))?;
+                peer.more(vec![0; 1024 * KIB])?;
+            }
             (Condition::Healthy, _) => peer.ok("")?,
         }
     }
