@@ -55,7 +55,9 @@ fn serve(mut peer: Peer, condition: &Mutex<Condition>) -> io::Result<()> {
                 peer.ok("")?;
             }
             (Condition::Healthy, "/large") => {
-                // A starved server that made the body first would really be slow to answer.
+                // A steady wait and no work before the head, so that a busy machine's jitter is
+                // small beside its time.
+                peer.delay(ms(30))?;
                 peer.send(beginning(1024 * KIB, ""))?;
                 peer.more(vec![0; 1024 * KIB])?;
             }
@@ -227,11 +229,12 @@ fn what_the_caller_or_the_endpoint_does_makes_no_address_sick() {
         Vec::from_iter((0..3).map(|_| service.client.lease(URL).acquire().wait().unwrap()));
     leases.sort_by_key(|lease| info(lease.get(URL)).peer != Some(service.address(0)));
     drop(leases.remove(0));
-    for path in ["/poll", "/large"] {
+    // The large answer would be slow if the reader's pause counted.
+    for (path, pause) in [("/poll", ms(50)), ("/large", ms(250))] {
         for _ in 0..8 {
             let response = service.get(path).send_streaming().wait().unwrap();
             assert_eq!(response.info().peer, Some(service.address(0)));
-            outlast(ms(50));
+            outlast(pause);
             read_all(&mut response.into_body()).1.unwrap();
             // The others are seen to answer quickly meanwhile.
             leases.iter().for_each(|lease| _ = lease.get(URL).succeed());
