@@ -61,6 +61,10 @@ fn serve(mut peer: Peer, condition: &Mutex<Condition>) -> io::Result<()> {
                 peer.send(beginning(1024 * KIB, ""))?;
                 peer.more(vec![0; 1024 * KIB])?;
             }
+            (Condition::Healthy, "/steady") => {
+                peer.delay(ms(20))?;
+                peer.ok("")?;
+            }
             (Condition::Healthy, _) => peer.ok("")?,
         }
     }
@@ -219,15 +223,17 @@ fn when_all_addresses_are_sick_every_request_is_still_sent() {
 fn what_the_caller_or_the_endpoint_does_makes_no_address_sick() {
     let service = Service::start();
     service.client.warm_up(URL, 3).wait().unwrap();
+    // Every path takes a while, or a busy machine would make some answers five times slower.
     service.replicas[2].set(Condition::Answering(500));
-    (0..60).for_each(|_| _ = service.get("/").succeed());
+    (0..60).for_each(|_| _ = service.get("/steady").succeed());
     service.replicas[2].set(Condition::Healthy);
     service.get("/large").succeed();
 
+    let steady = format!("{URL}/steady");
     // With the others leased, all that follows goes to one address.
     let mut leases =
         Vec::from_iter((0..3).map(|_| service.client.lease(URL).acquire().wait().unwrap()));
-    leases.sort_by_key(|lease| info(lease.get(URL)).peer != Some(service.address(0)));
+    leases.sort_by_key(|lease| info(lease.get(&steady)).peer != Some(service.address(0)));
     drop(leases.remove(0));
     // The large answer would be slow if the reader's pause counted.
     for (path, pause) in [("/poll", ms(50)), ("/large", ms(250))] {
@@ -237,7 +243,7 @@ fn what_the_caller_or_the_endpoint_does_makes_no_address_sick() {
             outlast(pause);
             read_all(&mut response.into_body()).1.unwrap();
             // The others are seen to answer quickly meanwhile.
-            leases.iter().for_each(|lease| _ = lease.get(URL).succeed());
+            leases.iter().for_each(|lease| _ = lease.get(&steady).succeed());
         }
     }
     for _ in 0..12 {
