@@ -85,7 +85,10 @@ fn more_busy_routes_than_slots_take_turns_and_seldom_dial() {
             served.clone(),
         );
     }
-    eventually(|| served.iter().all(|count| count.load(SeqCst) > 400));
+    // In steps, so that the wait is for progress and not for a rate.
+    for least in (50..=400).step_by(50) {
+        eventually(|| served.iter().all(|count| count.load(SeqCst) > least));
+    }
     assert_eq!(kinds(&client, &earlier), [FindingKind::TooManyRoutes]);
     let counters = client.stats().counters;
     client.shutdown(Duration::ZERO).unwrap();

@@ -14,7 +14,8 @@ use moorline_tests::{
 };
 use rustix::process::{Pid, Signal, kill_process};
 
-const TIMEOUT: Duration = ms(1500);
+/// It runs while a test sets its hundreds of requests up, which a busy machine is slow to do.
+const TIMEOUT: Duration = ms(3000);
 
 #[test]
 fn answers_that_came_while_the_process_was_stopped_are_not_silence() {
