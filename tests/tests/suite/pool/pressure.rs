@@ -100,12 +100,30 @@ fn what_min_idle_keeps_is_not_taken_for_routes_that_have_connections() {
     let (quick, slow) = (Backend::start(), [(); 2].map(|()| Backend::start()));
     let client = builder().max_total(10).min_idle(quick.url("/"), 4).launch();
     eventually(|| client.stats().available == 4);
-    let held = slow.each_ref().map(|backend| backend.hold(&client, 10));
+    // Each has a connection before either asks for more, or the later one could find none left.
+    let first = slow.each_ref().map(|backend| backend.hold(&client, 1));
+    eventually(|| client.stats().leased == 2);
+    let rest = slow.each_ref().map(|backend| backend.hold(&client, 9));
     eventually(|| client.stats().leased == 6);
     (0..20).for_each(|_| assert!(client.get(quick.url("/")).succeed().reused));
     assert_eq!(quick.accepts(), 4);
     slow.iter().for_each(Backend::release);
-    held.into_iter().for_each(finish);
+    first.into_iter().chain(rest).for_each(finish);
+}
+
+#[test]
+fn a_route_that_is_shut_out_gets_one_of_the_connections_that_min_idle_keeps() {
+    let [quick, slow, late] = [(); 3].map(|()| Backend::start());
+    let client = builder().max_total(10).min_idle(quick.url("/"), 4).launch();
+    eventually(|| client.stats().available == 4);
+    let first = slow.hold(&client, 10);
+    slow.wait_for_requests(6);
+    let second = late.hold(&client, 10);
+    late.wait_for_requests(1);
+    (0..20).for_each(|_| assert!(client.get(quick.url("/")).succeed().reused));
+    assert_eq!((quick.accepts(), late.requests().len()), (4, 1));
+    [&slow, &late].into_iter().for_each(Backend::release);
+    [first, second].into_iter().for_each(finish);
 }
 
 /// Sends ten requests in turn, by a client that has `idle` dead connections. A timeout keeps an HTTP/2
