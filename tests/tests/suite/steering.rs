@@ -238,6 +238,8 @@ fn what_the_caller_or_the_endpoint_does_makes_no_address_sick() {
     // The large answer would be slow if the reader's pause counted.
     for (path, pause) in [("/poll", ms(50)), ("/large", ms(250))] {
         for _ in 0..8 {
+            // A reactor takes the connection back, and a request that came sooner would dial.
+            eventually(|| service.client.stats().leased == 2);
             let response = service.get(path).send_streaming().wait().unwrap();
             assert_eq!(response.info().peer, Some(service.address(0)));
             outlast(pause);

@@ -71,7 +71,9 @@ fn a_post_that_is_declared_safe_is_hedged_with_its_file() {
     let body =
         Upload::from_file(File::open(scratch.write("body", "from a file")).unwrap()).unwrap();
     assert!(client.post(server.url("/")).body(body).replay(Replay::Always).succeed().hedge_won);
-    assert!(server.requests().iter().all(|request| request.body == "from a file"));
+    // The loser may have been cut off before its body.
+    let copy = server.requests().into_iter().find(|request| request.connection == 1).unwrap();
+    assert_eq!(copy.body, "from a file");
 }
 
 #[test]
