@@ -30,7 +30,7 @@
 //! | `cookies` | `ClientBuilder::cookie_store`, and the `cookies` module with its jar |
 //! | `multipart` | `RequestBuilder::multipart`, and the `multipart` module with its forms |
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
-//! | `socks` | SOCKS5 proxies, and `SocksError` |
+//! | `socks` | SOCKS5 and SOCKS4 proxies, and `SocksError` |
 //! | `idna` | host names that are not ASCII |
 //! | `url` | [`IntoUrl`] for the `url` crate's `Url` |
 //! | `stream` | `futures_core::Stream` for [`Body`], and an [`Upload`] from a `Stream` |

@@ -246,6 +246,15 @@ macro_rules! shared_setters {
                     self.edit(move |it| it.config.options.max_redirects = count)
                 }
 
+                /// Whether a redirect's hop has a `Referer` with the URL that it came from, in place
+                /// of any that you have set. The default is false.
+                ///
+                /// Another origin is shown only the scheme, host and port, and so is the same one
+                /// if the URL is longer than 4,096 bytes.
+                pub fn referer(self, enabled: bool) -> Self {
+                    self.edit(move |it| it.config.options.referer = enabled)
+                }
+
                 /// Which requests may be written a second time when a reused connection dies before
                 /// any of the response has come. The default is the idempotent ones.
                 pub fn replay(self, policy: Replay) -> Self {
@@ -441,8 +450,8 @@ macro_rules! shared_setters {
                     self.edit(move |it| it.config.pings_while_idle = enabled)
                 }
 
-                /// Sets the proxy for each scheme that `proxy` has one for, and leaves what an
-                /// earlier call set for another. [`Proxy::none`] clears both.
+                /// Sets the proxy for the schemes and [hosts](Proxy::only) that `proxy` is for, and
+                /// leaves what an earlier call set for others. [`Proxy::none`] clears all.
                 ///
                 /// A client on which this is never called has [`Proxy::from_env`]. To keep the
                 /// variables beside a proxy of your own, pass that first.

@@ -5,7 +5,6 @@ mod default_headers;
 mod extras;
 mod hedge;
 mod lane;
-mod no_proxy;
 mod proxy;
 mod retry;
 pub mod tls;
@@ -22,6 +21,8 @@ pub use self::hedge::Hedge;
 pub(crate) use self::hedge::HedgeDelay;
 pub(crate) use self::lane::{InLane, Lane, LaneKeeper};
 pub use self::proxy::Proxy;
+#[cfg(feature = "socks")]
+pub(crate) use self::proxy::SocksVersion;
 pub(crate) use self::proxy::{ProxyKind, ProxyServer, ProxyTls};
 pub use self::retry::{Retry, Verdict};
 use self::tls::{TlsConfig, TlsSlot};
@@ -107,6 +108,7 @@ pub(crate) struct Options {
     pub(crate) stall_timeout: Duration,
     pub(crate) max_body_size: Option<u64>,
     pub(crate) max_redirects: u32,
+    pub(crate) referer: bool,
     pub(crate) replay: Replay,
     pub(crate) decompress: bool,
     /// Boxed, as few requests have any.
@@ -152,6 +154,7 @@ impl Default for Options {
             stall_timeout: Duration::from_secs(60),
             max_body_size: None,
             max_redirects: 10,
+            referer: false,
             replay: Replay::default(),
             decompress: true,
             routing: None,

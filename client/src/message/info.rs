@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::CertificateChain;
@@ -53,12 +54,31 @@ pub struct Info {
     /// Whether the exchange ended before all of the request was written, as it does when a server
     /// answers early and reads no further.
     pub upload_cut: bool,
-    /// How many redirects were followed.
+    /// How many redirects were followed. [`redirected_from`](Self::redirected_from) has their URLs.
     pub redirects: u32,
     /// Whether the body is decompressed. Its offsets are then not those that `Range` counts, so a
     /// download that was cut cannot be resumed from them.
     pub decompressed: bool,
+    pub(crate) earlier_urls: Option<Arc<Vec<Url>>>,
 }
+
+impl Info {
+    /// The URLs whose redirects were followed, from the request's own to the one before
+    /// [`url`](Self::url). Of more than 100, it has the first 100.
+    pub fn redirected_from(&self) -> &[Url] {
+        self.earlier_urls.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn add_earlier_url(&mut self, url: &Url) {
+        let urls = Arc::make_mut(self.earlier_urls.get_or_insert_default());
+        if urls.len() < MOST_EARLIER_URLS {
+            urls.push(url.clone());
+        }
+    }
+}
+
+/// A loop of redirects must not fill the memory, however high `max_redirects` is.
+const MOST_EARLIER_URLS: usize = 100;
 
 /// How long a request spent in each phase, summed over all its attempts and redirects.
 ///

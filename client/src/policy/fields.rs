@@ -58,7 +58,7 @@ impl<'a> RequestHead<'a> {
                 .base_url
                 .as_ref()
                 .is_some_and(|base| !base.is_origin_of(&message.url)),
-            has_proxy_settings: proxy.http.is_some() || proxy.https.is_some(),
+            has_proxy_settings: !(proxy.http.is_empty() && proxy.https.is_empty()),
             codings: coding::ACCEPT_ENCODING
                 .filter(|_| options.decompress && config.standard_headers),
             hooked: None,

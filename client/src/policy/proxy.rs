@@ -11,7 +11,8 @@ pub(crate) fn settings<'a>(options: &'a Options, config: &'a Config) -> &'a Prox
 }
 
 pub(crate) fn choose(proxy: &Proxy, url: &Url) -> Result<Option<Arc<ProxyServer>>, Error> {
-    let rule = if url.is_https() { &proxy.https } else { &proxy.http };
-    let rule = rule.as_ref().filter(|rule| !rule.exceptions.covers(url));
+    let rules = if url.is_https() { &proxy.https } else { &proxy.http };
+    let rule = rules.iter().rfind(|rule| rule.only.as_ref().is_none_or(|only| only.covers(url)));
+    let rule = rule.filter(|rule| !rule.exceptions.covers(url));
     rule.map(|rule| rule.server.clone()).transpose()
 }

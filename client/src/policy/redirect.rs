@@ -1,7 +1,7 @@
 //! Whether and how a redirect is followed (RFC 9110 15.4).
 
-use http::Method;
-use http::header::UPGRADE;
+use http::header::{REFERER, UPGRADE};
+use http::{HeaderValue, Method};
 use percent_encoding::{AsciiSet, percent_encode};
 
 use super::history::History;
@@ -14,6 +14,7 @@ use crate::message::{BodyLength, Error, ErrorKind, Message, Payload, Url};
 pub(crate) struct Hop {
     url: Url,
     becomes_get: bool,
+    referer: Option<HeaderValue>,
 }
 
 impl Hop {
@@ -24,6 +25,10 @@ impl Hop {
         history.replays = 0;
         history.withheld.credentials |= !self.url.has_origin_of(&message.url);
         message.url = self.url;
+        if let Some(referer) = self.referer {
+            // This fails only if the request has no room for one more header.
+            _ = message.headers.set(REFERER, referer);
+        }
         if self.becomes_get {
             if message.method != Method::HEAD {
                 message.method = Method::GET;
@@ -69,7 +74,15 @@ pub(crate) fn next_hop<'a>(
         let error = refuse(format!("still redirected after {followed} redirects"));
         return Err(error.with_setting("max_redirects"));
     }
-    Ok(Some(Hop { url, becomes_get }))
+    let referer = options.referer.then(|| referer(&message.url, &url));
+    Ok(Some(Hop { url, becomes_get, referer }))
+}
+
+/// Paths and queries often hold secrets, so as in a browser another origin is shown neither.
+fn referer(from: &Url, to: &Url) -> HeaderValue {
+    let is_whole = from.has_origin_of(to) && from.as_bytes().len() <= LONGEST_REFERER;
+    let shown = if is_whole { from.as_bytes() } else { &[from.origin(), b"/"].concat() };
+    HeaderValue::from_bytes(shown).expect("a URL is printable ASCII")
 }
 
 /// The URL that `location` stands for, in a response to `message`.
@@ -95,3 +108,6 @@ fn names_websocket(location: &[u8]) -> bool {
         location.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
     })
 }
+
+/// Many servers refuse a header line of 8 KiB.
+const LONGEST_REFERER: usize = 4096;

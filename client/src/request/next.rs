@@ -71,7 +71,7 @@ impl Request {
         meters: &Meters,
         now: Instant,
     ) -> Entry {
-        let is_new_hop = matches!(resend, Resend::Redirect(_));
+        let redirected = matches!(resend, Resend::Redirect(_)).then(|| self.message.url.clone());
         let waits = resend.waits();
         let entry = resend.apply(&mut self.message, &mut self.history);
         self.common.trace.enter(Phase::Queue, now);
@@ -87,9 +87,9 @@ impl Request {
             Entry::New | Entry::Requeue | Entry::Retry => {}
         }
         self.common.trace.forget_attempt();
-        if is_new_hop {
+        if let Some(from) = redirected {
             self.fallback = None;
-            self.common.trace.begin_hop(self.history.redirects);
+            self.common.trace.begin_hop(&from);
         }
         entry
     }

@@ -85,10 +85,19 @@ impl Trace {
         self.info.decompressed = false;
     }
 
-    /// Each hop of a redirect has its own connection and attempts.
-    pub(super) fn begin_hop(&mut self, redirects: u32) {
-        let Info { timings, retries, hedged, hedge_won, .. } = self.info;
-        self.info = Info { timings, retries, hedged, hedge_won, redirects, ..Info::default() };
+    /// A redirect leads away `from` a URL. Each hop has its own connection and attempts.
+    pub(super) fn begin_hop(&mut self, from: &Url) {
+        self.info.add_earlier_url(from);
+        let Info { timings, retries, hedged, hedge_won, redirects, .. } = self.info;
+        self.info = Info {
+            timings,
+            retries,
+            hedged,
+            hedge_won,
+            redirects: redirects + 1,
+            earlier_urls: self.info.earlier_urls.take(),
+            ..Info::default()
+        };
     }
 
     /// The peer stays until the retry has one of its own, since the retry is to avoid it.
@@ -112,6 +121,7 @@ impl Trace {
             reused,
             upload_cut,
             decompressed,
+            earlier_urls: self.info.earlier_urls.take(),
             ..self.info
         };
     }
@@ -121,14 +131,16 @@ impl Trace {
     pub(crate) fn report(&mut self, url: Url, now: Instant) -> Info {
         let info = self.last_report(url, now);
         self.info.server_certificates.clone_from(&info.server_certificates);
+        self.info.earlier_urls.clone_from(&info.earlier_urls);
         info
     }
 
-    /// Like [`report`](Self::report), but it gives the certificates away, and so touches no count.
+    /// Like [`report`](Self::report), but it gives away what is shared, and so touches no count.
     #[inline(always)]
     pub(crate) fn last_report(&mut self, url: Url, now: Instant) -> Info {
         self.enter(self.phase, now);
         let server_certificates = self.info.server_certificates.take();
-        Info { url: Some(url), server_certificates, ..self.info }
+        let earlier_urls = self.info.earlier_urls.take();
+        Info { url: Some(url), server_certificates, earlier_urls, ..self.info }
     }
 }

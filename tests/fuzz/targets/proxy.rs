@@ -7,7 +7,7 @@ use libfuzzer_sys::fuzz_target;
 use moorline::Proxy;
 
 const PASSWORD: &str = "open-sesame";
-const SCHEMES: [&str; 5] = ["http", "https", "socks", "socks5", "socks5h"];
+const SCHEMES: [&str; 7] = ["http", "https", "socks", "socks4", "socks4a", "socks5", "socks5h"];
 const ADDRESS: &str = "proxy.test:3128";
 
 fuzz_target!(|input: (&str, &str, &str)| {
@@ -44,6 +44,7 @@ fuzz_target!(|input: (&str, &str, &str)| {
         }
     }
 
+    _ = plain.clone().only(list);
     let in_two_calls = plain.clone().except(list).except(more);
     let in_one = plain.except(&format!("{list},{more}"));
     assert_eq!(format!("{in_one:?}"), format!("{in_two_calls:?}"));

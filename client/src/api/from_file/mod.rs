@@ -39,6 +39,7 @@ macro_rules! builder_table {
             connection_ttl: Duration,
             max_body_size: u64,
             max_redirects: u32,
+            referer: bool,
             http2_max_streams: usize,
             http2_keep_alive_interval: Duration,
             http2_keep_alive_while_idle: bool,

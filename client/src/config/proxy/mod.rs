@@ -1,5 +1,6 @@
 //! Proxy settings, and how they are read from the environment.
 
+mod hosts;
 mod server;
 #[cfg(feature = "socks")]
 mod socks;
@@ -11,8 +12,10 @@ use http::header::{self, PROXY_AUTHORIZATION};
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, percent_encode};
 
+use self::hosts::HostList;
 pub(crate) use self::server::{ProxyKind, ProxyServer, ProxyTls};
-use super::no_proxy::NoProxy;
+#[cfg(feature = "socks")]
+pub(crate) use self::socks::SocksVersion;
 use super::tls::TlsConfig;
 use crate::message::{Error, ErrorKind, headers};
 
@@ -26,15 +29,16 @@ use crate::message::{Error, ErrorKind, headers};
 /// | `https` | does the same, over [TLS](Self::tls) | 443 |
 /// | `socks5h`, `socks` | opens a SOCKS5 tunnel for both, and looks the host up | 1080 |
 /// | `socks5` | does the same, but the client looks the host up | 1080 |
+/// | `socks4a`, `socks4` | do as `socks5h` and `socks5` do, in SOCKS4 | 1080 |
 ///
-/// SOCKS5 needs the Cargo feature `socks`. A scheme that cannot be used is an error, and never leads
+/// SOCKS needs the Cargo feature `socks`. A scheme that cannot be used is an error, and never leads
 /// to a direct connection.
 ///
 /// The user and password run to the last `@`, and need no escapes, apart from `%25` for a `%` that
 /// two hexadecimal digits follow.
 ///
-/// Settings add up: a later one replaces only the schemes that it has a proxy for, and each keeps
-/// its own credentials and exceptions. A request's come after its client's.
+/// Settings add up: a later one replaces only the schemes and [hosts](Self::only) that it is for, and
+/// each keeps its own credentials and exceptions. A request's come after its client's.
 ///
 /// ```
 /// let proxy = moorline::Proxy::all("proxy.internal:3128")?.except(".internal, 10.0.0.0/8");
@@ -43,8 +47,9 @@ use crate::message::{Error, ErrorKind, headers};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Proxy {
-    pub(crate) http: Option<Arc<Rule>>,
-    pub(crate) https: Option<Arc<Rule>>,
+    /// For each scheme, the last rule that is for a host decides.
+    pub(crate) http: Vec<Arc<Rule>>,
+    pub(crate) https: Vec<Arc<Rule>>,
     /// It is [`Proxy::none`], as opposed to an environment that names no proxy.
     clears_earlier: bool,
 }
@@ -52,23 +57,23 @@ pub struct Proxy {
 impl Proxy {
     /// Connects directly, whatever the environment or an earlier setting says.
     pub fn none() -> Self {
-        Self { http: None, https: None, clears_earlier: true }
+        Self { http: Vec::new(), https: Vec::new(), clears_earlier: true }
     }
 
     /// Sends both `http` and `https` requests through the proxy at `url`.
     pub fn all(url: &str) -> Result<Self, Error> {
-        let rule = Some(Rule::new(Ok(ProxyServer::parse(url, HTTP_PORT, "the proxy")?)));
-        Ok(Self { http: rule.clone(), https: rule, clears_earlier: false })
+        let rules = vec![Rule::new(Ok(ProxyServer::parse(url, HTTP_PORT, "the proxy")?))];
+        Ok(Self { http: rules.clone(), https: rules, clears_earlier: false })
     }
 
     /// Sends only `http` requests through the proxy at `url`.
     pub fn http(url: &str) -> Result<Self, Error> {
-        Ok(Self { https: None, ..Self::all(url)? })
+        Ok(Self { https: Vec::new(), ..Self::all(url)? })
     }
 
     /// Sends only `https` requests through the proxy at `url`.
     pub fn https(url: &str) -> Result<Self, Error> {
-        Ok(Self { http: None, ..Self::all(url)? })
+        Ok(Self { http: Vec::new(), ..Self::all(url)? })
     }
 
     /// Reads the proxies from `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`, as a client
@@ -82,7 +87,8 @@ impl Proxy {
     }
 
     /// Logs in to the proxy, in place of any credentials in its URL: to an HTTP proxy by Basic
-    /// authentication, and to a SOCKS5 proxy by RFC 1929, which allows 255 bytes for each.
+    /// authentication, and to a SOCKS5 proxy by RFC 1929, which allows 255 bytes for each. A SOCKS4
+    /// proxy is sent the user alone.
     pub fn basic_auth(mut self, user: &str, password: &str) -> Result<Self, Error> {
         self.servers()
             .try_for_each(|server| server.log_in(user.as_bytes(), password.as_bytes()))?;
@@ -90,7 +96,7 @@ impl Proxy {
     }
 
     /// Logs in to the proxy with this `Proxy-Authorization` value, for a scheme other than Basic.
-    /// This fails for a SOCKS5 proxy.
+    /// This fails for a SOCKS proxy.
     pub fn authorization(self, value: impl TryInto<HeaderValue>) -> Result<Self, Error> {
         self.header(PROXY_AUTHORIZATION, value)
     }
@@ -102,7 +108,7 @@ impl Proxy {
     /// only in a `CONNECT`.
     ///
     /// A forwarded request's own header of that name wins, unless that is `Proxy-Authorization`. This
-    /// fails for a SOCKS5 proxy, and for a header that addresses or frames a request, such as `Host`.
+    /// fails for a SOCKS proxy, and for a header that addresses or frames a request, such as `Host`.
     pub fn header(
         mut self,
         name: impl TryInto<HeaderName>,
@@ -143,13 +149,41 @@ impl Proxy {
         self
     }
 
+    /// Uses this proxy only for the hosts in `list`, and leaves all others to the earlier settings,
+    /// or to a direct connection. A further call adds to the list.
+    ///
+    /// The entries are those of [`except`](Self::except), which still holds among these hosts. This
+    /// fails if the list is empty, or has an entry that no host can match.
+    ///
+    /// ```
+    /// use moorline::{Client, Proxy};
+    ///
+    /// let builder = Client::builder()
+    ///     .proxy(Proxy::all("egress.internal:3128")?)
+    ///     .proxy(Proxy::all("partners.internal:3128")?.only(".bank.example, 10.9.0.0/16")?);
+    /// # Ok::<(), moorline::Error>(())
+    /// ```
+    pub fn only(mut self, list: &str) -> Result<Self, Error> {
+        for rule in self.rules() {
+            rule.only.get_or_insert_default().add_checked(list).map_err(|why| {
+                let message = format!("the list of a proxy's `only` hosts cannot be used: {why}");
+                Error::new(ErrorKind::Proxy, message).with_setting("proxy")
+            })?;
+        }
+        Ok(self)
+    }
+
     /// Applies a setting that was made after this one.
     pub(crate) fn update(&mut self, later: Self) {
         if later.clears_earlier {
             *self = later;
-        } else {
-            self.http = later.http.or(self.http.take());
-            self.https = later.https.or(self.https.take());
+            return;
+        }
+        for (rules, later) in [(&mut self.http, later.http), (&mut self.https, later.https)] {
+            if later.iter().any(|rule| rule.only.is_none()) {
+                rules.clear();
+            }
+            rules.extend(later);
         }
     }
 
@@ -173,7 +207,7 @@ impl Proxy {
         };
         let https = rule(&["https_proxy", "HTTPS_PROXY"]);
         let exceptions = first(&["no_proxy", "NO_PROXY"]).map(|(_, list)| list);
-        Self { http, https, clears_earlier: false }
+        Self { http: Vec::from_iter(http), https: Vec::from_iter(https), clears_earlier: false }
             .except(LOOPBACK)
             .except(&exceptions.unwrap_or_default())
     }
@@ -187,17 +221,19 @@ impl Proxy {
     }
 }
 
-/// The proxy for one scheme.
+/// A proxy, and the hosts that it is for.
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     /// A variable that cannot be used fails only the requests that it is for.
     pub(crate) server: Result<Arc<ProxyServer>, Error>,
-    pub(crate) exceptions: NoProxy,
+    /// `None` is every host.
+    pub(crate) only: Option<HostList>,
+    pub(crate) exceptions: HostList,
 }
 
 impl Rule {
     fn new(server: Result<ProxyServer, Error>) -> Arc<Self> {
-        Arc::new(Self { server: server.map(Arc::new), exceptions: NoProxy::default() })
+        Arc::new(Self { server: server.map(Arc::new), only: None, exceptions: HostList::default() })
     }
 }
 

@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 
 #[cfg(feature = "socks")]
-use super::socks::{Login, Lookup};
+use super::socks::{Socks, SocksVersion};
 use crate::config::tls::TlsConfig;
 use crate::message::headers::basic_credentials;
 use crate::message::{Error, ErrorKind, Url, is_scheme};
@@ -28,7 +28,7 @@ pub(crate) enum ProxyKind {
         tls: Option<ProxyTls>,
     },
     #[cfg(feature = "socks")]
-    Socks { lookup: Lookup, login: Option<Login> },
+    Socks(Socks),
 }
 
 /// The settings of the handshake with a proxy.
@@ -63,9 +63,8 @@ impl ProxyServer {
 
     pub(super) fn log_in(&mut self, user: &[u8], password: &[u8]) -> Result<(), Error> {
         #[cfg(feature = "socks")]
-        if let ProxyKind::Socks { login, .. } = &mut self.kind {
-            *login = Some(Login::new(user, password)?);
-            return Ok(());
+        if let ProxyKind::Socks(socks) = &mut self.kind {
+            return socks.log_in(user, password);
         }
         self.set_header(PROXY_AUTHORIZATION, basic_credentials(user, password)?)
     }
@@ -77,8 +76,8 @@ impl ProxyServer {
                 headers.push((name, value));
             }
             #[cfg(feature = "socks")]
-            ProxyKind::Socks { .. } => {
-                let message = "a SOCKS5 proxy takes no header; log in to it with `basic_auth`";
+            ProxyKind::Socks(_) => {
+                let message = "a SOCKS proxy takes no header; log in to it with `basic_auth`";
                 return Err(Error::new(ErrorKind::Proxy, message).with_setting("proxy"));
             }
         }
@@ -95,7 +94,7 @@ impl ProxyServer {
         match &self.kind {
             ProxyKind::Http { tls, .. } => tls.as_ref(),
             #[cfg(feature = "socks")]
-            ProxyKind::Socks { .. } => None,
+            ProxyKind::Socks(_) => None,
         }
     }
 
@@ -103,7 +102,7 @@ impl ProxyServer {
         match &self.kind {
             ProxyKind::Http { headers, .. } => headers,
             #[cfg(feature = "socks")]
-            ProxyKind::Socks { .. } => &[],
+            ProxyKind::Socks(_) => &[],
         }
     }
 
@@ -117,23 +116,30 @@ impl ProxyServer {
 
     /// Whether the proxy is to be given the origin's address, and not its name.
     pub(crate) fn needs_address(&self) -> bool {
-        match self.kind {
+        match &self.kind {
             ProxyKind::Http { .. } => false,
             #[cfg(feature = "socks")]
-            ProxyKind::Socks { lookup, .. } => lookup == Lookup::Local,
+            ProxyKind::Socks(socks) => !socks.takes_names,
+        }
+    }
+
+    /// Whether the protocol has room for an IPv6 address.
+    pub(crate) fn takes_ipv6(&self) -> bool {
+        match &self.kind {
+            ProxyKind::Http { .. } => true,
+            #[cfg(feature = "socks")]
+            ProxyKind::Socks(socks) => socks.version == SocksVersion::Five,
         }
     }
 }
 
 impl fmt::Debug for ProxyServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = match self.kind {
+        let scheme = match &self.kind {
             ProxyKind::Http { tls: None, .. } => "",
             ProxyKind::Http { tls: Some(_), .. } => "https://",
             #[cfg(feature = "socks")]
-            ProxyKind::Socks { lookup: Lookup::Local, .. } => "socks5://",
-            #[cfg(feature = "socks")]
-            ProxyKind::Socks { lookup: Lookup::Remote, .. } => "socks5h://",
+            ProxyKind::Socks(socks) => &format!("{}://", socks.scheme()),
         };
         write!(f, "{scheme}{}", self.url.host_and_port())
     }
@@ -149,7 +155,7 @@ fn split_scheme(text: &str) -> Result<(&'static str, &str), &'static str> {
     match KNOWN_SCHEMES.into_iter().find(|known| before.eq_ignore_ascii_case(known)) {
         Some(scheme) => Ok((scheme, rest.trim_start_matches('/'))),
         None if is_scheme(before) && rest.starts_with('/') => {
-            Err("its scheme is unknown: start it with http://, https://, socks5h:// or socks5://")
+            Err("its scheme is none of http, https, socks5h, socks5, socks4a and socks4")
         }
         None => Ok(("http", text)),
     }
@@ -160,15 +166,9 @@ fn kind_and_port(scheme: &str, http_port: u16) -> Result<(ProxyKind, u16), Strin
         "http" => Ok((ProxyKind::Http { headers: Vec::new(), tls: None }, http_port)),
         "https" => Ok((ProxyKind::Http { headers: Vec::new(), tls: Some(ProxyTls::Clients) }, 443)),
         #[cfg(feature = "socks")]
-        "socks" | "socks5" | "socks5h" => {
-            let lookup = if scheme == "socks5" { Lookup::Local } else { Lookup::Remote };
-            Ok((ProxyKind::Socks { lookup, login: None }, super::socks::PORT))
-        }
+        _ => Ok((ProxyKind::Socks(Socks::of_scheme(scheme)), super::socks::PORT)),
         #[cfg(not(feature = "socks"))]
-        "socks" | "socks5" | "socks5h" => {
-            Err(format!("its scheme is `{scheme}`, which needs moorline's Cargo feature `socks`"))
-        }
-        _ => Err(format!("its scheme is `{scheme}`, and of SOCKS only version 5 is supported")),
+        _ => Err(format!("its scheme is `{scheme}`, which needs moorline's Cargo feature `socks`")),
     }
 }
 

@@ -9,6 +9,7 @@ use moorline_reactor::{Connected, DialError, DialHandler, Token};
 
 use super::dials::{DialFailure, DialRecord};
 use super::{Engine, Mail};
+use crate::config::ProxyServer;
 use crate::message::{Error, ErrorKind, Phase};
 use crate::policy::route::{Route, Via};
 use crate::request::DialMarks;
@@ -119,8 +120,16 @@ impl DialHandler for DialReporter {
 
     fn handle_addresses(&mut self, id: ConnectionId, mut addresses: Vec<SocketAddr>) {
         let Engine { dials, lessons, .. } = &*self.engine;
+        let Some(route) = dials.route(id) else { return };
+        addresses.retain(|it| it.is_ipv4() || route.proxy().is_some_and(ProxyServer::takes_ipv6));
+        if addresses.is_empty() {
+            let message = "the host has only IPv6 addresses, which socks4:// cannot ask for";
+            let error = Error::new(ErrorKind::Proxy, message).with_setting("proxy");
+            contain("reporting a failed dial", || self.engine.fail_dial(id, error));
+            return;
+        }
         // Or each dial would wait again for an address that is silent.
-        let detour = dials.route(id).and_then(|route| lessons.of(&route).detour);
+        let detour = lessons.of(&route).detour;
         addresses.sort_by_key(|&address| Some(address) != detour);
         dials.set_destinations(id, addresses);
     }

@@ -223,7 +223,7 @@ impl Dial {
 
 /// How much an opening's error tells: silence little, then a lost connection, and a reason most.
 fn detail(error: &Error) -> u8 {
-    // A SOCKS5 proxy's reason is of one of the origin's addresses, and another may have come further.
+    // A SOCKS proxy's reason is of one of the origin's addresses, and another may have come further.
     #[cfg(feature = "socks")]
     if let Some(cause) = error.socks_error() {
         return if cause.may_be_of_ip_family() { 0 } else { 3 };

@@ -1,18 +1,18 @@
-//! The ways in which a SOCKS5 proxy can say no.
+//! The ways in which a SOCKS proxy can say no.
 
 use std::error::Error as StdError;
 use std::fmt;
 
 use super::{Error, ErrorKind};
 
-/// Why a SOCKS5 proxy opened no tunnel, as [`Error::socks_error`] tells it.
+/// Why a SOCKS proxy opened no tunnel, as [`Error::socks_error`] tells it.
 ///
-/// The numbers are the reply codes of RFC 1928, section 6.
+/// The numbers are the reply codes of RFC 1928, section 6, and from 91 those of SOCKS4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SocksError {
-    /// The peer's answer is not SOCKS5.
-    NotSocks5,
+    /// The peer's answer is not in the version of SOCKS that the scheme names.
+    NotSocks,
     /// The proxy takes no client without a login, and none was set.
     LoginRequired,
     /// The proxy refused the user or the password.
@@ -35,7 +35,11 @@ pub enum SocksError {
     CommandNotSupported,
     /// 8: the proxy takes no names, or no addresses of this IP family.
     AddressTypeNotSupported,
-    /// A reply code that the RFC does not assign, such as Tor has for onion services.
+    /// 91: a SOCKS4 proxy forbids the connection or cannot make it, and does not say which.
+    Rejected,
+    /// 92, 93: a SOCKS4 proxy could not confirm the user with an ident server on the client's host.
+    IdentFailed,
+    /// A reply code that the protocol does not assign, such as Tor has for onion services.
     Other(u8),
 }
 
@@ -44,7 +48,7 @@ impl SocksError {
     pub(crate) fn may_pass(self) -> bool {
         use SocksError::*;
         let is_unreachable = matches!(self, NetworkUnreachable | HostUnreachable | TtlExpired);
-        is_unreachable || matches!(self, GeneralFailure | ConnectionRefused)
+        is_unreachable || matches!(self, GeneralFailure | ConnectionRefused | Rejected)
     }
 
     /// Whether it is what a proxy without IPv6 says of each such address, whatever the host's state.
@@ -56,8 +60,10 @@ impl SocksError {
 impl fmt::Display for SocksError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match self {
-            Self::NotSocks5 => {
-                return f.write_str("the proxy's answer is not SOCKS5; check its scheme and port");
+            Self::NotSocks => {
+                return f.write_str(
+                    "the proxy's answer is not SOCKS of that version; check its scheme and port",
+                );
             }
             Self::Other(code) => &format!("refused the tunnel, with the unassigned code {code}"),
             Self::LoginRequired => "wants a login; give it a user and password",
@@ -69,13 +75,15 @@ impl fmt::Display for SocksError {
             Self::HostUnreachable => "cannot reach the host, or cannot resolve its name",
             Self::ConnectionRefused => "says that the host refused the connection",
             Self::TtlExpired => "timed out on its way to the host (TTL expired)",
+            Self::Rejected => "forbids this connection, or cannot reach the host",
+            Self::IdentFailed => "could not confirm the user with an ident server",
             Self::CommandNotSupported => "does not support the CONNECT command",
             Self::AddressTypeNotSupported => {
                 "does not support this kind of address; socks5h:// sends it a name, and socks5:// \
                  an IP address"
             }
         };
-        write!(f, "the SOCKS5 proxy {what}")
+        write!(f, "the SOCKS proxy {what}")
     }
 }
 
@@ -85,8 +93,8 @@ impl From<SocksError> for Error {
     fn from(cause: SocksError) -> Self {
         use SocksError::*;
         let kind = match cause {
-            NotSocks5 => ErrorKind::Protocol,
-            LoginRequired | LoginRefused | LoginNotSupported => ErrorKind::ProxyAuth,
+            NotSocks => ErrorKind::Protocol,
+            LoginRequired | LoginRefused | LoginNotSupported | IdentFailed => ErrorKind::ProxyAuth,
             _ => ErrorKind::Proxy,
         };
         let error = Self::new(kind, cause.to_string()).with_source(cause);
@@ -95,7 +103,7 @@ impl From<SocksError> for Error {
 }
 
 impl Error {
-    /// Why a SOCKS5 proxy opened no tunnel, if it gave an answer.
+    /// Why a SOCKS proxy opened no tunnel, if it gave an answer.
     pub fn socks_error(&self) -> Option<SocksError> {
         self.source()?.downcast_ref().copied()
     }

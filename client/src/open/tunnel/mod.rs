@@ -2,7 +2,11 @@
 
 mod connect;
 #[cfg(feature = "socks")]
-mod socks;
+mod destination;
+#[cfg(feature = "socks")]
+mod socks4;
+#[cfg(feature = "socks")]
+mod socks5;
 
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -11,8 +15,14 @@ use moorline_reactor::{Input, Outcome, ReadBuffer, Transport};
 
 use self::connect::Connect;
 #[cfg(feature = "socks")]
-use self::socks::{Destination, Socks, Stage};
+use self::{
+    destination::Destination,
+    socks4::Socks4,
+    socks5::{Socks5, Stage},
+};
 use super::{Io, Progress, unfinished};
+#[cfg(feature = "socks")]
+use crate::config::SocksVersion;
 use crate::config::{Config, Protocol, ProxyKind};
 use crate::message::{Error, ErrorKind, blame_proxy};
 use crate::policy::route::Route;
@@ -25,7 +35,9 @@ pub(super) struct Tunnel {
 enum Dialogue {
     Connect(Connect),
     #[cfg(feature = "socks")]
-    Socks(Socks),
+    Socks4(Socks4),
+    #[cfg(feature = "socks")]
+    Socks5(Socks5),
 }
 
 impl Tunnel {
@@ -39,13 +51,20 @@ impl Tunnel {
                 Dialogue::Connect(Connect::new(&route.host_and_port(), proxy, config, &mut unsent))
             }
             #[cfg(feature = "socks")]
-            ProxyKind::Socks { login, .. } => {
+            ProxyKind::Socks(socks) => {
                 let destination = destination.map_or_else(
                     || Destination::of(route.host(), route.port),
                     Destination::Address,
                 );
-                let login = login.as_ref().map(|login| login.parts());
-                Dialogue::Socks(Socks::new(destination, login, &mut unsent))
+                match socks.version {
+                    SocksVersion::Four => {
+                        let [user, _] = socks.login().unwrap_or_default();
+                        Dialogue::Socks4(Socks4::new(destination, user, &mut unsent))
+                    }
+                    SocksVersion::Five => {
+                        Dialogue::Socks5(Socks5::new(destination, socks.login(), &mut unsent))
+                    }
+                }
             }
         };
         Self { unsent, dialogue }
@@ -62,7 +81,9 @@ impl Tunnel {
             _ if input.is_empty() => return Ok(unfinished(io.transport)),
             Dialogue::Connect(connect) => connect.handle_input(input)?,
             #[cfg(feature = "socks")]
-            Dialogue::Socks(socks) => socks.handle_input(input, &mut self.unsent)?,
+            Dialogue::Socks4(socks) => socks.handle_input(input)?,
+            #[cfg(feature = "socks")]
+            Dialogue::Socks5(socks) => socks.handle_input(input, &mut self.unsent)?,
         };
         // There may be a next message to send.
         let Some(rest) = rest else { return Ok(Progress::Yield) };
@@ -82,7 +103,11 @@ impl Tunnel {
         match (&self.dialogue, error.status().map(|status| status.as_u16())) {
             _ if error.kind() == ErrorKind::ProxyAuth => None,
             #[cfg(feature = "socks")]
-            (Dialogue::Socks(socks), _) if socks.stage() == Stage::Request => {
+            (Dialogue::Socks4(_), _) if error.kind() != ErrorKind::Protocol => {
+                Some(Outcome::FailedBeyond)
+            }
+            #[cfg(feature = "socks")]
+            (Dialogue::Socks5(socks), _) if socks.stage() == Stage::Request => {
                 Some(Outcome::FailedBeyond)
             }
             // Proxies say this both of their own trouble and of the origin's.
@@ -95,14 +120,20 @@ impl Tunnel {
 
     /// Adds to the error of a timeout or a close what it may mean at this point.
     pub(super) fn explain_silence(&self, error: Error) -> Error {
-        match &self.dialogue {
+        let hint: Option<&str> = match &self.dialogue {
             #[cfg(feature = "socks")]
-            Dialogue::Socks(socks) if socks.stage() == Stage::Greeting => {
-                let hint = "the greeting had no answer, so this may not be a SOCKS5 proxy";
-                let message = format!("{}; {hint}", error.message());
-                error.with_message(message)
+            Dialogue::Socks4(_) => {
+                Some("the proxy may not reach the host, or may not speak SOCKS4")
             }
-            _ => error,
+            #[cfg(feature = "socks")]
+            Dialogue::Socks5(socks) if socks.stage() == Stage::Greeting => {
+                Some("the greeting had no answer, so this may not be a SOCKS5 proxy")
+            }
+            _ => None,
+        };
+        match hint.map(|hint| format!("{}; {hint}", error.message())) {
+            Some(message) => error.with_message(message),
+            None => error,
         }
     }
 

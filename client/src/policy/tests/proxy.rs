@@ -95,12 +95,15 @@ fn the_scheme_and_the_port_may_be_left_out() {
 #[test]
 fn a_proxy_that_cannot_be_used_is_an_error_and_never_direct() {
     for (value, reason) in [
-        ("socks4://me:hunter2@p:1080", "`socks4`"),
+        ("socks6://me:hunter2@p:1080", "scheme"),
         #[cfg(not(feature = "socks"))]
         ("socks5h://me:hunter2@p:1080", "feature `socks`"),
         #[cfg(feature = "socks")]
         (&format!("socks5h://me:{}@p", "hunter2".repeat(37)), "255 bytes"),
+        #[cfg(not(feature = "socks"))]
         ("socks4a:/me:hunter2@p", "`socks4a`"),
+        #[cfg(feature = "socks")]
+        ("socks4a://me%00hunter2@p", "zero byte"),
         ("hunter2://me@p", "scheme"),
         ("http://hunter2/more@p", "which part is the host"),
         ("http://me:hunter2\tmore@p", "control character"),
@@ -216,4 +219,48 @@ fn loopback_is_direct_unless_the_proxy_was_set_in_code() {
     let loopback = ["localhost", "api.localhost", "127.0.0.9:81", "[::1]", "[::ffff:127.0.0.1]"];
     assert_no_proxy("", &loopback, &["localhost.test", "127.0.0.1.test"]);
     assert_eq!(route(&Proxy::all("p:1").unwrap(), "http://localhost").unwrap(), "p:1");
+}
+
+#[test]
+fn a_proxy_for_some_hosts_leaves_the_others_to_earlier_settings() {
+    let only = |url, list| Proxy::all(url).unwrap().only(list).unwrap();
+    let routes = |proxy: &Proxy| {
+        ["http://a.test", "https://x.b.test", "http://own.b.test", "http://10.9.1.1", "https://c"]
+            .map(|url| route(proxy, url).unwrap())
+    };
+    let mut proxy = only("b:1", "B.test").only("10.9.0.0/16").unwrap().except("own.b.test");
+    assert_eq!(routes(&proxy), ["direct", "b:1", "direct", "b:1", "direct"]);
+
+    let mut later = environment(&[("all_proxy", "p:1"), ("no_proxy", "c, b.test")]);
+    later.update(proxy.clone());
+    assert_eq!(routes(&later), ["p:1", "b:1", "direct", "b:1", "direct"]);
+    later.update(only("x:1", "x.*"));
+    assert_eq!(routes(&later), ["p:1", "x:1", "direct", "b:1", "direct"]);
+
+    proxy.update(Proxy::http("all:1").unwrap());
+    assert_eq!(routes(&proxy), ["all:1", "b:1", "all:1", "all:1", "direct"]);
+}
+
+#[test]
+fn a_slip_in_the_hosts_that_need_a_proxy_is_an_error_and_never_direct() {
+    let only = |list| Proxy::all("p:1").unwrap().only(list);
+    for (list, reason) in [
+        ("", "empty"),
+        (" , ", "empty"),
+        ("a.test, https://b.test", "entry 2"),
+        ("http://me:hunter2@b.test:80", "entry 1"),
+        ("a.test/", "entry 1"),
+        ("a.test/*", "entry 1"),
+        ("'a.test'", "entry 1"),
+        ("a..test", "entry 1"),
+        ("a.test|b.test", "entry 1"),
+        ("a.test:http", "entry 1"),
+        ("10.0.0.0/33", "entry 1"),
+        ("10.0.0", "entry 1"),
+        ("*.", "entry 1"),
+    ] {
+        let shown = format!("{:?}", only(list).expect_err(list));
+        assert!(shown.contains(reason) && !shown.contains("hunter2"), "{shown}");
+    }
+    only("*, .a.test., *.b_c.test:81; build-* 10.* 10.1. [::1]:80 fd00::/8 fd00:*").unwrap();
 }

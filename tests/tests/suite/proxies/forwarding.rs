@@ -300,3 +300,15 @@ mod http1 {
         assert_eq!(inside.tls.as_ref().unwrap().server_name.as_deref(), Some("other.test"));
     }
 }
+
+#[test]
+fn each_hop_takes_the_proxy_that_is_for_its_host() {
+    let [general, special] = [proxy(), proxy()];
+    let only = Proxy::all(&special.url("")).unwrap().only("other.test").unwrap();
+    let client = builder().proxy(logged_in(&general)).proxy(only).launch();
+    let info = client.get("http://origin.test/302?http://other.test/end").succeed();
+    assert_eq!((info.redirects, info.peer), (1, Some(special.address())));
+    assert_eq!([general.accepts(), special.accepts()], [1, 1]);
+    assert_eq!(last_login(&general), CREDENTIALS);
+    assert!(special.requests().iter().all(|it| it.header("proxy-authorization").is_none()));
+}

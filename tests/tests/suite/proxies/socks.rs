@@ -19,7 +19,7 @@ pub(super) fn socks(scheme: &str, address: SocketAddr) -> Proxy {
     Proxy::all(&format!("{scheme}://{address}")).unwrap()
 }
 
-fn read<const N: usize>(peer: &mut Peer) -> io::Result<[u8; N]> {
+pub(super) fn read<const N: usize>(peer: &mut Peer) -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     peer.read_exact(&mut bytes).map(|()| bytes)
 }
@@ -70,7 +70,7 @@ fn reporting() -> Server {
 }
 
 /// A proxy that gives each message the next of `answers`, and then hangs up.
-fn answering(answers: &[&[u8]]) -> Server {
+pub(super) fn answering(answers: &[&[u8]]) -> Server {
     let answers = Vec::from_iter(answers.iter().map(|answer| answer.to_vec()));
     Server::start(move |mut peer| {
         answers.iter().try_for_each(|answer| {
@@ -261,7 +261,7 @@ fn a_peer_that_is_not_socks5_is_named_whether_it_answers_hangs_up_or_waits() {
             let error = failure(&proxy, builder().connect_timeout(ms(500)).launch());
             assert_eq!(error.kind(), kind, "{error}");
             assert!(
-                error.to_string().contains("not SOCKS5")
+                error.to_string().contains("not SOCKS of that version")
                     || error.to_string().contains("not be a SOCKS5"),
                 "{error}"
             );

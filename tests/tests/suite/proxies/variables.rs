@@ -99,11 +99,11 @@ fn the_variables_can_be_turned_off() {
 
 #[test]
 fn an_unsupported_scheme_fails_its_requests_by_name_and_dials_nothing() {
-    with_variables(&[("https_proxy", "socks4a://me:hunter2@PROXY")], |client, [plain, secure]| {
+    with_variables(&[("https_proxy", "quic://me:hunter2@PROXY")], |client, [plain, secure]| {
         let error = client.get(secure).fail();
         assert_eq!((error.kind(), error.delivery()), (ErrorKind::Proxy, Delivery::NotSent));
         let text = error.to_string();
-        assert!(text.contains("https_proxy") && text.contains("socks4a"), "{text}");
+        assert!(text.contains("https_proxy") && text.contains("scheme"), "{text}");
         assert!(!text.contains("hunter2"), "{text}");
         assert_eq!(client.stats().counters.dials, 0);
 

@@ -2,3 +2,4 @@
 
 mod credentials;
 mod following;
+mod history;

@@ -6,11 +6,12 @@
 //! request: the destination            ->  its reply, and then the origin's bytes
 //! ```
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
+use super::destination::Destination;
 use crate::message::SocksError;
 
-pub(super) struct Socks {
+pub(super) struct Socks5 {
     stage: Stage,
     login: Option<Vec<u8>>,
     request: Vec<u8>,
@@ -26,20 +27,7 @@ pub(super) enum Stage {
     Request,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Destination<'a> {
-    Address(SocketAddr),
-    /// A name of at most 255 bytes for the proxy to look up, and a port.
-    Name(&'a str, u16),
-}
-
-impl<'a> Destination<'a> {
-    pub(super) fn of(host: &'a str, port: u16) -> Self {
-        host.parse().map_or(Self::Name(host, port), |ip| Self::Address(SocketAddr::new(ip, port)))
-    }
-}
-
-impl Socks {
+impl Socks5 {
     /// Writes the greeting to `out`. `login` is a user and a password, of at most 255 bytes each.
     pub(super) fn new(
         destination: Destination<'_>,
@@ -116,7 +104,7 @@ fn read_choice(answer: &[u8], has_login: bool) -> Result<Option<Stage>, SocksErr
         [VERSION, PASSWORD] if has_login => Ok(Some(Stage::Login)),
         [VERSION, PASSWORD | NO_METHOD] if !has_login => Err(SocksError::LoginRequired),
         [VERSION, _] => Err(SocksError::LoginNotSupported),
-        _ => Err(SocksError::NotSocks5),
+        _ => Err(SocksError::NotSocks),
     }
 }
 
@@ -139,7 +127,7 @@ fn is_whole_reply(answer: &[u8]) -> Result<bool, SocksError> {
         [VERSION, SUCCESS, _, IPV6, ..] => 16,
         [VERSION, SUCCESS, _, NAME, length, ..] => 1 + usize::from(length),
         [VERSION, code] => return Err(refusal(code)),
-        _ => return Err(SocksError::NotSocks5),
+        _ => return Err(SocksError::NotSocks),
     };
     Ok(answer.len() == BEFORE_HOST + host_length + size_of::<u16>())
 }
@@ -185,7 +173,7 @@ mod tests {
 
     fn run(login: Option<[&[u8]; 2]>, pieces: &[&[u8]]) -> Transcript {
         let mut sent = Vec::new();
-        let mut socks = Socks::new(Destination::of("a.test", 443), login, &mut sent);
+        let mut socks = Socks5::new(Destination::of("a.test", 443), login, &mut sent);
         for (index, piece) in pieces.iter().enumerate() {
             match socks.handle_input(piece, &mut sent) {
                 Ok(None) => {}
@@ -244,15 +232,15 @@ mod tests {
     #[test]
     fn a_failure_is_seen_at_its_first_byte() {
         for (login, input, expected) in [
-            (None, &b"H"[..], SocksError::NotSocks5),
-            (None, b"\x00", SocksError::NotSocks5),
+            (None, &b"H"[..], SocksError::NotSocks),
+            (None, b"\x00", SocksError::NotSocks),
             (None, b"\x05\xff", SocksError::LoginRequired),
             (None, b"\x05\x02", SocksError::LoginRequired),
             (None, b"\x05\x01", SocksError::LoginNotSupported),
             (LOGIN, b"\x05\xff", SocksError::LoginNotSupported),
             (LOGIN, b"\x05\x02\x01\x01", SocksError::LoginRefused),
-            (None, b"\x05\x00\x04", SocksError::NotSocks5),
-            (None, b"\x05\x00\x05\x00\x00\x02", SocksError::NotSocks5),
+            (None, b"\x05\x00\x04", SocksError::NotSocks),
+            (None, b"\x05\x00\x05\x00\x00\x02", SocksError::NotSocks),
             (None, b"\x05\x00\x05\x05", SocksError::ConnectionRefused),
         ] {
             assert_eq!(at_every_cut(login, input).1, Err(expected), "{input:?}");

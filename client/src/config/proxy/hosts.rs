@@ -1,7 +1,6 @@
-//! The hosts that are reached without a proxy, written as in `no_proxy`.
+//! The hosts that a proxy is for, or is not for, written as in `no_proxy`.
 //!
 //! No standard defines the list, so it takes the forms of curl, Go, Python's requests and ureq.
-//! As in those, an entry that has none of the forms matches no host.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -10,14 +9,31 @@ use ipnet::{IpNet, Ipv4Net};
 use crate::message::{Url, parse_name};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct NoProxy {
+pub(crate) struct HostList {
     entries: Vec<Entry>,
 }
 
-impl NoProxy {
+impl HostList {
+    /// As in other clients, an entry that has none of the forms matches no host.
     pub(super) fn add(&mut self, list: &str) {
-        let entries = list.split([',', ';']).flat_map(str::split_whitespace);
-        self.entries.extend(entries.filter_map(Entry::parse));
+        self.entries.extend(split(list).filter_map(Entry::parse));
+    }
+
+    /// For a list in which a slip would let a request bypass its proxy. The error does not quote the
+    /// entry, which may be a URL with a password.
+    pub(super) fn add_checked(&mut self, list: &str) -> Result<(), String> {
+        if split(list).next().is_none() {
+            return Err("it is empty".to_owned());
+        }
+        for (text, number) in split(list).zip(1..) {
+            let entry = Entry::parse(text).filter(|entry| entry.hosts.can_match());
+            self.entries.push(entry.ok_or_else(|| {
+                format!(
+                    "entry {number} is no name, pattern, address or range, with or without a port"
+                )
+            })?);
+        }
+        Ok(())
     }
 
     pub(crate) fn covers(&self, url: &Url) -> bool {
@@ -28,6 +44,10 @@ impl NoProxy {
             entry.port.is_none_or(|port| port == url.port()) && entry.hosts.contain(host, address)
         })
     }
+}
+
+fn split(list: &str) -> impl Iterator<Item = &str> {
+    list.split([',', ';']).flat_map(str::split_whitespace)
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +99,20 @@ impl Hosts {
             (_, false) if name.is_empty() => return None,
             (_, false) => Self::Domain(name.to_owned()),
         })
+    }
+
+    fn can_match(&self) -> bool {
+        let is_name = |name: &str| {
+            let is_broken_address = name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
+            parse_name(name).is_ok() && !name.contains("..") && !is_broken_address
+        };
+        match self {
+            Self::Domain(name) => is_name(name),
+            Self::Pattern(pattern) => {
+                !pattern.ends_with('.') && is_name(&pattern.replace(['*', ':'], "a"))
+            }
+            Self::Network(_) | Self::AddressPattern(_) => true,
+        }
     }
 
     /// A name is never resolved to be compared with a range, and an address is no one's subdomain.
