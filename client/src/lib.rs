@@ -28,6 +28,7 @@
 //! | `aws-lc-rs` | the cryptography for TLS; without it, TLS uses the rustls provider that you install |
 //! | `json` | `RequestBuilder::json` and `ResponseExt::json` |
 //! | `cookies` | `ClientBuilder::cookie_store`, and the `cookies` module with its jar |
+//! | `digest` | `digest_auth` on a client, a lane and a request |
 //! | `multipart` | `RequestBuilder::multipart`, and the `multipart` module with its forms |
 //! | `gzip`, `brotli`, `zstd` | asking for, and undoing, that compression; `gzip` includes deflate |
 //! | `socks` | SOCKS5 and SOCKS4 proxies, and `SocksError` |

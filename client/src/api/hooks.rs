@@ -113,7 +113,10 @@ macro_rules! hook_setters {
                         }),
                         credentials: Arc::default(),
                     };
-                    self.edit_hooks(|hooks| hooks.authenticator = Some(authenticator))
+                    self.edit_hooks(|hooks| {
+                        hooks.clear_login();
+                        hooks.authenticator = Some(authenticator);
+                    })
                 }
 
                 /// How long an [`on_unauthorized`](Self::on_unauthorized) hook may take to answer.
@@ -129,6 +132,26 @@ macro_rules! hook_setters {
                 }
             }
 
+            #[cfg(feature = "digest")]
+            impl $builder {
+                /// Answers Digest challenges as this user, in place of a default `Authorization` and
+                /// of an earlier [`on_unauthorized`](Self::on_unauthorized) hook.
+                ///
+                /// An origin's first request gets a 401 and is sent again, and later ones answer
+                /// from the start. A request that has an `Authorization` of its own is left alone,
+                /// and so is one on a [foreign](AttemptHead::is_foreign) origin. Without a
+                /// [`base_url`](Self::base_url), any server that a request names is answered.
+                ///
+                /// A lane that has a secret default header, TLS settings or a Unix socket of its own
+                /// does not inherit the login.
+                pub fn digest_auth(self, user: &str, password: &str) -> Self {
+                    use crate::hooks::digest::{Digest, Scope};
+
+                    let digest = Digest::new(user, password, Scope::Client);
+                    self.edit_hooks(|hooks| hooks.set_digest(digest))
+                }
+            }
+
             #[cfg(feature = "cookies")]
             use crate::hooks::cookies::{CookieStore, Jar};
 
@@ -139,7 +162,7 @@ macro_rules! hook_setters {
                 /// back. The default is false.
                 ///
                 /// A lane shares its client's store. One that has a secret default header, TLS
-                /// settings, a Unix socket or an `on_unauthorized` of its own gets a new jar instead.
+                /// settings, a Unix socket or a login of its own gets a new jar instead.
                 pub fn cookie_store(self, enabled: bool) -> Self {
                     let jar = enabled.then(|| Arc::new(Jar::new()) as _);
                     self.edit(|it| it.config.options.set_cookie_store(jar))

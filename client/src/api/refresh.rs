@@ -69,7 +69,7 @@ impl Refresh {
         let lane = lane.clone().map(|it| it.downcast::<Lane>().expect("a request's lane is one"));
         let inherits_hook = |lane: &Lane| {
             let both = lane.config.options.hooks().zip(engine.config.options.hooks());
-            both.is_some_and(|(own, clients)| own.has_authenticator_of(clients))
+            both.is_some_and(|(own, clients)| own.has_login_of(clients))
         };
         let client = Client::for_refresh(engine.clone());
         match lane {

@@ -76,6 +76,8 @@ impl Settings {
         let is_apart = has_own_secret || tls.is_some() || config.unix_socket != client.unix_socket;
         if is_apart {
             config.options.separate_credentials();
+            #[cfg(feature = "digest")]
+            config.options.drop_inherited_digest(&client.options);
         }
         #[cfg(feature = "cookies")]
         config.options.separate_cookies(&client.options, is_apart);

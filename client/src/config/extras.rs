@@ -66,6 +66,14 @@ impl Options {
         }
     }
 
+    /// Takes from a lane the Digest login that it has inherited from its `client`.
+    #[cfg(feature = "digest")]
+    pub(crate) fn drop_inherited_digest(&mut self, client: &Self) {
+        if self.hooks().zip(client.hooks()).is_some_and(|(own, other)| own.has_login_of(other)) {
+            self.change_hooks(|hooks| hooks.digest = None);
+        }
+    }
+
     pub(crate) fn extensions(&self) -> Option<Arc<Extensions>> {
         self.extras.as_ref()?.extensions.clone()
     }
@@ -93,7 +101,7 @@ impl Options {
     /// `is_apart` from that by its settings, or logs in by itself.
     pub(crate) fn separate_cookies(&mut self, client: &Self, is_apart: bool) {
         let Some((own, inherited)) = self.hooks().zip(client.hooks()) else { return };
-        let logs_in = own.authenticator.is_some() && !own.has_authenticator_of(inherited);
+        let logs_in = own.logs_in() && !own.has_login_of(inherited);
         if own.has_cookies_of(inherited) && (is_apart || logs_in) {
             self.set_cookie_store(Some(Arc::new(Jar::new())));
         }

@@ -27,6 +27,9 @@ pub struct AttemptHead {
     /// The cookie store has seen the head of the response.
     #[cfg(feature = "cookies")]
     pub(super) are_cookies_stored: bool,
+    /// It is there if a Digest login is for this attempt.
+    #[cfg(feature = "digest")]
+    pub(super) digest: Option<super::digest::Sent>,
 }
 
 /// What an attempt sends.
@@ -70,7 +73,8 @@ impl AttemptHead {
     }
 
     /// Every header that is sent, with the defaults, `Host` and `Content-Length`. Only the login of
-    /// a [`Proxy`](crate::Proxy) is not shown. Under HTTP/2, `Host` is sent as `:authority`.
+    /// a [`Proxy`](crate::Proxy) is not shown, and a Digest answer comes after `before_attempt`.
+    /// Under HTTP/2, `Host` is sent as `:authority`.
     pub fn headers(&self) -> &HeaderMap {
         &self.draft.headers
     }
@@ -168,6 +172,8 @@ impl AttemptHead {
             is_for_any_origin: false,
             #[cfg(feature = "cookies")]
             are_cookies_stored: false,
+            #[cfg(feature = "digest")]
+            digest: None,
         }
     }
 

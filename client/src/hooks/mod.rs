@@ -6,6 +6,8 @@ mod attempt;
 #[cfg(feature = "cookies")]
 pub mod cookies;
 mod credentials;
+#[cfg(feature = "digest")]
+pub(crate) mod digest;
 
 use std::any::Any;
 use std::fmt;
@@ -25,6 +27,9 @@ pub(crate) struct Hooks {
     pub(crate) on_head: Vec<Arc<OnHead>>,
     pub(crate) on_redirect: Vec<Arc<OnRedirect>>,
     pub(crate) authenticator: Option<Authenticator>,
+    /// It and the `authenticator` replace each other.
+    #[cfg(feature = "digest")]
+    pub(crate) digest: Option<digest::Digest>,
     pub(crate) refresh_timeout: Duration,
     /// They are apart from the lists, since a later setting replaces them.
     #[cfg(feature = "cookies")]
@@ -58,7 +63,9 @@ impl Hooks {
             on_interim,
             on_head,
             on_redirect,
-            authenticator,
+            authenticator: _,
+            #[cfg(feature = "digest")]
+                digest: _,
             refresh_timeout: _,
             #[cfg(feature = "cookies")]
             cookies,
@@ -67,7 +74,7 @@ impl Hooks {
         if cookies.is_some() {
             return true;
         }
-        authenticator.is_some()
+        self.logs_in()
             || before_attempt.len() + on_interim.len() + on_head.len() + on_redirect.len() > 0
     }
 
@@ -78,13 +85,37 @@ impl Hooks {
             let inherited = hook.clone();
             *hook = Arc::new(move |attempt| attempt.as_foreign(|attempt| inherited(attempt)));
         }
-        if self.has_authenticator_of(client) {
-            self.authenticator = None;
+        if self.has_login_of(client) {
+            self.clear_login();
         }
     }
 
-    /// Whether these hooks of a lane answer a 401 with the hook that was set on its `client`.
-    pub(crate) fn has_authenticator_of(&self, client: &Self) -> bool {
+    /// Whether anything answers a 401.
+    pub(crate) fn logs_in(&self) -> bool {
+        #[cfg(feature = "digest")]
+        if self.digest.is_some() {
+            return true;
+        }
+        self.authenticator.is_some()
+    }
+
+    pub(crate) fn clear_login(&mut self) {
+        self.authenticator = None;
+        #[cfg(feature = "digest")]
+        self.digest.take();
+    }
+
+    #[cfg(feature = "digest")]
+    pub(crate) fn set_digest(&mut self, digest: digest::Digest) {
+        (self.authenticator, self.digest) = (None, Some(digest));
+    }
+
+    /// Whether these hooks of a lane answer a 401 with what was set on its `client`.
+    pub(crate) fn has_login_of(&self, client: &Self) -> bool {
+        #[cfg(feature = "digest")]
+        if let Some((own, inherited)) = self.digest.as_ref().zip(client.digest.as_ref()) {
+            return own.has_login_of(inherited);
+        }
         let both = self.authenticator.as_ref().zip(client.authenticator.as_ref());
         both.is_some_and(|(own, inherited)| Arc::ptr_eq(&own.hook, &inherited.hook))
     }
@@ -105,6 +136,8 @@ impl Default for Hooks {
             on_head: Vec::new(),
             on_redirect: Vec::new(),
             authenticator: None,
+            #[cfg(feature = "digest")]
+            digest: None,
             refresh_timeout: Duration::from_secs(30),
             #[cfg(feature = "cookies")]
             cookies: None,

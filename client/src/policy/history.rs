@@ -13,6 +13,8 @@ pub(crate) struct History {
     pub(crate) turnovers: u8,
     /// The current try has been sent again after a 401.
     pub(crate) has_new_credentials: bool,
+    /// How many Digest challenges the current try at the current URL has answered.
+    pub(crate) challenges: u8,
     pub(crate) withheld: Withheld,
 }
 

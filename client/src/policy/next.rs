@@ -71,6 +71,9 @@ pub(crate) enum Resend {
     Credentials,
     /// It has had a 401, and a hook has been asked for credentials.
     AwaitCredentials,
+    /// It has had a 401 with a Digest challenge.
+    #[cfg(feature = "digest")]
+    Challenge,
 }
 
 impl Resend {
@@ -111,12 +114,18 @@ impl Resend {
             Self::Retry(_) => {
                 // Or a connection that died during the backoff would use up a try.
                 history.replays = 0;
-                history.has_new_credentials = false;
+                (history.has_new_credentials, history.challenges) = (false, 0);
                 Entry::Retry
             }
             Self::Credentials | Self::AwaitCredentials => {
                 history.replays = 0;
                 history.has_new_credentials = true;
+                Entry::FollowUp
+            }
+            #[cfg(feature = "digest")]
+            Self::Challenge => {
+                history.replays = 0;
+                history.challenges += 1;
                 Entry::FollowUp
             }
         }
@@ -173,6 +182,13 @@ pub(crate) fn may_go_again_with_credentials(
     history.binding == Binding::Pool
         && message.body.can_be_sent_again()
         && replay::may_repeat_on_request(&message.method, options.replay)
+}
+
+/// Whether a Digest challenge is worth an answer. A second one means a wrong password, unless the
+/// server says that the nonce of the first `is_stale`.
+#[cfg(feature = "digest")]
+pub(crate) fn is_worth_an_answer(history: &History, is_stale: bool) -> bool {
+    history.challenges < 1 + u8::from(is_stale)
 }
 
 fn after_head(

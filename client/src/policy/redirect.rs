@@ -21,8 +21,8 @@ impl Hop {
     /// Turns the request that was redirected into the next one.
     pub(super) fn apply(self, message: &mut Message, history: &mut History) {
         history.redirects += 1;
-        // Each hop has a replay of its own.
-        history.replays = 0;
+        // Each hop has a replay of its own, and may be in another realm.
+        (history.replays, history.challenges) = (0, 0);
         history.withheld.credentials |= !self.url.has_origin_of(&message.url);
         message.url = self.url;
         if let Some(referer) = self.referer {

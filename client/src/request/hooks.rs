@@ -46,12 +46,18 @@ impl Request {
         trim(&mut draft.headers);
         let mut attempt = AttemptHead::new(draft);
         let epoch = add_credentials(&mut attempt, message, hooks)?;
+        #[cfg(feature = "digest")]
+        let digest = super::digest::login_for(&mut attempt, message, history, &common.options)?;
         #[cfg(feature = "cookies")]
         call_cookie_store(hooks, |store| store.before_attempt(&mut attempt))?.transpose()?;
         for hook in &hooks.before_attempt {
             catch("the `before_attempt` hook", || hook(&mut attempt))
                 .map_err(|error| error.with_setting("before_attempt"))?
                 .map_err(|cause| hooks::failure("before_attempt", cause))?;
+        }
+        #[cfg(feature = "digest")]
+        if let Some(digest) = digest.filter(|_| !attempt.headers().contains_key(AUTHORIZATION)) {
+            digest.sign(&mut attempt)?;
         }
         self.hooked = Some(Box::new(Hooked::Sent(attempt, epoch)));
         Ok(())
@@ -94,6 +100,8 @@ impl Request {
         let Some(Hooked::Sent(attempt, epoch)) = self.hooked.take().map(|it| *it) else {
             return Ok(next);
         };
+        #[cfg(feature = "digest")]
+        let next = self.answer_challenge(&attempt, head, next)?;
         match (&next, epoch) {
             (Next::Deliver, Some(epoch)) if head.status == 401 => {
                 self.authenticate(&attempt, epoch, head, now)

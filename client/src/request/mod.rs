@@ -7,6 +7,8 @@ mod buffers;
 mod complete;
 #[cfg(feature = "testing")]
 mod detached;
+#[cfg(feature = "digest")]
+mod digest;
 mod fallback;
 mod handle;
 mod hooks;

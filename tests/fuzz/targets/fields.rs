@@ -1,5 +1,5 @@
-//! Whatever a response's fields say of redirects, retries, upgrades, charsets and cookies, the
-//! request completes, and its secret goes to no other origin and into no error.
+//! Whatever a response's fields say of redirects, retries, upgrades, charsets, cookies and logins,
+//! the request completes, and its secret goes to no other origin and into no error.
 
 #![no_main]
 
@@ -13,8 +13,16 @@ use moorline::{Error, ErrorKind, ResponseExt};
 
 const TOKEN: &str = "open-sesame";
 const STATUSES: [u16; 8] = [101, 200, 301, 303, 307, 401, 429, 503];
-const NAMES: [&str; 7] =
-    ["location", "retry-after", "date", "upgrade", "content-type", "connection", "set-cookie"];
+const NAMES: [&str; 8] = [
+    "location",
+    "retry-after",
+    "date",
+    "upgrade",
+    "content-type",
+    "connection",
+    "set-cookie",
+    "www-authenticate",
+];
 
 // After the status, each line is a field: a byte that picks the name, and the value.
 fuzz_target!(|input: &[u8]| {
@@ -36,6 +44,7 @@ fuzz_target!(|input: &[u8]| {
         let request = client.get("a/b?c").bearer_auth(TOKEN);
         let error = match status {
             101 => driver.block_on(request.header("upgrade", "websocket").send_upgrade()).err(),
+            401 => driver.block_on(request.digest_auth("me", TOKEN).send()).err(),
             _ => driver.block_on(request.send()).and_then(read).err(),
         };
         if let Some(error) = error {

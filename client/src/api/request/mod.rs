@@ -178,6 +178,22 @@ impl RequestBuilder {
         self.secret_header(AUTHORIZATION, headers::bearer_credentials(token.as_ref()))
     }
 
+    /// Answers the Digest challenge of this request's server as this user, in place of an earlier
+    /// `Authorization` and of the client's login. The request is sent twice, first to get the
+    /// challenge. With [`ClientBuilder::digest_auth`](crate::ClientBuilder::digest_auth) most are
+    /// sent once.
+    #[cfg(feature = "digest")]
+    pub fn digest_auth(self, user: &str, password: &str) -> Self {
+        use crate::hooks::digest::{Digest, Scope};
+
+        self.edit_with_options(|message, options| {
+            message.url.take_credentials();
+            message.headers.as_map_mut().remove(AUTHORIZATION);
+            options.change_hooks(|it| it.set_digest(Digest::new(user, password, Scope::Request)));
+            Ok(())
+        })
+    }
+
     /// Percent-encodes `pairs`, and adds them to the URL's query.
     pub fn query<K: AsRef<str>, V: AsRef<str>>(
         self,

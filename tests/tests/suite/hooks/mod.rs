@@ -3,6 +3,8 @@
 mod attempts;
 #[cfg(feature = "cookies")]
 mod cookies;
+#[cfg(feature = "digest")]
+mod digest;
 mod heads;
 mod origins;
 mod refreshing;
