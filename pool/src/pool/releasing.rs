@@ -105,6 +105,7 @@ impl<T: Types> Pool<T> {
         let is_long_lived = lease.is_long_lived;
         self.connections.remove_lease(&mut self.routes, key);
         self.routes[route].rhythm.handle_release(now);
+        self.turns.handle_release(&self.routes[route], now);
         self.count(route, |count| {
             count.releases += 1;
             count.lease_time = count.lease_time.saturating_add(held);

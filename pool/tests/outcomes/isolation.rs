@@ -82,6 +82,30 @@ fn what_min_idle_keeps_outlasts_slow_neighbours_and_the_ttl() {
 }
 
 #[test]
+fn newcomers_take_from_busy_neighbours_and_not_what_min_idle_keeps() {
+    for_each_seed(4, |rng| {
+        let mut world = World::new(40, 40, rng);
+        let quick = world.add_server(Server::answering_in(ms(1)));
+        world.set_min_idle(quick, 4);
+        (0..4).for_each(|_| world.add_caller(Caller::new(quick, Pace::Once).starting(secs(18))));
+        let busy = world.add_server(Server::answering_in(ms(rng.u64(20..200))));
+        let caller = Caller::new(busy, Pace::Pause(ms(1))).starting(ms(100));
+        (0..80).for_each(|_| world.add_caller(caller.clone()));
+        for second in [1, 6, 11, 16] {
+            let newcomer = world.add_server(Server::answering_in(ms(1)));
+            world.add_caller(
+                Caller::new(newcomer, Pace::Once).timeout(ms(200)).starting(secs(second)),
+            );
+        }
+        world.run_until(secs(20));
+        assert!(!world.requests.iter().any(|it| it.has_failed()));
+        let requests = Vec::from_iter(world.requests_to(quick));
+        let waited = requests.iter().filter(|it| it.sent.is_none_or(|at| at > it.began + ms(3)));
+        assert_eq!(waited.count(), 0, "of {}", requests.len());
+    });
+}
+
+#[test]
 fn hosts_with_slow_handshakes_get_through_a_crowd() {
     for_each_seed(6, |rng| {
         let mut world = World::new(200, 50, rng);

@@ -33,9 +33,18 @@ impl Terms {
 pub(crate) struct Turns {
     /// When the last turn was taken, and how many leases had ended by then.
     last: Option<(Instant, u64)>,
+    /// When a lease last ended whose slot no `min_idle` keeps.
+    last_release: Option<Instant>,
 }
 
 impl Turns {
+    #[inline]
+    pub(crate) fn handle_release<T: Types>(&mut self, route: &Route<T>, now: Instant) {
+        if !is_minimum(route) {
+            self.last_release = Some(now);
+        }
+    }
+
     pub(super) fn handle_turn(&mut self, releases: u64, now: Instant) {
         self.last = Some((now, releases));
     }
@@ -49,8 +58,11 @@ impl Turns {
         }
     }
 
-    fn last(&self) -> Option<Instant> {
-        self.last.map(|(at, _)| at)
+    /// When `claim` can no longer expect a slot from a turn, or soon from the end of a lease.
+    fn standstill(&self, claim: Claim, now: Instant) -> Instant {
+        let of_turns = self.last.map_or(now, |(at, _)| at + STANDSTILL);
+        let of_leases = self.last_release.map_or(now, |at| at.min(claim.filed) + LONG_WAIT);
+        of_turns.max(of_leases)
     }
 }
 
@@ -68,7 +80,7 @@ impl<T: Types> Pool<T> {
         if claim.slots > 0 || self.dialers.unproven(standing) > 0 {
             return Terms::default();
         }
-        let standstill = self.turns.last().map_or(now, |last| last + STANDSTILL);
+        let standstill = self.turns.standstill(claim, now);
         let owner = &self.routes[owner];
         let by_turn = if owner.slots() == 1 && self.is_sheltered(owner) {
             idle_since.map(|since| standstill.max(since + COLD))
