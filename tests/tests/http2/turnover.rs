@@ -1,10 +1,10 @@
 //! GOAWAY, refused streams and early answers: what may be sent again, and how often.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use http::Method;
 use moorline::{CloseReason, Delivery, ErrorKind, Replay, ResponseExt, Upload};
-use moorline_tests::{Fetch, MIB, assert_same, closes, eventually, noise, success};
+use moorline_tests::{Fetch, MIB, assert_same, cause, closes, eventually, noise, success};
 
 use crate::mock::frame::*;
 use crate::mock::{OnRequest, Script, Stream};
@@ -214,9 +214,29 @@ fn a_goaway_is_found_behind_a_failed_write() {
     link.go_away(3, NO_ERROR);
     link.until(|session| session.outbox.is_empty());
     link.abort();
-    link.wait_for_close();
+    link.wait_for_reset();
     release.open();
     burst.succeed();
+}
+
+#[test]
+fn a_reset_that_a_write_has_met_is_the_source_of_the_error() {
+    let rig = Rig::new();
+    let call = rig.post(10);
+    call.drain();
+    // A callback's request is written before the reactor polls again.
+    let (link, next) = (call.link.clone(), rig.client.get(rig.origin.url("/auto")));
+    let reset_and_send = move |_| {
+        link.abort();
+        link.wait_for_reset();
+        _ = next.send_then(drop);
+    };
+    rig.client.get(rig.origin.url("/auto")).send_then(reset_and_send).unwrap();
+    let error = call.fail();
+    assert_eq!(
+        cause::<io::Error>(&error).map(io::Error::kind),
+        Some(io::ErrorKind::ConnectionReset)
+    );
 }
 
 #[test]

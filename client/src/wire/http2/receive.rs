@@ -45,7 +45,7 @@ impl Http2 {
             if reads == READS_PER_TURN {
                 return io.events.push_back(Event::Yield);
             }
-            self.read(occasion, io);
+            self.read(occasion, None, io);
         }
     }
 
@@ -56,23 +56,27 @@ impl Http2 {
 
     /// What is left to read comes first, since a GOAWAY in it may prove that requests never ran.
     pub(super) fn handle_write_error(&mut self, error: io::Error, io: &mut Io<'_>) {
+        // A reset is reported once. If the write got it, the read sees what looks like a clean end.
+        let is_reset = error.kind() != io::ErrorKind::BrokenPipe;
+        let loss = lost(error);
         for reads in 0..READS_AFTER_WRITE_ERROR {
             if matches!(self.standing, Standing::Ended(_))
                 || (reads > 0 && !io.transport.is_readable())
             {
                 break;
             }
-            self.read(Occasion::Routine, io);
+            self.read(Occasion::Routine, is_reset.then(|| loss.clone()), io);
         }
         self.connection.handle_eof();
-        self.handle_events(Occasion::Routine, Some(lost(error)), Instant::now(), io);
+        self.handle_events(Occasion::Routine, Some(loss), Instant::now(), io);
     }
 
-    fn read(&mut self, occasion: Occasion, io: &mut Io<'_>) {
+    /// `loss` is the error that a write has had.
+    fn read(&mut self, occasion: Occasion, mut loss: Option<Error>, io: &mut Io<'_>) {
         let early = mem::take(&mut self.early);
         let input =
             if early.is_empty() { io.transport.read(io.buffer) } else { Ok(Input::Bytes(&early)) };
-        let (now, mut loss) = (Instant::now(), None);
+        let now = Instant::now();
         match input {
             Ok(Input::Bytes(bytes)) => {
                 let turn = &mut Turn {
@@ -86,7 +90,9 @@ impl Http2 {
             Ok(Input::End) => self.connection.handle_eof(),
             Err(error) => {
                 // Frames mark their own ends, so TLS without `close_notify` cuts nothing unseen.
-                loss = (error.kind() != io::ErrorKind::UnexpectedEof).then(|| lost(error));
+                if error.kind() != io::ErrorKind::UnexpectedEof {
+                    loss = Some(lost(error));
+                }
                 self.connection.handle_eof();
             }
         }

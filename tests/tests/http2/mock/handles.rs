@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use moorline_tests::eventually;
+
 use super::frame::{END_STREAM, LARGEST_PAYLOAD};
 use super::{Fields, Record, Session, Shared};
 
@@ -80,6 +82,11 @@ impl Link {
             socket.set_linger(Some(Duration::ZERO)).unwrap();
             socket.shutdown(Shutdown::Read).unwrap();
         });
+    }
+
+    /// Waits until the server's socket is gone, so that the reset of an `abort` has been sent.
+    pub(crate) fn wait_for_reset(&self) {
+        eventually(|| self.with(|session| session.socket.strong_count() == 0));
     }
 
     #[track_caller]
