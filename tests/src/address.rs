@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpStream};
 
 use socket2::{Domain, Socket, Type};
 
-use crate::ms;
+use crate::{PATIENCE, ms};
 
 /// `127.0.0.{host}`.
 pub fn ip(host: u8) -> IpAddr {
@@ -35,14 +35,15 @@ impl BlackHole {
     pub fn at(address: SocketAddr) -> Self {
         let listener = bind(address);
         listener.listen(0).expect("listen");
-        let mut backlog = Vec::new();
+        // The first has no short timeout, which a pause of this thread could use up.
+        let first = TcpStream::connect_timeout(&local_address(&listener), PATIENCE);
+        let mut backlog = vec![first.expect("the listener takes one connection")];
         loop {
             match TcpStream::connect_timeout(&local_address(&listener), ms(50)) {
                 Ok(stream) => backlog.push(stream),
                 Err(error) if error.kind() != io::ErrorKind::TimedOut => {
                     panic!("cannot fill the backlog: {error}")
                 }
-                Err(_) if backlog.is_empty() => panic!("the listener took no connection at all"),
                 Err(_) => return Self { listener, _backlog: backlog },
             }
         }

@@ -106,7 +106,10 @@ fn a_storm_of_timeouts_stays_under_the_reset_limits_of_servers() {
         assert!(failure(pending).is_timeout());
     }
     rig.burst(10, 10).succeed();
+    let first = bystander.link.clone();
     bystander.serve();
+    // The server has then read every reset on it.
+    first.wait_for_close();
 
     let resets = Vec::from_iter((0..rig.origin.accepts()).map(|index| {
         let link = rig.origin.link(index);

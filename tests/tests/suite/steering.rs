@@ -199,6 +199,7 @@ fn an_address_that_refuses_fails_no_request_and_is_found_when_it_listens() {
 fn waiters_at_the_limit_are_not_handed_the_connections_that_fail_first() {
     let service = Service::with(builder().max_per_route(6));
     service.client.warm_up(URL, 6).wait().unwrap();
+    eventually(|| service.replicas.iter().map(|it| it.server.accepts()).sum::<usize>() == 6);
     service.replicas[1].set(Condition::Answering(503));
 
     let requests = Vec::from_iter((0..600).map(|_| service.get("/").send()));
@@ -306,6 +307,11 @@ fn hedges_do_not_hide_a_slow_address() {
     let service = Service::with(builder().hedge(Hedge::after(ms(30))).retry_budget(1.0, 100));
     service.client.warm_up(URL, 6).wait().unwrap();
     (0..30).for_each(|_| _ = service.get("/").succeed());
+    // A quick answer ends any run of slow ones that a busy machine has begun.
+    eventually(|| {
+        let info = service.get("/").succeed();
+        info.peer == Some(service.address(0)) && info.timings.first_byte < ms(2)
+    });
     service.replicas[0].set(Condition::Slow);
     service.drive_until(0, AddressState::Slow, || service.get("/"));
     assert!(service.client.stats().counters.hedges_won >= 4);

@@ -135,6 +135,8 @@ fn no_descriptor_is_left_after_shutdown_although_the_client_is_kept() {
         success(client.warm_up(server.url("/"), 4));
         client.shutdown(Duration::ZERO).unwrap();
         eventually(|| server.accepts() == 4 && server.open() == 0);
+        // Each holds the server's end of a connection until it ends.
+        eventually(|| process::threads("mock-peer").is_empty());
         if Mode::under_test() == Mode::Driven {
             // A driver keeps its own descriptor until its thread drops it.
             eventually(|| process::threads("moorline-io").is_empty());

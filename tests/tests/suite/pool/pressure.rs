@@ -99,7 +99,7 @@ fn more_busy_routes_than_slots_take_turns_and_seldom_dial() {
 fn what_min_idle_keeps_is_not_taken_for_routes_that_have_connections() {
     let (quick, slow) = (Backend::start(), [(); 2].map(|()| Backend::start()));
     let client = builder().max_total(10).min_idle(quick.url("/"), 4).launch();
-    eventually(|| client.stats().available == 4);
+    eventually(|| client.stats().available == 4 && quick.accepts() == 4);
     // Each has a connection before either asks for more, or the later one could find none left.
     let first = slow.each_ref().map(|backend| backend.hold(&client, 1));
     eventually(|| client.stats().leased == 2);
@@ -115,7 +115,7 @@ fn what_min_idle_keeps_is_not_taken_for_routes_that_have_connections() {
 fn a_route_that_is_shut_out_gets_one_of_the_connections_that_min_idle_keeps() {
     let [quick, slow, late] = [(); 3].map(|()| Backend::start());
     let client = builder().max_total(10).min_idle(quick.url("/"), 4).launch();
-    eventually(|| client.stats().available == 4);
+    eventually(|| client.stats().available == 4 && quick.accepts() == 4);
     let first = slow.hold(&client, 10);
     slow.wait_for_requests(6);
     let second = late.hold(&client, 10);

@@ -138,13 +138,20 @@ fn a_release_yields_its_slot_to_a_route_that_has_no_connection() {
 fn a_release_yields_its_slot_to_a_route_that_has_waited_long_and_holds_fewer() {
     scenario(|| {
         let gate = Gate::new();
-        let (rich, poor) = (Server::start(holding(&gate)), holding_for_ever());
-        let client = Audited::new(builder().max_total(4));
+        let held = gate.clone();
+        // It never answers its backlog, so only the first releases can yield a slot.
+        let rich = Server::start(move |mut peer| {
+            peer.request()?;
+            peer.wait_for(&held)?;
+            peer.ok("")?;
+            peer.wait_for_close()
+        });
+        let (poor, client) = (holding_for_ever(), Audited::new(builder().max_total(4)));
         let get = |server: &Server, target| client.get(server.url(target)).send();
         let _holder = get(&poor, "/held");
         let first = [(); 3].map(|()| get(&rich, "/held"));
         eventually(|| client.stats().leased == 4);
-        let backlog = Vec::from_iter((0..2000).map(|_| get(&rich, "/backlog")));
+        let backlog = Vec::from_iter((0..20).map(|_| get(&rich, "/backlog")));
         let (inner, url) = (client.clone(), rich.url("/"));
         let look = move |outcome: Outcome| outcome.map(|_| inner.route_stats(url).unwrap().pending);
         let (_, starved) = in_callback(client.get(poor.url("/starved")), look);
