@@ -56,7 +56,7 @@ impl LeaseBuilder {
         self
     }
 
-    /// Replaces the client's proxy, for this lease, for each scheme that `proxy` has one for.
+    /// Replaces the client's proxy, for this lease, for the schemes and hosts that `proxy` is for.
     /// [`Proxy::none`] makes the connection direct.
     pub fn proxy(mut self, proxy: Proxy) -> Self {
         self.options.update_proxy(self.client.config(), proxy);

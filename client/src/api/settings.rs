@@ -54,6 +54,11 @@ impl Settings {
     /// This reads the system's roots and the proxy variables, unless a setting takes their place.
     pub(super) fn finish_for_client(mut self) -> Result<(Config, RouteSettings), Error> {
         self.take_base_url()?;
+        // It is never sent, and so must not come back in a lane that lacks the login.
+        #[cfg(feature = "digest")]
+        if self.config.options.hooks().is_some_and(|hooks| hooks.digest.is_some()) {
+            self.headers.remove(AUTHORIZATION);
+        }
         let Self { mut config, tls, shakes_hands, proxy, headers, routes, .. } = self;
         config.tls = match tls {
             Some(tls) => TlsSlot::new(Ok(tls)),

@@ -158,6 +158,8 @@ impl Exchange {
         self.request.show_head(head)?;
 
         let is_poor = is_poor(head.status);
+        #[cfg(feature = "digest")]
+        let is_poor = is_poor || self.request.is_answer_refused(head.status);
         if let Some(watch) = self.watch.take() {
             watch.stop(!is_poor, now);
         }

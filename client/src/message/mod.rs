@@ -14,6 +14,8 @@ pub(crate) mod multipart;
 mod names;
 mod packed;
 mod payload;
+#[cfg(any(feature = "digest", feature = "multipart"))]
+mod random;
 mod request;
 mod request_headers;
 mod scan;
@@ -34,6 +36,8 @@ pub(crate) use self::packed::Header;
 #[cfg(feature = "multipart")]
 pub(crate) use self::payload::Link;
 pub(crate) use self::payload::{CheckedFrame, NextFrame, Payload, PollFrame, Stream, Supply};
+#[cfg(any(feature = "digest", feature = "multipart"))]
+pub(crate) use self::random::random_bytes;
 pub(crate) use self::request::{BodyLength, Message, encode_form};
 pub(crate) use self::request_headers::RequestHeaders;
 pub(crate) use self::url::{BaseUrl, RouteUrl, ascii, host_and_port, is_scheme, parse_name};

@@ -13,12 +13,7 @@ pub(crate) struct Boundary([u8; 15]);
 
 impl Boundary {
     pub(crate) fn random() -> Result<Self, Error> {
-        let mut bytes = [0; 15];
-        getrandom::fill(&mut bytes).map_err(|cause| {
-            let message = "the system gives no random bytes for a form's boundary";
-            Error::new(ErrorKind::OutOfResources, message).with_source(cause)
-        })?;
-        Ok(Self(bytes))
+        super::random_bytes("a form's boundary").map(Self)
     }
 
     /// The request's `Content-Type`, given the one that it has of its `own`.

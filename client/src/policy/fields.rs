@@ -24,6 +24,8 @@ pub(crate) struct RequestHead<'a> {
     is_abroad: bool,
     /// A proxy is set, if perhaps not for this URL, so `Proxy-Authorization` is meant for that.
     has_proxy_settings: bool,
+    /// Several may forward requests, so nobody knows which of them that field is meant for.
+    has_several_proxies: bool,
     /// What we can decompress, if anything.
     codings: Option<&'static str>,
     /// What hooks have made of all the above.
@@ -59,6 +61,7 @@ impl<'a> RequestHead<'a> {
                 .as_ref()
                 .is_some_and(|base| !base.is_origin_of(&message.url)),
             has_proxy_settings: !(proxy.http.is_empty() && proxy.https.is_empty()),
+            has_several_proxies: proxy.http.len() > 1,
             codings: coding::ACCEPT_ENCODING
                 .filter(|_| options.decompress && config.standard_headers),
             hooked: None,
@@ -250,7 +253,7 @@ impl<'a> RequestHead<'a> {
             b"proxy-authorization" if self.logs_in_for_tunnel() => None,
             // Through a tunnel, or with the proxy bypassed, this field would reach the origin.
             b"proxy-authorization" if self.has_proxy_settings => {
-                let proxy = self.route.forwarding_proxy();
+                let proxy = self.route.forwarding_proxy().filter(|_| !self.has_several_proxies);
                 Some(proxy.is_some_and(|proxy| !proxy.has_header(&PROXY_AUTHORIZATION)))
             }
             b"expect" if self.withheld.expectation && says(value, b"100-continue") => Some(false),

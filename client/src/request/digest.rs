@@ -30,6 +30,12 @@ pub(super) fn login_for<'a>(
 }
 
 impl Request {
+    /// Whether `status` refuses the attempt's answer. Another attempt's may still be taken, by the
+    /// replica that gave the nonce or as its first use.
+    pub(crate) fn is_answer_refused(&self, status: u16) -> bool {
+        status == 401 && self.attempt_head().is_some_and(AttemptHead::has_digest_answer)
+    }
+
     /// Shows the login a final head, of which the rules have said `next`.
     pub(super) fn answer_challenge(
         &mut self,

@@ -57,7 +57,7 @@ impl Request {
         }
         #[cfg(feature = "digest")]
         if let Some(digest) = digest.filter(|_| !attempt.headers().contains_key(AUTHORIZATION)) {
-            digest.sign(&mut attempt)?;
+            digest.sign(&mut attempt, head.connect_target().as_deref())?;
         }
         self.hooked = Some(Box::new(Hooked::Sent(attempt, epoch)));
         Ok(())

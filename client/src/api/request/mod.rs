@@ -179,9 +179,10 @@ impl RequestBuilder {
     }
 
     /// Answers the Digest challenge of this request's server as this user, in place of an earlier
-    /// `Authorization` and of the client's login. The request is sent twice, first to get the
-    /// challenge. With [`ClientBuilder::digest_auth`](crate::ClientBuilder::digest_auth) most are
-    /// sent once.
+    /// `Authorization` and of the client's login. An `Authorization` that a hook adds wins.
+    ///
+    /// The request is first sent to get the challenge, so it must be one that can be sent again. With
+    /// [`ClientBuilder::digest_auth`](crate::ClientBuilder::digest_auth) most are sent once.
     #[cfg(feature = "digest")]
     pub fn digest_auth(self, user: &str, password: &str) -> Self {
         use crate::hooks::digest::{Digest, Scope};
@@ -336,8 +337,8 @@ impl RequestBuilder {
         self
     }
 
-    /// Replaces the client's proxy for each scheme that `proxy` has one for. Another scheme, to
-    /// which a redirect may lead, keeps the client's. [`Proxy::none`] clears both.
+    /// Replaces the client's proxy for the schemes and hosts that `proxy` is for. Another, to which a
+    /// redirect may lead, keeps the client's. [`Proxy::none`] clears all.
     pub fn proxy(mut self, proxy: Proxy) -> Self {
         self.options.update_proxy(self.client.config(), proxy);
         self

@@ -21,19 +21,15 @@ impl HostList {
 
     /// For a list in which a slip would let a request bypass its proxy. The error does not quote the
     /// entry, which may be a URL with a password.
-    pub(super) fn add_checked(&mut self, list: &str) -> Result<(), String> {
-        if split(list).next().is_none() {
-            return Err("it is empty".to_owned());
+    pub(super) fn check(list: &str) -> Result<(), String> {
+        let is_slip = |text| Entry::parse(text).is_none_or(|entry| !entry.hosts.can_match());
+        match split(list).position(is_slip) {
+            Some(index) => {
+                Err(format!("entry {} is no name, pattern, address or range", index + 1))
+            }
+            None if split(list).next().is_none() => Err("it is empty".to_owned()),
+            None => Ok(()),
         }
-        for (text, number) in split(list).zip(1..) {
-            let entry = Entry::parse(text).filter(|entry| entry.hosts.can_match());
-            self.entries.push(entry.ok_or_else(|| {
-                format!(
-                    "entry {number} is no name, pattern, address or range, with or without a port"
-                )
-            })?);
-        }
-        Ok(())
     }
 
     pub(crate) fn covers(&self, url: &Url) -> bool {
@@ -102,16 +98,22 @@ impl Hosts {
     }
 
     fn can_match(&self) -> bool {
-        let is_name = |name: &str| {
-            let is_broken_address = name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
-            parse_name(name).is_ok() && !name.contains("..") && !is_broken_address
-        };
+        let is_name = |name: &str| name.split('.').all(|label| parse_name(label).is_ok());
         match self {
-            Self::Domain(name) => is_name(name),
-            Self::Pattern(pattern) => {
-                !pattern.ends_with('.') && is_name(&pattern.replace(['*', ':'], "a"))
+            Self::Domain(name) => {
+                let is_broken_address = name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
+                is_name(name) && !is_broken_address
             }
-            Self::Network(_) | Self::AddressPattern(_) => true,
+            Self::Pattern(pattern) if pattern.contains(':') => {
+                pattern.bytes().all(|byte| byte.is_ascii_hexdigit() || matches!(byte, b':' | b'*'))
+            }
+            Self::Pattern(pattern) => is_name(&pattern.replace('*', "a")),
+            Self::AddressPattern(pattern) => {
+                let is_octet =
+                    |part: &str| part.replace('*', "").parse::<u8>().is_ok() || part == "*";
+                pattern.split('.').count() <= 4 && pattern.split('.').all(is_octet)
+            }
+            Self::Network(_) => true,
         }
     }
 

@@ -153,7 +153,7 @@ impl Proxy {
     /// or to a direct connection. A further call adds to the list.
     ///
     /// The entries are those of [`except`](Self::except), which still holds among these hosts. This
-    /// fails if the list is empty, or has an entry that no host can match.
+    /// fails if the list is empty or has an entry that no host can match, and for [`none`](Self::none).
     ///
     /// ```
     /// use moorline::{Client, Proxy};
@@ -164,12 +164,14 @@ impl Proxy {
     /// # Ok::<(), moorline::Error>(())
     /// ```
     pub fn only(mut self, list: &str) -> Result<Self, Error> {
-        for rule in self.rules() {
-            rule.only.get_or_insert_default().add_checked(list).map_err(|why| {
-                let message = format!("the list of a proxy's `only` hosts cannot be used: {why}");
-                Error::new(ErrorKind::Proxy, message).with_setting("proxy")
-            })?;
+        let refuse = |message: String| Error::new(ErrorKind::Proxy, message).with_setting("proxy");
+        if self.clears_earlier {
+            let message = "`Proxy::none` is for every host; to reach some directly, use `except`";
+            return Err(refuse(message.into()));
         }
+        HostList::check(list)
+            .map_err(|why| refuse(format!("a proxy's `only` list cannot be used: {why}")))?;
+        self.rules().for_each(|rule| rule.only.get_or_insert_default().add(list));
         Ok(self)
     }
 

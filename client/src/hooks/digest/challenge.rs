@@ -1,6 +1,8 @@
 //! Finds the Digest challenge in a 401 (RFC 7616 3.3).
 
-use http_auth::digest::Qop;
+use std::iter;
+
+use http_auth::digest::{Algorithm, Qop};
 use http_auth::{ChallengeParser, ChallengeRef, DigestClient, ParamValue};
 
 /// The first that we can answer, as servers list theirs by preference, or `None` if there is none.
@@ -9,25 +11,28 @@ pub(super) fn choose<'a>(
     values: impl Iterator<Item = &'a [u8]>,
 ) -> Result<Option<DigestClient>, &'static str> {
     let mut outcome = Ok(None);
-    for value in values {
-        let text = String::from_utf8_lossy(value);
-        for challenge in ChallengeParser::new(&text) {
-            let usable = match challenge {
-                Ok(challenge) if is_digest(challenge.scheme) => accept(challenge),
-                Err(_) if text.split([' ', ',']).any(is_digest) => Err(MALFORMED),
-                _ => continue,
-            };
-            match usable {
-                Ok(client) => return Ok(Some(client)),
-                Err(why) => outcome = Err(why),
-            }
+    for text in values.flat_map(from_each_digest).take(MOST_CHALLENGES) {
+        let text = String::from_utf8_lossy(text);
+        match ChallengeParser::new(&text)
+            .next()
+            .and_then(Result::ok)
+            .ok_or(MALFORMED)
+            .and_then(accept)
+        {
+            Ok(client) => return Ok(Some(client)),
+            Err(why) => outcome = Err(why),
         }
     }
     outcome
 }
 
-fn is_digest(scheme: &str) -> bool {
-    scheme.eq_ignore_ascii_case("digest")
+/// The rest of a field from each Digest challenge in it. `http_auth` would not get past another
+/// scheme's token, as in `Negotiate abc==`.
+fn from_each_digest(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let starts = iter::once(0).chain(memchr::memchr_iter(b',', value).map(|comma| comma + 1));
+    starts.map(|start| value[start..].trim_ascii_start()).filter(|rest| {
+        rest.get(..SCHEME.len()).is_some_and(|start| start.eq_ignore_ascii_case(SCHEME))
+    })
 }
 
 fn accept(mut challenge: ChallengeRef<'_>) -> Result<DigestClient, &'static str> {
@@ -39,10 +44,17 @@ fn accept(mut challenge: ChallengeRef<'_>) -> Result<DigestClient, &'static str>
         }
     }
     let client = DigestClient::try_from(&challenge).map_err(|_| PARAMETERS)?;
+    // Such an answer names no algorithm, and has no nonce of ours (RFC 2069).
+    if client.rfc2069_compat() && (client.session() || client.algorithm() != Algorithm::Md5) {
+        return Err(NO_QOP);
+    }
     // For `auth-int`, `http_auth` hashes the body where the RFC has the body's hash.
     if client.qop() & Qop::Auth { Ok(client) } else { Err(PROTECTION) }
 }
 
+const SCHEME: &[u8] = b"digest ";
+/// More than there are algorithms. Each may be read to the end of its field.
+const MOST_CHALLENGES: usize = 16;
 const ALGORITHMS: [&str; 6] =
     ["MD5", "MD5-sess", "SHA-256", "SHA-256-sess", "SHA-512-256", "SHA-512-256-sess"];
 
@@ -50,3 +62,4 @@ const MALFORMED: &str = "it is malformed, or is not ASCII";
 const ALGORITHM: &str = "its algorithm is none of MD5, SHA-256 and SHA-512-256";
 const PARAMETERS: &str = "it needs one `realm`, one `nonce`, and `auth` in any `qop`";
 const PROTECTION: &str = "it demands `qop=auth-int`";
+const NO_QOP: &str = "it has no `qop`, which any algorithm but MD5 needs";

@@ -9,11 +9,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 use http_auth::{DigestClient, PasswordParams};
 
 use super::AttemptHead;
-use crate::message::{Error, ErrorKind, Head, Url};
+use crate::message::{Error, ErrorKind, Head, Url, ascii, random_bytes};
 use crate::sync::Mutex;
 
 /// A login, as a client, a lane or a request has it.
@@ -43,7 +43,11 @@ pub(crate) enum Scope {
 
 /// A server's nonce and terms, and the count of the answers to them.
 #[derive(Clone)]
-pub(crate) struct Challenge(Arc<Mutex<DigestClient>>);
+pub(crate) struct Challenge {
+    client: Arc<Mutex<DigestClient>>,
+    /// All answers have the same, since a `-sess` key is made from the first (RFC 7616 3.4.2).
+    our_nonce: u128,
+}
 
 /// What an attempt has sent, if the login is for it.
 pub(super) enum Sent {
@@ -65,13 +69,19 @@ impl Digest {
         Arc::ptr_eq(&self.login, &other.login)
     }
 
-    /// The answer covers the path and query, so this comes after whatever changes them.
-    pub(crate) fn sign(&self, attempt: &mut AttemptHead) -> Result<(), Error> {
+    /// The answer covers the path and query, so this comes after whatever changes them. A `CONNECT`
+    /// has a `connect_target` in their place.
+    pub(crate) fn sign(
+        &self,
+        attempt: &mut AttemptHead,
+        connect_target: Option<&[u8]>,
+    ) -> Result<(), Error> {
+        attempt.digest = Some(Sent::Nothing);
+        let target = connect_target.map_or(attempt.url().path_and_query(), ascii);
         let known = || self.login.known.lock().get(attempt.url().origin()).cloned();
         let challenge = self.own.clone().or_else(known);
-        attempt.digest = Some(Sent::Nothing);
         if let Some(challenge) = challenge
-            && let Some(answer) = self.answer(&challenge, attempt)
+            && let Some(answer) = self.answer(&challenge, attempt.method(), target)
         {
             attempt.for_any_origin(|attempt| attempt.set_header(AUTHORIZATION, answer))?;
             attempt.digest = Some(Sent::AnswerTo(challenge));
@@ -100,7 +110,7 @@ impl Digest {
             let error = Error::new(ErrorKind::Protocol, message).with_setting("digest_auth");
             error.with_status(StatusCode::UNAUTHORIZED)
         })?;
-        Ok(chosen.map(|client| Challenge(Arc::new(Mutex::new(client)))))
+        chosen.map(Challenge::new).transpose()
     }
 
     /// The login for a request whose next attempts answer `challenge`.
@@ -120,30 +130,45 @@ impl Digest {
     /// Or each request would send an answer that is known to fail, which servers count as a bad login.
     fn forget(&self, challenge: &Challenge, url: &Url) {
         let mut known = self.login.known.lock();
-        if known.get(url.origin()).is_some_and(|it| Arc::ptr_eq(&it.0, &challenge.0)) {
+        if known.get(url.origin()).is_some_and(|it| Arc::ptr_eq(&it.client, &challenge.client)) {
             known.remove(url.origin());
         }
     }
 
     /// `None` if the count of answers has run out, so that the server is to give a new nonce.
-    fn answer(&self, challenge: &Challenge, attempt: &AttemptHead) -> Option<HeaderValue> {
+    fn answer(&self, challenge: &Challenge, method: &Method, target: &str) -> Option<HeaderValue> {
         let asked = PasswordParams {
             username: &self.login.user,
             password: &self.login.password,
-            uri: attempt.url().path_and_query(),
-            method: attempt.method().as_str(),
+            uri: target,
+            method: method.as_str(),
             body: None,
         };
-        let mut value = HeaderValue::try_from(challenge.0.lock().respond(&asked).ok()?).ok()?;
+        // In spite of its name, this is the one way to give the same random nonce twice.
+        let our_nonce = format!("{:032x}", challenge.our_nonce);
+        let answer =
+            challenge.client.lock().respond_with_testing_cnonce(&asked, &our_nonce).ok()?;
+        let mut value = HeaderValue::try_from(answer).ok()?;
         value.set_sensitive(true);
         Some(value)
     }
 }
 
 impl Challenge {
+    fn new(client: DigestClient) -> Result<Self, Error> {
+        let our_nonce = u128::from_ne_bytes(random_bytes("a Digest answer")?);
+        Ok(Self { client: Arc::new(Mutex::new(client)), our_nonce })
+    }
+
     /// Whether the server says that the last answer was right, and only its nonce too old.
     pub(crate) fn is_stale(&self) -> bool {
-        self.0.lock().stale()
+        self.client.lock().stale()
+    }
+}
+
+impl AttemptHead {
+    pub(crate) fn has_digest_answer(&self) -> bool {
+        matches!(self.digest, Some(Sent::AnswerTo(_)))
     }
 }
 

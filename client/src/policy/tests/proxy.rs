@@ -258,9 +258,16 @@ fn a_slip_in_the_hosts_that_need_a_proxy_is_an_error_and_never_direct() {
         ("10.0.0.0/33", "entry 1"),
         ("10.0.0", "entry 1"),
         ("*.", "entry 1"),
+        ("a.test:*", "entry 1"),
+        ("10.0.0.1:*", "entry 1"),
+        (".*.a.test", "entry 1"),
+        ("10..*", "entry 1"),
+        ("300.*", "entry 1"),
     ] {
         let shown = format!("{:?}", only(list).expect_err(list));
         assert!(shown.contains(reason) && !shown.contains("hunter2"), "{shown}");
     }
     only("*, .a.test., *.b_c.test:81; build-* 10.* 10.1. [::1]:80 fd00::/8 fd00:*").unwrap();
+    assert!(environment(&[]).only("").is_err());
+    assert!(Proxy::none().only("a.test").unwrap_err().to_string().contains("`except`"));
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use moorline::{Client, ClientBuilder, ErrorKind, Hedge, Replay, ResponseExt, Upload, Url};
 use moorline_tests::{
-    Fetch, Launch, Reply, Request, Scratch, Server, apache, builder, client, finish, ms, ok,
-    redirect, response,
+    Fetch, Gate, Launch, Reply, Request, Scratch, Server, apache, block_on, builder, client,
+    finish, ms, ok, redirect, response,
 };
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -24,6 +24,10 @@ fn answer(request: &Request) -> Option<HashMap<&str, &str>> {
     Some(pairs.map(|(name, value)| (name, value.trim_matches('"'))).collect())
 }
 
+fn hash(parts: &[&str]) -> String {
+    hex::encode(Sha256::digest(parts.join(":")))
+}
+
 /// A server's state. The first part of each path is its realm, and every user's password is `hunter2`.
 #[derive(Default)]
 struct Guard {
@@ -37,7 +41,6 @@ impl Guard {
     fn reply(&mut self, request: &Request) -> Reply {
         let realm = request.target.split(['/', '?']).nth(1).unwrap();
         let is_right = |it: &HashMap<&str, &str>| {
-            let hash = |parts: &[&str]| hex::encode(Sha256::digest(parts.join(":")));
             let secret = hash(&[it["username"], realm, "hunter2"]);
             let asked = hash(&[request.method.as_str(), &request.target]);
             it["response"] == hash(&[&secret, it["nonce"], it["nc"], it["cnonce"], "auth", &asked])
@@ -209,6 +212,70 @@ fn a_hedges_copy_answers_the_challenge_too() {
 }
 
 #[test]
+fn a_hedge_that_is_refused_does_not_beat_the_attempt_that_is_being_served() {
+    let (guard, refused) = (Mutex::new(Guard { uses: 9, ..Guard::default() }), Gate::new());
+    let server = Server::start(move |mut peer| {
+        loop {
+            let request = peer.request()?;
+            let reply = guard.lock().reply(&request);
+            match answer(&request).map(|it| it["nc"]) {
+                Some("00000001") => {
+                    peer.wait_for(&refused)?;
+                    peer.delay(ms(100))?;
+                    peer.send(reply)?;
+                }
+                // As a replica would that does not know the nonce.
+                Some(_) => {
+                    peer.send(response(
+                        401,
+                        &[("WWW-Authenticate", "Digest realm=a, nonce=0")],
+                        "",
+                    ))?;
+                    refused.open();
+                }
+                None => peer.send(reply)?,
+            }
+        }
+    });
+    let client = logging_in().hedge(Hedge::after(ms(200))).launch();
+    assert_eq!(client.get(server.url("/a")).fetch().body(), "me");
+}
+
+#[test]
+fn a_session_keeps_the_key_of_its_first_answer() {
+    let server = Server::replying(|request| match answer(request) {
+        Some(_) => ok(""),
+        None => {
+            let challenge = "Digest realm=r, nonce=n, qop=auth, algorithm=SHA-256-sess";
+            response(401, &[("WWW-Authenticate", challenge)], "")
+        }
+    });
+    let client = logging_in().launch();
+    assert_eq!([(); 2].map(|()| attempts(&client, &server.url("/"))), [2, 1]);
+    let requests = server.requests();
+    let [first, second] = [1, 2].map(|index| answer(&requests[index]).unwrap());
+    let key = hash(&[&hash(&["me", "r", "hunter2"]), "n", first["cnonce"]]);
+    let sum = hash(&[&key, "n", "00000002", second["cnonce"], "auth", &hash(&["GET", "/"])]);
+    assert_eq!(second["response"], sum);
+}
+
+#[test]
+fn the_answer_to_a_connect_names_its_target() {
+    let server = challenging(&["Digest realm=r, nonce=n"]);
+    _ = block_on(logging_in().launch().connect(server.url("/"), "db.test:5432").send_upgrade());
+    assert_eq!(answer(&server.requests()[1]).unwrap()["uri"], "db.test:5432");
+}
+
+#[test]
+fn a_lane_without_the_login_does_not_get_the_header_that_it_replaced() {
+    let server = guarded(9);
+    let settings = logging_in().base_url(server.url("/").replace("://", "://me:hunter2@"));
+    let client = settings.lane("keyed", |lane| lane.secret_default_header("x-key", "k")).launch();
+    client.lane("keyed").get("a").try_fetch().unwrap();
+    assert_eq!(values(&server, "authorization"), [""]);
+}
+
+#[test]
 fn challenges_are_read_as_servers_write_them() {
     for (challenges, algorithm) in [
         (&[r#"digest Realm="r",nonce="n",qop="auth-int, auth""#][..], Some("MD5")),
@@ -223,6 +290,7 @@ fn challenges_are_read_as_servers_write_them() {
             ],
             Some("SHA-512-256-sess"),
         ),
+        (&["Negotiate abc==, Digest realm=r, nonce=n, qop=auth, NTLM abc=="], Some("MD5")),
         (&[r#"Digest realm="r", nonce="n""#], None),
     ] {
         let server = challenging(challenges);
@@ -244,6 +312,8 @@ fn a_challenge_that_cannot_be_answered_is_an_error_with_its_reason() {
     for (challenge, reason) in [
         (&["Digest realm=r, nonce=n, algorithm=SHA-3"], "algorithm"),
         (&["Digest realm=r, nonce=n, qop=auth-int"], "auth-int"),
+        (&["Digest realm=r, nonce=n, algorithm=SHA-256"], "no `qop`"),
+        (&["Digest realm=r, nonce=n, algorithm=MD5-sess"], "no `qop`"),
         (&["Digest realm=r"], "`nonce`"),
         (&[r#"Digest realm="Bücher", nonce=n"#], "not ASCII"),
         (&[r#"Digest realm="r, nonce=n"#], "malformed"),

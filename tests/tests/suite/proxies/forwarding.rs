@@ -312,3 +312,15 @@ fn each_hop_takes_the_proxy_that_is_for_its_host() {
     assert_eq!(last_login(&general), CREDENTIALS);
     assert!(special.requests().iter().all(|it| it.header("proxy-authorization").is_none()));
 }
+
+#[test]
+fn a_login_that_could_be_for_either_of_two_proxies_goes_to_neither() {
+    let [general, special] = [proxy(), proxy()];
+    let only = Proxy::all(&special.url("")).unwrap().only("other.test").unwrap();
+    let settings = builder().proxy(Proxy::all(&general.url("")).unwrap()).proxy(only);
+    let client = settings.default_header("Proxy-Authorization", "mine").launch();
+    client.get("http://origin.test/302?http://other.test/end").fetch();
+    for request in [general.requests(), special.requests()].concat() {
+        assert_eq!(request.header("proxy-authorization"), None);
+    }
+}
